@@ -1,0 +1,1 @@
+"""Doorstep: connector daemons, each carrying one source to one sink."""

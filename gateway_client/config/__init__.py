@@ -1,0 +1,24 @@
+"""Config files: their field types, how they are loaded, and how a mistake in one is reported."""
+
+from gateway_client.config._errors import ConfigError, SettingError
+from gateway_client.config._fields import Address, ConfigPath, Duration, Period, Section, TextList
+from gateway_client.config._files import read_secret, read_text, read_toml
+from gateway_client.config._loading import load, validate
+from gateway_client.config._tls import TlsSettings
+
+__all__ = [
+    "Address",
+    "ConfigError",
+    "ConfigPath",
+    "Duration",
+    "Period",
+    "Section",
+    "SettingError",
+    "TextList",
+    "TlsSettings",
+    "load",
+    "read_secret",
+    "read_text",
+    "read_toml",
+    "validate",
+]

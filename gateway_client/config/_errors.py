@@ -1,0 +1,25 @@
+"""What is wrong with a configuration, in words that say how to mend it."""
+
+from pathlib import Path
+
+
+class SettingError(ValueError):
+    """One wrong value. A validator that spans several keys names the guilty one in `key`."""
+
+    def __init__(self, cause: str, remedy: str, *, key: str = "") -> None:
+        super().__init__(f"{cause}. {remedy}")
+        self.cause = cause
+        self.remedy = remedy
+        self.key = key
+
+    def at(self, origin: Path | str, key: str = "") -> str:
+        """The line to show: where, which key, the cause and the remedy."""
+        dotted = ".".join(filter(None, (key, self.key)))
+        return ": ".join(filter(None, (str(origin), dotted, str(self))))
+
+
+class ConfigError(Exception):
+    """A configuration that cannot be used. Its text has one line for each mistake."""
+
+    def __init__(self, *lines: str) -> None:
+        super().__init__("\n".join(lines))

@@ -1,0 +1,137 @@
+"""The building blocks of a settings model."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Self
+from urllib.parse import urlsplit
+
+import pytimeparse2
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    GetCoreSchemaHandler,
+    SecretStr,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic_core import core_schema
+
+from gateway_client.config._errors import SettingError
+from gateway_client.config._files import read_secret
+
+pytimeparse2.disable_dateutil()
+
+
+def _seconds(value: object) -> float:
+    seconds = pytimeparse2.parse(value) if isinstance(value, str) else value
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 <= seconds < math.inf:
+        raise SettingError(f"{value!r} is not a duration", 'Write seconds, or text such as "500ms" or "5m".')
+    return seconds
+
+
+def _above_zero(seconds: float) -> float:
+    if seconds == 0:
+        raise SettingError("cannot be zero", 'Write a duration such as "500ms" or "5m".')
+    return seconds
+
+
+def _anchored(value: object, info: ValidationInfo) -> Path:
+    text = os.fspath(value) if isinstance(value, str | Path) else ""
+    if not text.strip() or not text.isprintable():
+        raise SettingError(
+            f"{value!r} is not a path", "Write a path; in single quotes if it has a backslash."
+        )
+    folder = (info.context or {}).get("folder", "")
+    # Links stay unresolved: a file's identity holds its path as configured.
+    return Path(os.path.abspath(os.path.join(folder, os.path.expanduser(text))))
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=float | str)]
+"""Seconds, written as a number or as text such as "500ms"."""
+
+Period = Annotated[Duration, AfterValidator(_above_zero)]
+"""A duration above zero."""
+
+ConfigPath = Annotated[Path, BeforeValidator(_anchored)]
+"""An absolute path. A relative one starts at the config file's folder."""
+
+TextList = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
+"""A list of texts, where one may be written without the brackets."""
+
+
+class Address(NamedTuple):
+    """A `host:port`."""
+
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        with suppress(ValueError):
+            parts = urlsplit(f"//{text.strip()}")
+            if parts.hostname and parts.port is not None and parts.netloc == text.strip() and "@" not in text:
+                parts.hostname.encode("idna")
+                return cls(parts.hostname, parts.port)
+        raise SettingError("not a host and port", 'Write it as "127.0.0.1:8080", with no scheme or login.')
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _: Any, __: GetCoreSchemaHandler) -> core_schema.CoreSchema:
+        return core_schema.no_info_after_validator_function(
+            cls.parse, core_schema.str_schema(), serialization=core_schema.to_string_ser_schema()
+        )
+
+
+class Section(BaseModel):
+    """A table in a config file. It refuses unknown keys; a secret `x` may instead be given as `x_file`."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        validate_default=True,
+        hide_input_in_errors=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @classmethod
+    def secret_keys(cls) -> list[str]:
+        return [key for key, field in cls.model_fields.items() if field.annotation == SecretStr | None]
+
+    def secret(self, key: str) -> str | None:
+        """The secret as it stands now: its file is read afresh at each call."""
+        if path := getattr(self, f"{key}_file", None):
+            try:
+                return read_secret(path)
+            except SettingError as error:
+                raise SettingError(error.cause, error.remedy, key=f"{key}_file") from None
+        value: SecretStr | None = getattr(self, key)
+        return None if value is None else value.get_secret_value().strip()
+
+    def secret_setting(self, key: str) -> str:
+        """Which of `key` and `key_file` is in use, for messages."""
+        return f"{key}_file" if getattr(self, f"{key}_file", None) else key
+
+    @model_validator(mode="after")
+    def _check_secrets(self) -> Self:
+        for key in self.secret_keys():
+            if getattr(self, key) is not None and getattr(self, f"{key}_file", None):
+                raise SettingError(f"is set together with {key}_file", "Remove one of the two.", key=key)
+            secret = self.secret(key)
+            if secret is not None and not (secret and secret.isprintable()):
+                raise SettingError(
+                    "is empty, or holds a line break or an invisible character",
+                    "Give the secret alone, on one line.",
+                    key=key,
+                )
+        return self

@@ -1,0 +1,72 @@
+"""From a file and the environment to a validated model."""
+
+import os
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_settings import EnvSettingsSource, SettingsError
+
+from gateway_client.config._errors import ConfigError
+from gateway_client.config._explain import explain, known_keys, table_at
+from gateway_client.config._fields import Section
+from gateway_client.config._files import read_toml
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def load(model: type[Model], path: Path | None, *, env_prefix: str) -> Model:
+    """Read the TOML file at `path`, if any, and let the environment override it."""
+    return validate(model, read_toml(path) if path else {}, path, env_prefix=env_prefix)
+
+
+def validate(model: type[Model], values: dict[str, Any], path: Path | None, *, env_prefix: str) -> Model:
+    """As `load`, for values that were already read from `path`."""
+    merged = _overridden(values, _environment(model, env_prefix), model)
+    try:
+        return model.model_validate(merged, context={"folder": path.parent if path else ""})
+    except ValidationError as invalid:
+        lines = []
+        for key, error in explain(invalid, model):
+            variable = _variable(env_prefix, key)
+            origin = f"${variable}" if variable in os.environ else path or "environment"
+            lines.append(error.at(origin, key))
+        raise ConfigError(*dict.fromkeys(lines)) from None
+
+
+def _variable(prefix: str, key: str) -> str:
+    return prefix + key.replace(".", "__").upper()
+
+
+def _environment(model: type[BaseModel], prefix: str) -> dict[str, Any]:
+    for key in known_keys(model):
+        variable = _variable(prefix, key)
+        if "." in key and (mistyped := variable.replace("__", "_")) in os.environ:
+            raise ConfigError(f"${mistyped}: not a setting. Write {variable}, with the double underscore.")
+    source = EnvSettingsSource(
+        model,  # type: ignore[arg-type]  # It reads only the model's fields.
+        case_sensitive=False,
+        env_prefix=prefix,
+        env_nested_delimiter="__",
+        env_ignore_empty=False,
+    )
+    try:
+        return source()
+    except SettingsError as error:
+        raise ConfigError(
+            f'environment: {error}. In a {prefix} variable, write a list or table as JSON: ["a", "b"].'
+        ) from None
+
+
+def _overridden(values: dict[str, Any], overrides: dict[str, Any], model: Any) -> dict[str, Any]:
+    merged = dict(values)
+    if isinstance(model, type) and issubclass(model, Section):
+        # A secret from the environment displaces both its forms in the file.
+        for secret in model.secret_keys():
+            forms = {secret, f"{secret}_file"}
+            if forms & overrides.keys():
+                merged = {key: value for key, value in merged.items() if key not in forms}
+    for key, value in overrides.items():
+        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = _overridden(merged[key], value, table_at(model, key)) if both_tables else value
+    return merged
