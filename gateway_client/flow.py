@@ -1,5 +1,6 @@
 """A flow file: Markdown whose YAML frontmatter declares, among other things, the ceiling."""
 
+import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -16,10 +17,13 @@ MEMORY_GUARD = 128 * 1024 * 1024
 
 _RECHECK_INTERVAL = 0.25
 
+# ByteSize ignores what it does not understand, and would read "1,048,576" as 1.
+_SIZE = re.compile(r"\d+|\d+(\.\d+)?\s*[A-Za-z]+")
+
 
 def read_frontmatter(path: Path) -> dict[str, Any]:
     import yaml  # Late: a connector without a flow file never needs it.
-    from frontmatter import YAMLHandler
+    from frontmatter.default_handlers import YAMLHandler
 
     text = read_text(path).lstrip()
     handler = YAMLHandler()
@@ -49,11 +53,10 @@ def ceiling_in(frontmatter: dict[str, Any], path: Path, key: str = CEILING_KEY) 
     if value is None:
         return None
     try:
-        size = 0 if isinstance(value, bool) else int(TypeAdapter(ByteSize).validate_python(value))
+        size = int(TypeAdapter(ByteSize).validate_python(value)) if _SIZE.fullmatch(str(value)) else 0
     except ValidationError:
         size = 0
-    # ByteSize stops at the first comma or space in a number, and would read "1,048,576" as 1.
-    if size <= 0 or "," in str(value) or len(str(value).split()) > 2:
+    if not size:
         raise SettingError(
             f"{key} in {path} is {value!r}, which is not a size",
             'Write bytes in plain digits, or text such as "512 KiB" or "1.5 MB".',
