@@ -1,1 +1,25 @@
-"""How a Python program talks to the platform."""
+"""How a Python program talks to the platform: its queue door, its journal and a flow's ceiling."""
+
+from gateway_client._backoff import Backoff
+from gateway_client._door import Door
+from gateway_client._journal import Journal
+from gateway_client._message import Message, new_correlation, wire_identity
+from gateway_client._outcomes import Answer, Outcome
+from gateway_client._settings import DoorSettings
+from gateway_client._text import printable
+from gateway_client.flow import MEMORY_GUARD, Ceiling
+
+__all__ = [
+    "MEMORY_GUARD",
+    "Answer",
+    "Backoff",
+    "Ceiling",
+    "Door",
+    "DoorSettings",
+    "Journal",
+    "Message",
+    "Outcome",
+    "new_correlation",
+    "printable",
+    "wire_identity",
+]

@@ -2,7 +2,10 @@
 
 import typer
 
+from connectors.cli import door
+
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+app.add_typer(door.app, name="door")
 
 
 @app.callback()

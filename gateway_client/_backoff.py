@@ -1,0 +1,14 @@
+"""How long to wait before trying again."""
+
+import random
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Backoff:
+    initial: float = 0.5
+    maximum: float = 30.0
+
+    def delay(self, failures: int) -> float:
+        """Doubles with each failure. The jitter keeps connectors that failed together from returning so."""
+        return min(self.initial * 2.0 ** min(failures - 1, 64), self.maximum) * random.uniform(0.5, 1)

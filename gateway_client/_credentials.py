@@ -1,0 +1,169 @@
+"""The connector's credential, and how it is renewed when the door refuses it."""
+
+import asyncio
+import math
+import time
+from base64 import b64encode
+from collections import deque
+from collections.abc import Iterable
+from urllib.parse import quote_plus
+
+import httpx
+from pydantic import BaseModel, Field, ValidationError
+
+from gateway_client._exchange import Exchange, NoReplyError
+from gateway_client._outcomes import Answer, Outcome, retry_after
+from gateway_client._settings import DoorSettings, OAuth2Settings
+from gateway_client._text import public_url, quoted
+from gateway_client.config import SettingError
+
+
+class NoCredentialError(Exception):
+    """No token could be had, so nothing was sent."""
+
+    def __init__(self, answer: Answer) -> None:
+        super().__init__(str(answer))
+        self.answer = answer
+
+
+class Credential:
+    """The header that says who is calling. This base class is the anonymous caller."""
+
+    header = "Authorization"
+    remedy = "No credential is set: add door.token_file, door.username or [door.oauth2]."
+
+    def __init__(self) -> None:
+        self._value: str | None = None
+        self._secrets: deque[str] = deque(maxlen=16)
+
+    @property
+    def secrets(self) -> Iterable[str]:
+        """Every form in which it was lately sent, so that an echo can be masked."""
+        return self._secrets
+
+    async def value(self) -> str | None:
+        return self._value
+
+    async def renewed(self, refused: str | None) -> bool:
+        """Whether there is now another value to try than the one that was `refused`."""
+        return False
+
+    def _remember(self, secret: str) -> str:
+        if secret not in self._secrets:
+            self._secrets.append(secret)
+        return secret
+
+    def _basic(self, username: str, password: str) -> str:
+        pair = f"{username}:{self._remember(password)}"
+        return f"Basic {self._remember(b64encode(pair.encode()).decode())}"
+
+
+class _Stored(Credential):
+    """A token or password from the config, or from a file that may be rotated."""
+
+    def __init__(self, settings: DoorSettings, key: str) -> None:
+        super().__init__()
+        self._settings = settings
+        self._key = key
+        if key == "token":
+            self.header = settings.token_header
+        where = f" ({path})" if (path := getattr(settings, f"{key}_file")) else ""
+        self.remedy = (
+            f"Put a valid {key} with the right to post there in door.{settings.secret_setting(key)}{where}."
+        )
+        self._value = self._read()
+
+    async def renewed(self, refused: str | None) -> bool:
+        try:
+            value = self._read()
+        except SettingError:
+            return False
+        self._value = value if value.isascii() else self._value
+        return self._value != refused
+
+    def _read(self) -> str:
+        secret = self._settings.secret(self._key) or ""
+        if self._settings.username is not None:
+            return self._basic(self._settings.username, secret)
+        prefix = self._settings.token_prefix.strip()
+        return f"{prefix}{' ' if prefix[-1:].isalnum() else ''}{self._remember(secret)}"
+
+
+class _Grant(BaseModel):
+    access_token: str = Field(pattern=r"^[!-~]+$")
+    expires_in: float | None = None
+
+
+class _OAuth2(Credential):
+    """The client credentials grant, on the door's own transport, TLS settings and deadlines."""
+
+    def __init__(self, settings: OAuth2Settings, exchange: Exchange) -> None:
+        super().__init__()
+        self._settings = settings
+        self._exchange = exchange
+        self._issuer = public_url(settings.token_url)
+        self._expires = 0.0
+        self._asking: asyncio.Task[None] | None = None
+        self.remedy = (
+            f"Check door.oauth2.client_id, door.oauth2.{settings.secret_setting('client_secret')} "
+            f"and the client's scopes at {self._issuer}."
+        )
+
+    async def value(self) -> str | None:
+        if time.monotonic() >= self._expires:
+            if not self._asking or self._asking.done():
+                self._asking = asyncio.create_task(self._ask())
+            # All lanes wait for one request, and one that is cancelled does not take it from the others.
+            await asyncio.shield(self._asking)
+        return self._value
+
+    async def renewed(self, refused: str | None) -> bool:
+        if self._value == refused:
+            self._expires = 0
+        return await self.value() != refused
+
+    async def _ask(self) -> None:
+        try:
+            reply = await self._exchange.send(self._request())
+        except (NoReplyError, SettingError) as error:
+            raise self._failure(Outcome.UNAVAILABLE, f"gave no token: {error}") from None
+        if reply.status != 200:
+            outcome = Outcome.STOP if reply.status in (400, 401, 403) else Outcome.UNAVAILABLE
+            words = f"answered {reply.status} {reply.body.decode(errors='replace')}"
+            raise self._failure(outcome, words, retry_after(reply.headers.get("retry-after")))
+        try:
+            grant = _Grant.model_validate_json(reply.body)
+        except ValidationError:
+            raise self._failure(Outcome.UNAVAILABLE, "answered without a usable access_token") from None
+        self._value = f"Bearer {self._remember(grant.access_token)}"
+        self._expires = time.monotonic() + 0.9 * (grant.expires_in or math.inf)
+
+    def _request(self) -> httpx.Request:
+        settings = self._settings
+        secret = self._remember(settings.secret("client_secret") or "")
+        form = {**settings.params, "grant_type": "client_credentials"}
+        headers = {"Accept": "application/json"}
+        if settings.scopes:
+            form["scope"] = " ".join(settings.scopes)
+        if settings.client_auth == "basic":
+            headers["Authorization"] = self._basic(quote_plus(settings.client_id), quote_plus(secret))
+        else:
+            self._remember(quote_plus(secret))
+            form |= {"client_id": settings.client_id, "client_secret": secret}
+        return httpx.Request("POST", settings.token_url, headers=headers, data=form)
+
+    def _failure(self, outcome: Outcome, words: str, wait: float | None = None) -> NoCredentialError:
+        detail = f"the token endpoint {self._issuer} {quoted(words, self.secrets)}"
+        return NoCredentialError(Answer(outcome, None, detail, wait))
+
+
+def credential_for(settings: DoorSettings, exchange: Exchange) -> Credential:
+    if settings.oauth2:
+        return _OAuth2(settings.oauth2, exchange)
+    for key in ("token", "password"):
+        if settings.secret(key):
+            return _Stored(settings, key)
+    anonymous = Credential()
+    if settings.tls.cert_file:
+        anonymous.remedy = "Check the certificate in door.tls.cert_file, or add door.token_file."
+    return anonymous

@@ -1,0 +1,63 @@
+"""A message, and how what came from a source is written into headers."""
+
+import hashlib
+import os
+import re
+import string
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import quote_from_bytes
+
+IDENTITY_LIMIT = 255
+
+_TOKEN = r"[A-Za-z0-9!#$%&'*+.^_`|~-]+"
+HEADER_NAME = re.compile(_TOKEN)
+CONTENT_TYPE = re.compile(rf"{_TOKEN}/{_TOKEN}( *;[ -~]{{0,200}}(?<! ))?")
+
+# "%" is encoded too, so that two different values never travel as the same text.
+_SAFE = string.punctuation.replace("%", "")
+_PLAIN = re.compile(r"[!-$&-~]*")
+_NOT_PLAIN_IN_FILENAME = re.compile(r'[^ -~]|["\\%]')
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """Bytes as they came, with the identity by which a flow knows a repeat."""
+
+    identity: str
+    body: bytes = field(repr=False)
+    content_type: str | None = None
+    filename: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+def new_correlation() -> str:
+    return os.urandom(16).hex()
+
+
+def header_value(text: str) -> str:
+    """Percent-encodes whatever a header cannot carry."""
+    return text if _PLAIN.fullmatch(text) else quote_from_bytes(_raw(text), _SAFE)
+
+
+def wire_identity(identity: str) -> str:
+    """An identity as the door, the journal and the log see it."""
+    encoded = header_value(identity)
+    return encoded if len(encoded) <= IDENTITY_LIMIT else hashlib.sha256(_raw(identity)).hexdigest()
+
+
+def valid_content_type(claimed: str | None) -> str:
+    claimed = (claimed or "").strip()
+    return claimed if CONTENT_TYPE.fullmatch(claimed) else "application/octet-stream"
+
+
+def content_disposition(filename: str) -> str:
+    plain = _NOT_PLAIN_IN_FILENAME.sub("_", filename)
+    if plain == filename:
+        return f'attachment; filename="{plain}"'
+    return f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote_from_bytes(_raw(filename), '')}"
+
+
+def _raw(text: str) -> bytes:
+    """Names that were not UTF-8 at their source get their own bytes back."""
+    return text.encode("utf-8", "surrogateescape")

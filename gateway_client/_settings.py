@@ -1,0 +1,234 @@
+"""The `[door]` table."""
+
+from typing import Annotated, Literal, Self
+from urllib.parse import quote, unquote, urlsplit
+
+import httpx
+from pydantic import AfterValidator, Field, SecretStr, model_validator
+
+from gateway_client._message import HEADER_NAME
+from gateway_client._outcomes import Outcome
+from gateway_client.config import ConfigPath, Period, Section, SettingError, TextList, TlsSettings
+from gateway_client.flow import CEILING_KEY, ceiling_in, read_frontmatter
+
+FRAMING_HEADERS = frozenset(
+    {"host", "content-length", "transfer-encoding", "connection", "expect", "upgrade", "te", "trailer"}
+)
+"""Only the HTTP client may set these."""
+
+
+def _http_url(text: str) -> str:
+    text = text.strip()
+    if not text.lower().startswith(("http://", "https://")):
+        raise SettingError("has no http or https scheme", 'Write it as "https://host:port".')
+    try:
+        valid = httpx.URL(text).host and urlsplit(text).port != 0 and " " not in text
+    except (httpx.InvalidURL, ValueError):
+        valid = False
+    if not valid:
+        raise SettingError("is not a valid URL", 'Check its host and port: "https://host:port".')
+    return text
+
+
+def _without_login(url: str) -> str:
+    if "@" in urlsplit(url).netloc:
+        raise SettingError("holds a login", "Move that to the settings for a credential.")
+    return url
+
+
+def _header_name(name: str) -> str:
+    if name and (not HEADER_NAME.fullmatch(name) or name.lower() in FRAMING_HEADERS):
+        raise SettingError(f"{name!r} cannot be used as a header's name", 'Choose one such as "X-Api-Key".')
+    return name
+
+
+def _url_path(path: str) -> str:
+    if not (path.isascii() and path.isprintable()) or " " in path:
+        raise SettingError("is not the path of a URL", "Percent-encode spaces and special characters.")
+    return path and f"/{path.lstrip('/')}"
+
+
+def _fits_header(value: str) -> bool:
+    return value.isascii() and value.isprintable()
+
+
+Url = Annotated[str, AfterValidator(_http_url), AfterValidator(_without_login)]
+UrlPath = Annotated[str, AfterValidator(_url_path)]
+HeaderName = Annotated[str, AfterValidator(_header_name)]
+Statuses = list[Annotated[int, Field(ge=200, le=599)]]
+
+
+class OAuth2Settings(Section):
+    token_url: Url
+    """Where tokens are issued, by the client credentials grant."""
+    client_id: str
+    """The client's id."""
+    client_secret: SecretStr | None = None
+    """The client's secret."""
+    client_secret_file: ConfigPath | None = None
+    """A file that holds it."""
+    scopes: TextList = Field(default=[])
+    """The scopes to ask for."""
+    params: dict[str, str] = Field(default={})
+    """Further form fields, such as `audience`."""
+    client_auth: Literal["basic", "body"] = "basic"
+    """Whether the id and secret travel in a Basic header or in the form."""
+
+    @model_validator(mode="after")
+    def _check_secret_given(self) -> Self:
+        if self.secret("client_secret") is None:
+            raise SettingError("is missing", "Set it, or client_secret_file.", key="client_secret")
+        return self
+
+
+class MovedStatuses(Section):
+    accepted: Statuses = Field(default=[])
+    """Further statuses that count as accepted, such as 409. Never a redirect."""
+    stop: Statuses = Field(default=[])
+    """Further statuses that stop the connector."""
+    refused: Statuses = Field(default=[])
+    """Further statuses that blame the message."""
+    unavailable: Statuses = Field(default=[])
+    """Further statuses that blame the door."""
+    too_large: Statuses = Field(default=[])
+    """Further statuses that mean "too large"."""
+
+    def by_status(self) -> dict[int, Outcome]:
+        return {status: outcome for outcome in Outcome for status in getattr(self, outcome)}
+
+    @model_validator(mode="after")
+    def _check_statuses(self) -> Self:
+        if any(300 <= status < 400 for status in self.accepted):
+            raise SettingError(
+                "a redirect never counts as acceptance", "Point the door's URL at its target.", key="accepted"
+            )
+        if len(self.by_status()) < sum(len(set(getattr(self, outcome))) for outcome in Outcome):
+            raise SettingError("a status is listed under two outcomes", "Keep it under one.")
+        return self
+
+
+class DoorSettings(Section):
+    url: Url | None = None
+    """The platform's base URL."""
+    flow: str | None = None
+    """The flow that gets the messages."""
+    endpoint: Url | None = None
+    """A full URL to post to, in place of `url` and `flow`. It gets no probe and no journal."""
+    flow_file: ConfigPath | None = None
+    """The flow's Markdown file, whose frontmatter gives the ceiling."""
+    ceiling_key: str = CEILING_KEY
+    """The ceiling's key in that frontmatter."""
+
+    token: SecretStr | None = None
+    """A bearer token or API key."""
+    token_file: ConfigPath | None = None
+    """A file that holds it. It is read again when the door refuses the token."""
+    token_header: HeaderName = Field(default="Authorization", min_length=1)
+    """The header that carries the token."""
+    token_prefix: str = "Bearer"
+    """The word before the token; `""` for a bare API key."""
+    username: str | None = None
+    """The name for Basic authentication."""
+    password: SecretStr | None = None
+    """Its password."""
+    password_file: ConfigPath | None = None
+    """A file that holds it."""
+    oauth2: OAuth2Settings | None = None
+    tls: TlsSettings = Field(default_factory=TlsSettings)
+
+    queue_path: UrlPath = "/queues/{flow}"
+    """Where messages are posted, below `url`."""
+    journal_path: UrlPath = "/journal"
+    """Where events are posted, below `url`; `""` turns the journal off."""
+    probe: bool = True
+    """Whether a HEAD request tests the credential before anything is taken from the source."""
+    headers: dict[HeaderName, SecretStr] = Field(default={})
+    """Further headers for every request."""
+    identity_header: HeaderName = "Idempotency-Key"
+    """Carries the identity. `""` omits it, as for the four below."""
+    correlation_header: HeaderName = "X-Correlation-Id"
+    """Carries the correlation."""
+    trace_header: HeaderName = "traceparent"
+    """Carries the correlation as a W3C trace id."""
+    connector_header: HeaderName = "X-Connector"
+    """Carries the connector's name."""
+    filename_header: HeaderName = "Content-Disposition"
+    """Carries a file's name."""
+    outcomes: MovedStatuses = Field(default_factory=MovedStatuses)
+
+    timeout: Period = 30
+    """The deadline for a request. A large body gets one second more for each 256 KiB."""
+    proxy: SecretStr | None = None
+    """The URL of an HTTP proxy. Proxy variables in the environment are ignored."""
+    proxy_file: ConfigPath | None = None
+    """A file that holds it."""
+    transport: Literal["native", "httpx"] = "native"
+    """The HTTP implementation: a fast native one, or httpx's own."""
+
+    @property
+    def queue_url(self) -> str:
+        return self.endpoint or self._below_url(self.queue_path)
+
+    @property
+    def journal_url(self) -> str | None:
+        return self._below_url(self.journal_path) if self.url and self.journal_path else None
+
+    def fixed_secrets(self) -> set[str]:
+        """What a reply might echo, apart from the credential. Short values would only garble it."""
+        queries = (httpx.URL(self.queue_url).params.values(), urlsplit(self.queue_url).query.split("&"))
+        values = {value.get_secret_value() for value in self.headers.values()}.union(*queries)
+        values.add(unquote(urlsplit(self.secret("proxy") or "").password or ""))
+        return {value for value in values if len(value) >= 8}
+
+    def _below_url(self, path: str) -> str:
+        return (self.url or "").rstrip("/") + path.replace("{flow}", quote(self.flow or "", safe=""))
+
+    @model_validator(mode="after")
+    def _check_address(self) -> Self:
+        if self.endpoint and (self.url or self.flow):
+            raise SettingError("stands in place of url and flow", "Remove it, or them.", key="endpoint")
+        if not (self.endpoint or self.url):
+            raise SettingError("is missing", "Set url and flow, or endpoint alone.", key="url")
+        if self.url and not (self.flow or "").strip(". "):
+            raise SettingError("is missing", "Name the flow, or use endpoint in place of url.", key="flow")
+        if self.url and ("?" in self.url or "#" in self.url):
+            raise SettingError("cannot have a query", "Put that in queue_path, or use endpoint.", key="url")
+        if proxy := self.secret("proxy"):
+            try:
+                _http_url(proxy)
+            except SettingError as error:
+                raise SettingError(error.cause, error.remedy, key=self.secret_setting("proxy")) from None
+        return self
+
+    @model_validator(mode="after")
+    def _check_credential(self) -> Self:
+        token, password = self.secret("token"), self.secret("password")
+        if (self.username is None) != (password is None):
+            missing = "password" if password is None else "username"
+            raise SettingError("is missing", "Basic needs both a username and a password.", key=missing)
+        if sum(given is not None for given in (token, password, self.oauth2)) > 1:
+            raise SettingError("has several credentials", "Keep one of token, username and [door.oauth2].")
+        if token and (not _fits_header(token) or (self.token_prefix and " " in token)):
+            raise SettingError(
+                "the token has a space or a character outside ASCII",
+                'Give the token alone, with no "Bearer", label or comment.',
+                key=self.secret_setting("token"),
+            )
+        texts = {f"headers.{name}": value.get_secret_value() for name, value in self.headers.items()}
+        for key, text in {**texts, "token_prefix": self.token_prefix}.items():
+            if not _fits_header(text) or key == "headers.":
+                raise SettingError("cannot travel in a header", "Use one line of plain ASCII.", key=key)
+        return self
+
+    @model_validator(mode="after")
+    def _check_flow_file(self) -> Self:
+        path = self.flow_file
+        try:
+            # The file itself may come later: a connector can start before its flow exists.
+            if path and (path.exists() or not path.parent.is_dir()):
+                ceiling_in(read_frontmatter(path), path, self.ceiling_key)
+        except SettingError as error:
+            raise SettingError(error.cause, error.remedy, key="flow_file") from None
+        except OSError as error:
+            raise SettingError(str(error), "Let this user read the file.", key="flow_file") from None
+        return self

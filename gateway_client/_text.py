@@ -1,0 +1,30 @@
+"""Making other people's text safe to show."""
+
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+QUOTE_LIMIT = 300
+
+
+def printable(text: str) -> str:
+    """One line that a terminal, a log and JSON can all carry: everything else is backslash-escaped."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def quoted(text: str, secrets: Iterable[str]) -> str:
+    """A bounded piece of a reply, without the secrets that it may echo."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, "***")
+    text = printable(text.strip())
+    return text if len(text) <= QUOTE_LIMIT else f"{text[:QUOTE_LIMIT]}…"
+
+
+def public_url(url: str) -> str:
+    """A URL without its login and query, where keys tend to be."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return "an invalid URL"
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
