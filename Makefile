@@ -1,0 +1,32 @@
+# Needs Python 3.11 or later, and no root. Choose another interpreter with `make PYTHON=python3.12 ...`.
+PYTHON ?= python3
+# Tests mostly wait, so more workers than cores pay off.
+WORKERS ?= 4
+
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: install demo test lint
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Doorstep needs Python 3.11 or later: try make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@
+
+demo: $(INSTALLED)
+	$(BIN)/python -m rig.demo
+
+# Without RabbitMQ its tests are skipped, and the summary says so.
+test: $(INSTALLED)
+	-$(BIN)/python -m rig.brokers install
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -ra $(PYTEST_ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/mypy --package rig
+	$(BIN)/lint-imports

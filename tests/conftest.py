@@ -1,0 +1,173 @@
+"""Fixtures over the rig. Whatever they start is ended with the test, or for a shared broker with the run."""
+
+import itertools
+import os
+from contextlib import ExitStack, closing
+
+import pytest
+
+from rig.brokers import ActiveMQ, BrokerMissingError, RabbitMQ
+from rig.certificates import Certificates
+from rig.daemon import Daemon
+from rig.inbox import Inbox
+from rig.local_door import LocalDoor
+from rig.process import tail
+from rig.proxy import Proxy
+from rig.scripted_door import ScriptedDoor
+
+BROKER_FIXTURES = {"rabbitmq", "activemq", "broker", "start_rabbitmq", "start_activemq", "start_broker"}
+LOG_FILES = pytest.StashKey[list]()
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "broker: needs a real broker; set on any test that uses a broker fixture"
+    )
+    config.addinivalue_line("filterwarnings", "ignore:BlockingConnection is deprecated:DeprecationWarning")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if BROKER_FIXTURES.intersection(getattr(item, "fixturenames", ())):
+            item.add_marker("broker")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    required = os.environ.get("DOORSTEP_REQUIRE_BROKERS") == "1" and item.get_closest_marker("broker")
+    if required and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"DOORSTEP_REQUIRE_BROKERS=1 lets no broker test skip. {report.longrepr[2]}"
+    if report.failed:
+        report.sections += [(f"end of {file}", tail(file)) for file in item.stash.get(LOG_FILES, [])]
+    return report
+
+
+@pytest.fixture
+def cleanup():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def adopt(request, cleanup):
+    """adopt(service) closes it after the test, and shows its log if the test fails."""
+
+    def adopt(service):
+        request.node.stash.setdefault(LOG_FILES, []).append(service.log_file)
+        return cleanup.enter_context(closing(service))
+
+    return adopt
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    return Certificates(tmp_path_factory.mktemp("certificates"))
+
+
+# Brokers
+
+
+def make_broker(kind, tmp_path_factory, **options):
+    # Not under tmp_path, whose name may hold characters that the brokers' start scripts trip over.
+    try:
+        return kind(tmp_path_factory.mktemp(kind.__name__.lower()), **options)
+    except BrokerMissingError as missing:
+        pytest.skip(str(missing))
+
+
+@pytest.fixture(scope="session")
+def rabbitmq(tmp_path_factory):
+    """Shared between tests: use a new queue, and leave the broker running."""
+    with make_broker(RabbitMQ, tmp_path_factory) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="session")
+def activemq(tmp_path_factory):
+    """Shared between tests: use a new queue, and leave the broker running."""
+    with make_broker(ActiveMQ, tmp_path_factory) as broker:
+        yield broker
+
+
+@pytest.fixture(params=["rabbitmq", "activemq"])
+def broker(request):
+    """Each shared broker in turn."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def start_rabbitmq(adopt, tmp_path_factory):
+    """Starts a private broker, which the test may configure, stop or kill."""
+    return lambda **options: adopt(make_broker(RabbitMQ, tmp_path_factory, **options)).start()
+
+
+@pytest.fixture
+def start_activemq(adopt, tmp_path_factory):
+    """Starts a private broker. A standby needs `wait=False`."""
+    return lambda wait=True, **options: adopt(make_broker(ActiveMQ, tmp_path_factory, **options)).start(
+        wait=wait
+    )
+
+
+@pytest.fixture(params=["rabbitmq", "activemq"])
+def start_broker(request):
+    """Starts a private broker, of each kind in turn."""
+    return request.getfixturevalue(f"start_{request.param}")
+
+
+# Doors and the network
+
+
+@pytest.fixture
+def start_door(cleanup):
+    return lambda **options: cleanup.enter_context(ScriptedDoor(**options))
+
+
+@pytest.fixture
+def door(start_door):
+    """A scripted door, listening."""
+    return start_door()
+
+
+@pytest.fixture
+def make_local_door(adopt, tmp_path):
+    """Makes a local door that is not yet started, so that it can be given credentials."""
+    numbers = itertools.count(1)
+    return lambda **config: adopt(LocalDoor(tmp_path / f"local-door-{next(numbers)}", **config))
+
+
+@pytest.fixture
+def local_door(make_local_door):
+    return make_local_door().start()
+
+
+@pytest.fixture
+def start_proxy(cleanup):
+    return lambda target_port, **options: cleanup.enter_context(Proxy(target_port, **options))
+
+
+# Daemons
+
+
+@pytest.fixture
+def inbox(tmp_path):
+    return Inbox(tmp_path / "inbox")
+
+
+@pytest.fixture
+def make_daemon(adopt, tmp_path):
+    """Makes a daemon that is not yet started, and retries quickly. A second one needs its own `name`."""
+
+    def make_daemon(*, delivery=None, **config):
+        delivery = {"retry_initial": "20ms", "retry_max": "200ms", **(delivery or {})}
+        return adopt(Daemon(tmp_path, delivery=delivery, **config))
+
+    return make_daemon
+
+
+@pytest.fixture
+def start_daemon(make_daemon):
+    return lambda **config: make_daemon(**config).start()
