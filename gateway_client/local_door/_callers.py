@@ -1,0 +1,90 @@
+"""Who is calling, and what they may do."""
+
+import hashlib
+import hmac
+import math
+import time
+
+from gateway_client.config import SettingError
+from gateway_client.local_door._rejection import RejectionError
+from gateway_client.local_door._settings import Credential
+
+
+class Rate:
+    """A token bucket that holds one second's worth."""
+
+    def __init__(self, per_second: float) -> None:
+        self._per_second = per_second
+        self._capacity = self._level = max(1.0, per_second)
+        self._filled_at = time.monotonic()
+
+    def spend(self) -> float:
+        """Take one turn and return 0, or return the seconds until there is one."""
+        now = time.monotonic()
+        self._level = min(self._capacity, self._level + (now - self._filled_at) * self._per_second)
+        self._filled_at = now
+        if self._level < 1:
+            return (1 - self._level) / self._per_second
+        self._level -= 1
+        return 0
+
+
+class Caller:
+    def __init__(self, credential: Credential) -> None:
+        self.name = credential.name
+        self._credential = credential
+        self._rate = Rate(credential.rate) if credential.rate else None
+
+    def holds(self, token: bytes) -> bool:
+        # Digests are compared, so that not even the token's length shows in the timing.
+        own = (self._credential.secret("token") or "").encode()
+        return hmac.compare_digest(hashlib.sha256(own).digest(), hashlib.sha256(token).digest())
+
+    def require_flow(self, flow: str) -> None:
+        if self._credential.flows is not None and flow not in self._credential.flows:
+            raise RejectionError(
+                403,
+                f"The credential {self.name!r} may not post to the flow {flow!r}. "
+                "Add the flow to its flows in the door's config.",
+            )
+
+    def spend_rate(self) -> None:
+        if self._rate and (wait := self._rate.spend()):
+            raise RejectionError(
+                429,
+                f"The credential {self.name!r} is over its rate of {self._credential.rate:g} a second. "
+                "Wait, or raise its rate in the door's config.",
+                {"Retry-After": str(math.ceil(wait))},
+            )
+
+
+class UndecidedError(RejectionError):
+    """A token file cannot be read. Its path is for the door's log, and not for an unknown caller."""
+
+    def __init__(self, trouble: str) -> None:
+        super().__init__(503, "The door cannot read one of its token files. Its log says which.")
+        self.trouble = trouble
+
+
+def identify(callers: list[Caller], authorization: str) -> Caller:
+    scheme, _, token = authorization.partition(" ")
+    presented = token.encode("latin-1").strip()
+    if scheme.lower() != "bearer" or not presented:
+        raise _unauthorized('No bearer token was presented. Send "Authorization: Bearer TOKEN".')
+    found = trouble = None
+    for caller in callers:
+        try:
+            if caller.holds(presented):
+                found = caller
+        except SettingError as error:
+            trouble = error.at(f"credential {caller.name!r}")
+    if found:
+        return found
+    # A 401 stops a connector, so it is given only when every credential could be ruled out.
+    if trouble:
+        raise UndecidedError(trouble)
+    raise _unauthorized("The token is unknown. Use one from [[credentials]] in the door's config.")
+
+
+def _unauthorized(reason: str) -> RejectionError:
+    return RejectionError(401, reason, {"WWW-Authenticate": "Bearer"})
