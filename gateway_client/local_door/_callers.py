@@ -8,6 +8,7 @@ import time
 from gateway_client.config import SettingError
 from gateway_client.local_door._rejection import RejectionError
 from gateway_client.local_door._settings import Credential
+from gateway_client.local_door._watched import Watched
 
 
 class Rate:
@@ -34,11 +35,14 @@ class Caller:
         self.name = credential.name
         self._credential = credential
         self._rate = Rate(credential.rate) if credential.rate else None
+        path = credential.token_file
+        self._digest = Watched(path, self._read_digest).get if path else self._read_digest
 
-    def holds(self, token: bytes) -> bool:
-        # Digests are compared, so that not even the token's length shows in the timing.
-        own = (self._credential.secret("token") or "").encode()
-        return hmac.compare_digest(hashlib.sha256(own).digest(), hashlib.sha256(token).digest())
+    def holds(self, digest: bytes) -> bool:
+        return hmac.compare_digest(self._digest(), digest)
+
+    def _read_digest(self) -> bytes:
+        return hashlib.sha256((self._credential.secret("token") or "").encode()).digest()
 
     def require_flow(self, flow: str) -> None:
         if self._credential.flows is not None and flow not in self._credential.flows:
@@ -71,10 +75,12 @@ def identify(callers: list[Caller], authorization: str) -> Caller:
     presented = token.encode("latin-1").strip()
     if scheme.lower() != "bearer" or not presented:
         raise _unauthorized('No bearer token was presented. Send "Authorization: Bearer TOKEN".')
+    # Digests are compared, so that not even a token's length shows in the timing.
+    digest = hashlib.sha256(presented).digest()
     found = trouble = None
     for caller in callers:
         try:
-            if caller.holds(presented):
+            if caller.holds(digest):
                 found = caller
         except SettingError as error:
             trouble = error.at(f"credential {caller.name!r}")

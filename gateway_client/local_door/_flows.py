@@ -1,6 +1,7 @@
 """The flow files: what each declares, read again when it changes."""
 
 import errno
+import stat
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -11,6 +12,7 @@ from jmespath.parser import ParsedResult
 from gateway_client.config import SettingError
 from gateway_client.flow import MEMORY_GUARD, ceiling_in, read_frontmatter
 from gateway_client.local_door._rejection import RejectionError
+from gateway_client.local_door._watched import Watched
 
 
 class Rule(NamedTuple):
@@ -31,28 +33,32 @@ class Flow:
 class Flows:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._known: dict[str, tuple[tuple[int, ...], Flow]] = {}
+        self._known: dict[str, Watched[Flow]] = {}
 
     def get(self, name: str) -> Flow:
-        if "/" in name or name.startswith(".") or not name.isprintable():
-            raise RejectionError(404, f"{name!r} cannot name a flow. Use a flow file's name, less the .md.")
-        path = self._folder / f"{name}.md"
+        watched = self._known.get(name) or self._watch(name)
         try:
-            stat = path.stat()
-            version = (stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size)
-            if name not in self._known or self._known[name][0] != version:
-                self._known[name] = version, _read(name, path)
+            flow = watched.get()
         except OSError as error:
             if error.errno in (errno.ENOENT, errno.ENAMETOOLONG):
-                raise RejectionError(404, f"There is no flow {name!r}. Create {path}.") from None
-            raise RejectionError(503, f"Cannot read {path} ({error.strerror}). Mend flows_dir.") from None
+                raise RejectionError(404, f"There is no flow {name!r}. Create {error.filename}.") from None
+            raise RejectionError(
+                503, f"Cannot read {error.filename} ({error.strerror}). Mend flows_dir."
+            ) from None
         except SettingError as error:
             raise RejectionError(503, f"The flow {name!r} is broken: {error}") from None
-        return self._known[name][1]
+        self._known[name] = watched  # Only now, so that made-up names take no memory.
+        return flow
+
+    def _watch(self, name: str) -> Watched[Flow]:
+        if "/" in name or name.startswith(".") or not name or not name.isprintable():
+            raise RejectionError(404, f"{name!r} cannot name a flow. Use a flow file's name, less the .md.")
+        path = self._folder / f"{name}.md"
+        return Watched(path, lambda: _read(name, path))
 
 
 def _read(name: str, path: Path) -> Flow:
-    if not path.is_file():
+    if not stat.S_ISREG(path.stat().st_mode):
         raise SettingError(f"{path} is not a regular file", "Replace it with a Markdown file.")
     keys = read_frontmatter(path)
     on_duplicate = keys.get("on_duplicate") or "replay"

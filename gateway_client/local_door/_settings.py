@@ -18,7 +18,7 @@ class Credential(Section):
     token: SecretStr | None = None
     """The bearer token."""
     token_file: ConfigPath | None = None
-    """A file that holds it, read again at each request."""
+    """A file that holds it, read again when it changes."""
     rate: float | None = Field(default=None, ge=0.001, allow_inf_nan=False)
     """Messages a second. Default: no limit."""
     flows: TextList | None = None

@@ -58,11 +58,17 @@ class Writer:
                 self._db.execute("BEGIN IMMEDIATE")
                 results = [job.write(self._db) for job in jobs]
             # A deleted file goes on taking writes, which would vanish with the process.
-            if not self._path.exists() or self._path.stat().st_ino != self._inode:
+            if self._is_orphaned():
                 return f"The store {self._path} was removed or replaced. Restart the door."
         except Exception as error:  # The thread must outlive any failure, or every request would hang.
             return f"The door cannot write to {self._path} ({error}). Free some space, or mend the disk."
         return results
+
+    def _is_orphaned(self) -> bool:
+        try:
+            return self._path.stat().st_ino != self._inode
+        except FileNotFoundError:
+            return True
 
 
 def _resolve(jobs: list[_Job], results: list[Any] | str) -> None:

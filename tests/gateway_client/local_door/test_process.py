@@ -2,6 +2,7 @@ import shutil
 import socket
 import sqlite3
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
@@ -73,6 +74,18 @@ def test_a_token_is_rotated_without_a_restart_and_gets_503_while_unreadable(own_
 
     token_file.write_text("rotated")
     assert [own_door.post(name, token=token).status_code for token in ("main-token", "rotated")] == [401, 202]
+
+
+def test_a_same_size_edit_is_seen_in_files_that_had_long_stood_still(own_door, until):
+    name, token_file = own_door.flow("orders", "max_body_size: 1"), own_door.folder / "main.token"
+    own_door.start()
+    until(lambda: time.time() - (own_door.folder / "flows/orders.md").stat().st_ctime > 1.1)
+    assert own_door.post(name, b"xx").status_code == 413
+
+    own_door.flow(name, "max_body_size: 2")
+    token_file.write_text("next-token\n")
+
+    assert own_door.post(name, b"xx", token="next-token").status_code == 202
 
 
 if sys.platform == "linux":
