@@ -6,6 +6,7 @@ import re
 import secrets
 import sqlite3
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NoReturn
 
 from starlette.applications import Starlette
@@ -27,7 +28,7 @@ from gateway_client.local_door._uploads import Uploads, announced_size, require_
 from gateway_client.local_door._writer import Writer
 
 _BATCH_CEILING = 1024 * 1024
-_JUDGED_ON_THE_LOOP = 64 * 1024
+_SMALL_BODY = 64 * 1024
 _SECRET_HEADER = re.compile(r"auth|cookie|token|secret|password|api.?key")
 
 
@@ -75,9 +76,10 @@ class Door:
 
     async def _message(self, request: Request) -> Response:
         caller = self._caller(request)
-        envelope = _envelope(request, caller)
+        headers = {name: MASK if _is_secret(name) else value for name, value in request.headers.items()}
+        envelope = _envelope(request, headers, caller)
         try:
-            answer = await self._admit(request, caller, envelope)
+            answer = await self._admit(request, caller, envelope, headers)
         except RejectionError as rejection:
             fields = {"status": rejection.status, "reason": rejection.reason}
             with suppress(RejectionError):  # The answer stands, even if the disk cannot take its event.
@@ -85,19 +87,19 @@ class Door:
             raise
         return _answer(202, answer, {"X-Correlation-Id": envelope.correlation})
 
-    async def _admit(self, request: Request, caller: Caller, envelope: Envelope) -> dict[str, Any]:
+    async def _admit(
+        self, request: Request, caller: Caller, envelope: Envelope, headers: dict[str, str]
+    ) -> dict[str, Any]:
         flow = self._flow_for(caller, envelope.flow)
         remedy = "Raise the flow's max_body_size." if flow.ceiling < MEMORY_GUARD else "Send less."
         size = require_size(envelope.size, flow.ceiling, remedy)
         caller.spend_rate()
-        headers = {
-            name: MASK if _SECRET_HEADER.search(name) else value for name, value in request.headers.items()
-        }
+        small = size <= _SMALL_BODY
         async with self._uploads.body(request, size) as body:
             case = (flow, body, headers.get("content-type", ""), envelope.identity)
-            verdict = judge(*case) if size <= _JUDGED_ON_THE_LOOP else await asyncio.to_thread(judge, *case)
+            verdict = judge(*case) if small else await asyncio.to_thread(judge, *case)
             return await self._writer.commit(
-                lambda db: self._keep(db, flow, verdict, envelope, headers, body)
+                lambda db: self._keep(db, flow, verdict, envelope, headers, body), small=small
             )
 
     def _keep(
@@ -140,13 +142,18 @@ class Door:
         return _answer(rejection.status, {"error": rejection.reason}, rejection.headers | close)
 
 
-def _envelope(request: Request, caller: Caller) -> Envelope:
-    correlation = request.headers.get("x-correlation-id", "")
+@lru_cache(maxsize=64)
+def _is_secret(header: str) -> bool:
+    return bool(_SECRET_HEADER.search(header))
+
+
+def _envelope(request: Request, headers: dict[str, str], caller: Caller) -> Envelope:
+    correlation = headers.get("x-correlation-id", "")
     return Envelope(
         flow=request.path_params["flow"],
-        identity=request.headers.get("idempotency-key") or None,
+        identity=headers.get("idempotency-key") or None,
         correlation=correlation.lower() if CORRELATION.fullmatch(correlation) else secrets.token_hex(16),
-        connector=request.headers.get("x-connector"),
+        connector=headers.get("x-connector"),
         credential=caller.name,
         size=announced_size(request),
     )

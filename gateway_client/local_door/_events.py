@@ -12,6 +12,7 @@ CORRELATION = re.compile(r"[0-9a-fA-F]{32}")
 MASK = "***"
 
 _DEEPEST = 32
+_to_json = json.JSONEncoder(allow_nan=False).encode
 
 
 class Event(NamedTuple):
@@ -32,7 +33,8 @@ class Events:
     def own(self, name: str, **fields: Any) -> Event:
         now = datetime.now(UTC)
         known = {key: value for key, value in fields.items() if value is not None}
-        return self._event(now, {"event": name, "time": timestamp(now), "origin": "door", **known})
+        event = {"event": name, "time": timestamp(now), "origin": "door", **known}
+        return self._event(now, self._masked(event) if self._masked_keys else event)
 
     def from_batch(self, batch: bytearray, credential: str) -> list[Event]:
         events = []
@@ -54,7 +56,7 @@ class Events:
                 moment = datetime.fromisoformat(time)
                 # Set last, so that no caller can speak as the door or as another caller.
                 fields |= {"origin": "connector", "credential": credential}
-                return self._event(moment if moment.tzinfo else moment.replace(tzinfo=UTC), fields)
+                return self._event(moment.replace(tzinfo=moment.tzinfo or UTC), self._masked(fields))
         raise ValueError("not an event")
 
     def _event(self, moment: datetime, fields: dict[str, Any]) -> Event:
@@ -63,7 +65,7 @@ class Events:
             time=moment.timestamp(),
             correlation=correlation.lower() if _is_text(correlation) else None,
             flow=flow if _is_text(flow) else None,
-            json=json.dumps(self._masked(fields), allow_nan=False),
+            json=_to_json(fields),
         )
 
     def _masked(self, value: Any, depth: int = 0) -> Any:

@@ -12,6 +12,7 @@ STORE_FILE = "door.sqlite3"
 VERSION = 1
 
 # The body comes last: SQLite reads a row from the left, so a listing never has to touch it.
+# Correlations have no index: it would cost every commit a page, to spare a rare trace one scan.
 _TABLES = f"""
 BEGIN;
 CREATE TABLE messages (
@@ -37,7 +38,6 @@ CREATE TABLE events (
     flow TEXT,
     json TEXT NOT NULL
 );
-CREATE INDEX events_by_correlation ON events (correlation) WHERE correlation IS NOT NULL;
 PRAGMA user_version = {VERSION};
 COMMIT;
 """

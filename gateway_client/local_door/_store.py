@@ -1,11 +1,12 @@
 """What the door writes. Each function runs inside one of the writer's transactions."""
 
 import hashlib
-import json
 import sqlite3
 import time
 from datetime import UTC, datetime
 from typing import NamedTuple
+
+import orjson
 
 from gateway_client.local_door._events import Event, timestamp
 
@@ -49,7 +50,7 @@ def add_message(
     cursor = db.execute(
         "INSERT INTO messages (flow, identity, correlation, connector, credential, size,"
         " time, headers, dedup_key, sha256, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (*envelope, now, json.dumps(headers), dedup_key, hashlib.sha256(body).hexdigest(), body),
+        (*envelope, now, orjson.dumps(headers).decode(), dedup_key, hashlib.sha256(body).hexdigest(), body),
     )
     assert cursor.lastrowid is not None
     return Receipt(cursor.lastrowid, envelope.correlation, now)

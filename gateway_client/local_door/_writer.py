@@ -1,10 +1,9 @@
-"""Group commit: one thread writes whatever has queued up, and syncs it once."""
+"""Group commit: whatever has queued up is written together, off the event loop, and synced once."""
 
 import asyncio
-import queue
 import sqlite3
-import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -15,6 +14,7 @@ Result = TypeVar("Result")
 
 class _Job(NamedTuple):
     write: Callable[[sqlite3.Connection], Any]
+    small: bool
     done: asyncio.Future[Any]
 
 
@@ -23,33 +23,35 @@ class Writer:
         self._db = db
         self._path = path
         self._inode = path.stat().st_ino
-        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._run, name="door-writer")
+        self._waiting: list[_Job] = []
+        self._draining: asyncio.Task[None] | None = None
+        self._thread = ThreadPoolExecutor(1)
 
     def __enter__(self) -> Self:
-        self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._jobs.put(None)
-        self._thread.join()
+        if self._draining:
+            self._draining.cancel()
+        self._thread.shutdown()
 
-    async def commit(self, write: Callable[[sqlite3.Connection], Result]) -> Result:
+    async def commit(self, write: Callable[[sqlite3.Connection], Result], *, small: bool = False) -> Result:
         """Run `write` in a transaction, and return its result once that is on the disk."""
         done: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-        self._jobs.put(_Job(write, done))
+        self._waiting.append(_Job(write, small, done))
+        self._draining = self._draining or asyncio.create_task(self._drain())
         return await done
 
-    def _run(self) -> None:
-        while self._commit_next_group():
-            pass
-
-    def _commit_next_group(self) -> bool:
-        taken = [self._jobs.get()]
-        taken += [self._jobs.get() for _ in range(self._jobs.qsize())]
-        if jobs := [job for job in taken if job]:
-            jobs[0].done.get_loop().call_soon_threadsafe(_resolve, jobs, self._transact(jobs))
-        return len(jobs) == len(taken)
+    async def _drain(self) -> None:
+        while self._waiting:
+            jobs, self._waiting = self._waiting, []
+            if len(jobs) == 1 and jobs[0].small:
+                # Nobody else is waiting, and waking the thread would cost more than the sync does.
+                results = self._transact(jobs)
+            else:
+                results = await asyncio.wrap_future(self._thread.submit(self._transact, jobs))
+            _resolve(jobs, results)
+        self._draining = None
 
     def _transact(self, jobs: list[_Job]) -> list[Any] | str:
         """Each job's result, or the reason why none of them counts."""
@@ -60,7 +62,7 @@ class Writer:
             # A deleted file goes on taking writes, which would vanish with the process.
             if self._is_orphaned():
                 return f"The store {self._path} was removed or replaced. Restart the door."
-        except Exception as error:  # The thread must outlive any failure, or every request would hang.
+        except Exception as error:  # Any failure must be answered, or every later request would hang.
             return f"The door cannot write to {self._path} ({error}). Free some space, or mend the disk."
         return results
 
