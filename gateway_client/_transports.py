@@ -39,7 +39,7 @@ class NativeTransport(httpx.AsyncBaseTransport):
             raise SettingError(
                 f"TLS cannot be set up ({_causes(error)[-1]})",
                 'Install the system\'s CA certificates, set ca_file, or try transport = "httpx".',
-                key="tls",
+                key="door.tls",
             ) from None
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:

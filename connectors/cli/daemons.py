@@ -1,0 +1,39 @@
+"""`doorstep run`, `doorstep-file` and `doorstep-stomp`."""
+
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from connectors.cli.exits import plain_errors
+from connectors.cli.options import Config, Timeout, Version
+from connectors.runtime import daemon
+from connectors.runtime.settings import load_settings
+
+Once = Annotated[bool, typer.Option("--once", help="Deliver what is there now, then exit.")]
+
+
+def run_command(only_type: str | None) -> Callable[..., None]:
+    def run(config: Config = None, once: Once = False, timeout: Timeout = 60, _: Version = False) -> None:
+        with plain_errors(config, as_log=True):
+            settings = load_settings(config, only_type)
+            if once and sys.stderr.isatty():
+                from connectors.cli.progress import progress_bar
+
+                with progress_bar(settings.name) as watcher:
+                    daemon.run(settings, once_within=timeout, watcher=watcher)
+            else:
+                daemon.run(settings, once_within=timeout if once else None)
+
+    return run
+
+
+def _daemon(source_type: str, purpose: str) -> typer.Typer:
+    app = typer.Typer(pretty_exceptions_enable=False)
+    app.command(help=purpose)(run_command(source_type))
+    return app
+
+
+file_app = _daemon("file", "Deliver the files in a directory to a queue door.")
+stomp_app = _daemon("stomp", "Deliver the messages in a STOMP queue to a queue door.")

@@ -1,0 +1,40 @@
+"""Arguments and options that several commands share."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import TypeAdapter, ValidationError
+
+from gateway_client.config import Period
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"doorstep {version('doorstep')}")
+        raise typer.Exit
+
+
+def _seconds(text: str) -> float:
+    try:
+        return TypeAdapter(Period).validate_python(text)
+    except ValidationError:
+        raise typer.BadParameter('write seconds, or text such as "500ms" or "5m"') from None
+
+
+Config = Annotated[
+    Path | None,
+    typer.Argument(
+        metavar="CONFIG",
+        help="The connector's TOML file. Without one, the environment alone.",
+        show_default=False,
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Timeout = Annotated[
+    float, typer.Option(parser=_seconds, metavar="DURATION", help="Give up after this long without progress.")
+]
+Version = Annotated[
+    bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+]

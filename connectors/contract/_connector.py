@@ -1,0 +1,102 @@
+"""A connector: one class, with a manifest and four methods."""
+
+import builtins
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import ClassVar, Generic, TypeVar
+
+from connectors.contract._context import Context
+from connectors.contract._errors import ErrorClass, UnsupportedError, classify
+from connectors.contract._items import CaughtUp, Failed, Item, Lease, RawItem, StreamEvent
+from connectors.contract._stages import Stage
+from gateway_client.config import Section
+
+
+class SourceSettings(Section):
+    """The `[source]` table. Each source adds its own fields."""
+
+    type: str
+    """Which source this is."""
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    type: str
+    title: str
+    config: builtins.type[SourceSettings]
+    error_class: Callable[[Exception], ErrorClass] = classify
+
+
+@dataclass(frozen=True, slots=True)
+class CatalogEntry:
+    """Something that an operator can choose to read: a directory, a queue, a project."""
+
+    kind: str
+    name: str
+
+
+SettingsT = TypeVar("SettingsT", bound=SourceSettings)
+RawT = TypeVar("RawT", bound=RawItem)
+
+
+class BaseConnector(ABC, Generic[SettingsT, RawT]):
+    """Building one touches nothing outside the process; that starts with `open` or `fetch`."""
+
+    manifest: ClassVar[Manifest]
+
+    def __init__(self, settings: SettingsT, context: Context) -> None:
+        self.settings = settings
+        self.context = context
+
+    @abstractmethod
+    def fetch(self, since: datetime | None) -> AsyncIterator[RawT | CaughtUp]:
+        """The source's items, in order. The pump asks for the next only when it has room."""
+
+    @abstractmethod
+    def normalize(self, raw: RawT) -> Item:
+        """Pure: no I/O, and the same result each time."""
+
+    @abstractmethod
+    async def list_catalog(self) -> list[CatalogEntry]: ...
+
+    @abstractmethod
+    async def check_connection(self) -> list[Stage]:
+        """Probes stage by stage, and consumes nothing."""
+
+    async def open(self) -> None:
+        """Runs once before `fetch`. A `SettingError` stops the start."""
+
+    async def survey(self) -> None:
+        """Fills in `context.status` while no daemon runs, if that can be done without consuming."""
+
+    async def aclose(self) -> None:
+        """Runs last, after the pump has settled all that it will."""
+
+    async def stream(self) -> AsyncIterator[StreamEvent]:
+        """The one stream that the pump reads."""
+        async for raw in self.fetch(None):
+            if isinstance(raw, CaughtUp):
+                yield raw
+                continue
+            try:
+                event: StreamEvent = Lease(raw, self.normalize(raw))
+            except Exception as error:
+                event = Failed(raw, error)
+            yield event
+
+    async def reload(self, raw: RawT) -> Item:
+        """Another try at an item that failed."""
+        return self.normalize(raw)
+
+    def retry(self) -> None:
+        """An operator asks for another try at whatever was passed over."""
+
+    async def resend(self, pattern: str) -> int:
+        """Forgets that the items with matching names were delivered, and says how many."""
+        raise UnsupportedError(f"The {self.manifest.type} source keeps nothing that could be sent again.")
+
+    async def skip(self, before: datetime) -> int:
+        """Marks older items as never to be delivered or settled, and says how many."""
+        raise UnsupportedError(f"The {self.manifest.type} source cannot skip. Remove messages at the source.")

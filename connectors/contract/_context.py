@@ -1,0 +1,84 @@
+"""What a source is given to work with."""
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any, Protocol
+
+from gateway_client import Backoff
+
+
+class SinkState(Enum):
+    FLOWING = auto()
+    REFUSING = auto()
+    """An item is held, or one that was has yet to come back: take as few more as possible."""
+    UNAVAILABLE = auto()
+    """Nothing can be delivered, and the pump needs no new item to learn when that ends."""
+
+
+class SinkView(Protocol):
+    """The sink as it is at this moment."""
+
+    @property
+    def ceiling(self) -> int: ...
+
+    @property
+    def window(self) -> int: ...
+
+    @property
+    def state(self) -> SinkState: ...
+
+
+class Log(Protocol):
+    def info(self, event: str, **fields: Any) -> None: ...
+
+    def warning(self, event: str, **fields: Any) -> None: ...
+
+
+@dataclass(slots=True)
+class SourceStatus:
+    """A source's report on itself. It keeps the fields current; the runtime shows them."""
+
+    backlog: int | None = None
+    """Items that the pump has yet to take, if the source can tell."""
+    oldest: float | None = None
+    """When the oldest unsettled item came to be, in seconds since the epoch."""
+    passed_over: Mapping[str, str] = field(default_factory=dict)
+    """What should be delivered but is not being, each with the reason."""
+    ignored: Mapping[str, str] = field(default_factory=dict)
+    """What is not meant to be delivered, each with the reason."""
+    trouble: str | None = None
+    """Why the source cannot be read, with the remedy."""
+
+
+class Context(Protocol):
+    @property
+    def once(self) -> bool:
+        """Only what is at the source now is wanted."""
+
+    @property
+    def sink(self) -> SinkView: ...
+
+    @property
+    def status(self) -> SourceStatus: ...
+
+    @property
+    def log(self) -> Log: ...
+
+    @property
+    def backoff(self) -> Backoff: ...
+
+    @property
+    def scratch(self) -> Path:
+        """A folder on disk for temporary files."""
+
+    def database(self, migrations: Sequence[str]) -> sqlite3.Connection:
+        """The source's own tables. `migrations[n]` is the SQL that leads from version n to n + 1."""
+
+    def safeguard(self) -> bool:
+        """Writes a safety copy of every perishable item not yet accepted. False if that failed."""
+
+    async def rest(self, seconds: float) -> bool:
+        """Waits that long. Returns True, early, if an operator asks for another try now."""

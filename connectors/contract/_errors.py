@@ -1,0 +1,34 @@
+"""How a source says that something failed, and what follows from it."""
+
+from enum import Enum, auto
+
+
+class ErrorClass(Enum):
+    TRANSIENT = auto()
+    """Try again. This is also the fate of any error that nobody foresaw, since it loses nothing."""
+    PERMANENT = auto()
+    """The item can never be had: park it."""
+    CREDENTIAL = auto()
+    """Stop, with exit code 77."""
+
+
+class CredentialError(Exception):
+    """A credential was refused. The text names its setting and the remedy."""
+
+
+class PermanentError(Exception):
+    """No retry will help this item."""
+
+
+class TooLargeError(Exception):
+    """The item is over the sink's ceiling, so the source did not load it."""
+
+
+class UnsupportedError(Exception):
+    """An operator asked for something that this source cannot do."""
+
+
+def classify(error: Exception) -> ErrorClass:
+    if isinstance(error, CredentialError):
+        return ErrorClass.CREDENTIAL
+    return ErrorClass.PERMANENT if isinstance(error, PermanentError) else ErrorClass.TRANSIENT

@@ -1,0 +1,98 @@
+"""What a source hands to the pump."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import BinaryIO, TypeAlias
+
+from gateway_client import Message
+
+Item: TypeAlias = Message
+"""What `normalize` returns and a sink takes."""
+
+
+class Oversize(Enum):
+    """A source's answer when one of its items is too large."""
+
+    HOLD = auto()
+    """Keep it, and its place in the order."""
+    HOLD_OR_PARK = auto()
+    """The same, unless the connector parks refused items."""
+    PASS_OVER = auto()
+    """The source keeps it unsettled, and will offer it again when it might fit."""
+
+
+class RawItem(ABC):
+    """A lease on one thing at a source. The pump settles it, or the source withdraws it."""
+
+    key: str | None = None
+    """Items with the same key are delivered one after another."""
+    returned: bool | None = None
+    """Whether the source has handed it out before, if the source knows."""
+    perishable = False
+    """The source may destroy it after taking it back, so the pump keeps a safety copy when in trouble."""
+    endangered = False
+    """That may be near, so the copy is written before anything else is done."""
+
+    def __init__(self, identity: str, size: int) -> None:
+        self.identity = identity
+        self.size = size
+        self.withdrawn: str | None = None
+        self.on_withdrawal: Callable[[], None] | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        """How the pump knows this item again, when it is offered a second time."""
+        return self.identity
+
+    @abstractmethod
+    async def settle_at_source(self) -> None:
+        """Ack, move or advance. If it raises, it is called again later."""
+
+    def too_large(self) -> Oversize:
+        return Oversize.HOLD_OR_PARK
+
+    def set_aside(self) -> bool:
+        """An operator wants it out of the way, and it cannot be parked. True if the source agrees."""
+        return False
+
+    def salvage(self) -> BinaryIO | None:
+        """The bytes as they came, to park when `normalize` fails."""
+        return None
+
+    async def settle(self) -> None:
+        if not self.withdrawn:
+            await self.settle_at_source()
+
+    def withdraw(self, reason: str) -> None:
+        """End the lease: its retries stop, and settling it does nothing."""
+        if not self.withdrawn:
+            self.withdrawn = reason
+            if self.on_withdrawal:
+                self.on_withdrawal()
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    raw: RawItem
+    item: Item
+
+
+@dataclass(frozen=True, slots=True)
+class Failed:
+    """This one could not be made into an item. The manifest's `error_class` says what follows."""
+
+    raw: RawItem
+    error: Exception
+
+
+@dataclass(frozen=True, slots=True)
+class CaughtUp:
+    """Nothing more is coming for now, so a sink should not wait to fill a batch."""
+
+    complete: bool = True
+    """The source has offered all that it has. False while it may be holding something back."""
+
+
+StreamEvent: TypeAlias = Lease | Failed | CaughtUp

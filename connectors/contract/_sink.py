@@ -1,0 +1,35 @@
+"""Where items go."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from connectors.contract._items import Item
+from connectors.contract._stages import Stage
+from gateway_client import MEMORY_GUARD, Answer, Message
+
+
+class Sink(ABC):
+    accepts: ClassVar[tuple[type, ...]] = (Message,)
+    """The kinds of item that it takes."""
+
+    window: int = 1
+    """How many items it may hold unresolved: requests in flight, or the size of a batch."""
+
+    @property
+    def ceiling(self) -> int:
+        """The largest item that it takes now, in bytes."""
+        return MEMORY_GUARD
+
+    async def open(self) -> None:  # noqa: B027
+        """Runs before anything is taken from the source. Raises `CredentialError` to stop the start."""
+
+    @abstractmethod
+    async def deliver(self, item: Item, correlation: str) -> Answer:
+        """Resolves as accepted only once the item is durable. A `STOP` carries its remedy as the detail."""
+
+    def flush(self) -> None:  # noqa: B027
+        """Nothing more is coming for now: resolve what is held, without waiting to fill the window."""
+
+    @abstractmethod
+    async def check_connection(self) -> list[Stage]:
+        """Probes stage by stage, and delivers nothing."""

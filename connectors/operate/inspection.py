@@ -1,0 +1,48 @@
+"""A source and a sink built only to be asked questions. They change nothing, and need no lock."""
+
+import sqlite3
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from connectors.contract import BaseConnector, Sink, SinkState, connector_class
+from connectors.runtime.context import RuntimeContext
+from connectors.runtime.database import open_to_read
+from connectors.runtime.settings import Settings
+from connectors.runtime.state import StateDirectory
+from connectors.sinks.door import DoorSink
+from gateway_client import Door
+
+
+class _Silence:
+    def info(self, event: str, **fields: Any) -> None:
+        pass
+
+    warning = info
+
+
+@dataclass(frozen=True)
+class _View:
+    ceiling: int
+    window: int
+    state: SinkState = SinkState.FLOWING
+
+
+@asynccontextmanager
+async def inspect(settings: Settings) -> AsyncIterator[tuple[BaseConnector[Any, Any], Sink]]:
+    state = StateDirectory(settings.state_path)
+
+    def database(migrations: Sequence[str]) -> sqlite3.Connection:
+        db = open_to_read(state.source_database(settings.source.type), migrations)
+        parts.callback(db.close)
+        return db
+
+    async with AsyncExitStack() as parts:
+        door = await parts.enter_async_context(Door(settings.door, settings.name))
+        sink = DoorSink(door, settings.delivery.in_flight, _Silence())
+        view = _View(sink.ceiling, sink.window)
+        context = RuntimeContext(
+            view, _Silence(), settings.delivery.backoff, state.scratch, database, lambda: True
+        )
+        yield connector_class(settings.source.type)(settings.source, context), sink

@@ -1,0 +1,1 @@
+"""One connector's process: its settings, pump, state and events."""

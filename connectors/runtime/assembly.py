@@ -1,0 +1,73 @@
+"""Puts one connector together from its settings."""
+
+import sqlite3
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from connectors.contract import Answer, BaseConnector, connector_class
+from connectors.runtime.context import RuntimeContext
+from connectors.runtime.database import open_database, verify
+from connectors.runtime.events import Events
+from connectors.runtime.history import History
+from connectors.runtime.logs import make_log
+from connectors.runtime.pump import Pump
+from connectors.runtime.records import Records
+from connectors.runtime.settings import Settings
+from connectors.runtime.state import StateDirectory
+from connectors.runtime.store import Store
+from connectors.sinks.door import DoorSink
+from gateway_client import Door, Journal
+
+
+@dataclass(frozen=True)
+class Assembly:
+    settings: Settings
+    state: StateDirectory
+    connector: BaseConnector[Any, Any]
+    context: RuntimeContext
+    pump: Pump
+    events: Events
+    journal: Journal
+    history: History
+
+
+@asynccontextmanager
+async def assemble(settings: Settings, *, once: bool = False) -> AsyncIterator[Assembly]:
+    """The caller holds the state directory. Nothing is fetched or delivered yet."""
+    state = StateDirectory(settings.state_path)
+    history = History(state.path)
+    log = make_log(settings.name, history.observe)
+
+    def journal_trouble(answer: Answer) -> None:
+        log.warning("journal_unavailable", detail=f"{answer}. Delivery goes on.", dropped=journal.dropped)
+
+    def report_drops() -> None:
+        if journal.dropped:
+            log.warning("journal_dropped", dropped=journal.dropped)
+
+    def source_database(migrations: Sequence[str]) -> sqlite3.Connection:
+        path = state.source_database(settings.source.type)
+        db = open_database(path, migrations, survives_power_cut=False)
+        parts.callback(db.close)
+        verify(db, path)
+        return db
+
+    async with AsyncExitStack() as parts:
+        parts.callback(history.flush)
+        store = Store(state.parked)
+        parts.callback(store.close)
+        store.verify()
+        door = await parts.enter_async_context(Door(settings.door, settings.name))
+        journal = Journal(door, journal_trouble)
+        parts.callback(report_drops)
+        await parts.enter_async_context(journal)
+        events = Events(log, journal, settings.door.flow)
+        sink = DoorSink(door, settings.delivery.in_flight, log)
+        pump = Pump(sink, settings.delivery, Records(store, log), events)
+        context = RuntimeContext(
+            pump, log, settings.delivery.backoff, state.scratch, source_database, pump.custody.safeguard, once
+        )
+        connector = pump.connector = connector_class(settings.source.type)(settings.source, context)
+        yield Assembly(settings, state, connector, context, pump, events, journal, history)

@@ -1,0 +1,190 @@
+"""The messages in the pump's care: taking them in, keeping them safe, and letting them go."""
+
+import time
+from collections import deque
+
+from connectors.contract import Answer, Failed, Lease, Outcome
+from connectors.runtime.events import Events
+from connectors.runtime.job import Job, Origin
+from connectors.runtime.lanes import Lanes
+from connectors.runtime.records import Records
+from connectors.runtime.store import Kind, Record
+from gateway_client import new_correlation, printable
+
+BYTES_IN_FLIGHT = 64 * 1024 * 1024
+"""No further item is taken once this much is in memory, so the bound is this plus one body."""
+
+NOT_RETURNED = "it was refused, and then its source did not return it"
+
+
+class Custody:
+    def __init__(self, window: int, records: Records, events: Events) -> None:
+        self.records = records
+        self.jobs: dict[Job, None] = {}
+        """Oldest first."""
+        self.held: dict[Job, None] = {}
+        self.lanes = Lanes(window)
+        self.replays = deque(records.store.of_kind(Kind.REPLAY))
+        self.taken = 0
+        self.settled = 0
+        self._window = window
+        self._events = events
+        self._leases = 0
+        self._bytes = 0
+        self._replaying = False
+
+    @property
+    def has_room(self) -> bool:
+        """Copies take no room: whatever the source has handed out must get here, to be copied in turn."""
+        return self._leases < self._window and not self.heavy
+
+    @property
+    def heavy(self) -> bool:
+        return self._bytes >= BYTES_IN_FLIGHT
+
+    @property
+    def empty(self) -> bool:
+        return not (self.jobs or self.replays)
+
+    def take_in(self, event: Lease | Failed) -> Job:
+        raw = event.raw
+        record = self.records.claim(raw)
+        if record is None:
+            record = Record(raw.identity, new_correlation(), raw.size)
+            if not raw.returned:
+                # A source hands back what was returned to it before anything new.
+                self.adopt_orphans()
+        record.identity = raw.identity
+        job = Job(record, raw=raw, key=raw.key)
+        if isinstance(event, Lease):
+            job.item, job.weight = event.item, len(event.item.body)
+        else:
+            job.error = event.error
+        if record.reason == NOT_RETURNED:
+            record.kind, record.reason = Kind.COPY if raw.perishable else Kind.NOTE, ""
+            self.records.save(record)
+        self.taken += 1
+        self._leases += 1
+        self._bytes += job.weight
+        self._enlist(job)
+        self._events.about(record, "picked_up")
+        if raw.endangered and not record.has_body:
+            self.keep(job)
+        return job
+
+    def adopt_orphans(self) -> None:
+        """The source will not return the messages behind the remaining copies."""
+        for record in sorted(self.records.copies, key=lambda record: record.id or 0):
+            self.records.withdraw(record)
+            if record.refusals:
+                # An operator may have removed this one on purpose.
+                self.park_copy(record, NOT_RETURNED)
+            else:
+                self._enlist(Job(record, Origin.ORPHAN, key=Origin.ORPHAN))
+
+    def scout(self) -> Record | None:
+        """The copy to try in an outage: the oldest, unless it may itself be what the sink chokes on."""
+        unrefused = (record for record in self.records.copies if not record.refusals)
+        return min(unrefused, key=lambda r: (r.attempts if r.doubted_at else 0, r.id or 0), default=None)
+
+    def enlist_scout(self) -> None:
+        if record := self.scout():
+            self.records.withdraw(record)
+            self._enlist(Job(record, Origin.SCOUT))
+
+    def next_replay(self) -> Job | None:
+        """Replays go one at a time and need no lane, so that a held message does not block them."""
+        if self._replaying or not self.replays:
+            return None
+        self._replaying = True
+        job = Job(self.replays.popleft(), Origin.REPLAY)
+        self.jobs[job] = None
+        return job
+
+    def note(self, job: Job, answer: Answer) -> bool:
+        """Records a failed attempt. True if the answer differs from the one before."""
+        record = job.record
+        news = not record.reported or (record.outcome, record.status) != (answer.outcome, answer.status)
+        record.reported = True
+        record.outcome, record.status, record.reply = answer.outcome, answer.status, printable(answer.detail)
+        record.refusals += answer.outcome is not Outcome.UNAVAILABLE
+        self.keep(job)
+        return news
+
+    def hold(self, job: Job) -> None:
+        job.record.since = job.record.since or time.time()
+        self.held[job] = None
+
+    def keep(self, *jobs: Job) -> bool:
+        """Saves their records, with a safety copy of each that is perishable."""
+        for job in jobs:
+            if job.raw and job.raw.perishable and job.record.kind is Kind.NOTE and self.attach_body(job):
+                job.record.kind = Kind.COPY
+            self._stamp(job)
+        return self.records.save(*(job.record for job in jobs))
+
+    def safeguard(self) -> bool:
+        perishable = (job for job in self.jobs if job.raw and job.raw.perishable)
+        return self.keep(
+            *(job for job in perishable if not (job.safe or job.withdrawn or job.record.has_body))
+        )
+
+    def attach_body(self, job: Job) -> bool:
+        """False if there is no body to be had."""
+        if job.record.keeps_body:
+            return True
+        if job.item:
+            job.record.attach(job.item)
+        elif job.raw:
+            job.record.unsaved_body = job.raw.salvage()
+        return job.record.keeps_body
+
+    def park(self, job: Job, reason: str) -> bool:
+        self.attach_body(job)
+        self._stamp(job)
+        return self._park(job.record, reason)
+
+    def park_copy(self, record: Record, reason: str) -> bool:
+        """Parks a message that is with its source, and goes on watching for it."""
+        parked = self._park(record, reason)
+        if record.at_source:
+            self.records.release(record)
+        return parked
+
+    def give_back(self, job: Job) -> None:
+        """The source has the message again. Its record waits for it, if there is anything to remember."""
+        assert job.raw
+        if job.raw.perishable and not (job.safe or job.record.has_body):
+            self.keep(job)
+        if job.record.id is not None or job.record.keeps_body:
+            self.records.release(job.record)
+
+    def end(self, job: Job) -> None:
+        del self.jobs[job]
+        self.held.pop(job, None)
+        self.lanes.remove(job)
+        self._bytes -= job.weight
+        self.settled += job.safe
+        if job.raw:
+            self._leases -= 1
+            job.raw.on_withdrawal = None
+        elif job.origin is Origin.REPLAY:
+            self._replaying = False
+
+    def _enlist(self, job: Job) -> None:
+        self.jobs[job] = None
+        self.lanes.add(job)
+
+    def _stamp(self, job: Job) -> None:
+        record = job.record
+        record.since = record.since or time.time()
+        if job.raw and not record.fingerprint:
+            record.fingerprint = job.raw.fingerprint
+
+    def _park(self, record: Record, reason: str) -> bool:
+        if record.kind is Kind.PARKED:
+            return True
+        if not self.records.park(record, reason):
+            return False
+        self._events.about(record, "parked", status=record.status, detail=f"{reason}; its id is {record.id}")
+        return True

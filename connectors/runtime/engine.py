@@ -1,0 +1,53 @@
+"""Runs a pump from start to end."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from connectors.runtime.pump import Pump
+
+TICK = 0.25
+DRAIN_DEADLINE = 10.0
+
+
+async def drive(
+    pump: Pump,
+    work: Awaitable[None],
+    *,
+    patience: float | None = None,
+    on_tick: Callable[[], None] | None = None,
+) -> bool:
+    """Runs until `work` returns (True), the pump is stopped, or `patience` seconds pass without progress.
+
+    Whatever ends it, requests in flight get to finish. An error that stopped the pump is raised last.
+    """
+
+    def ended(task: asyncio.Future[None]) -> None:
+        error = None if task.cancelled() else task.exception()
+        pump.stop(error if isinstance(error, Exception) else None)
+
+    feeding = asyncio.ensure_future(work)
+    feeding.add_done_callback(ended)
+    progress, progressed_at = pump.custody.settled, time.monotonic()
+    try:
+        while not pump.stopping.is_set():
+            pump.tick()
+            if on_tick:
+                on_tick()
+            if pump.custody.settled != progress:
+                progress, progressed_at = pump.custody.settled, time.monotonic()
+            if patience is not None and time.monotonic() - progressed_at > patience:
+                break
+            with suppress(TimeoutError):
+                async with asyncio.timeout(TICK):
+                    await pump.stopping.wait()
+    finally:
+        finished = feeding.done()
+        pump.stop()
+        feeding.cancel()
+        await pump.drain(DRAIN_DEADLINE)
+        await asyncio.wait([feeding], timeout=1)
+    if pump.fatal:
+        raise pump.fatal
+    return finished

@@ -1,0 +1,45 @@
+"""The ways in which a connector's process ends."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from pathlib import Path
+
+from connectors.contract import CredentialError, SettingError
+from gateway_client.config import ConfigError
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    TRY_LATER = 75
+    CREDENTIAL = 77
+    CONFIG = 78
+
+
+class ExitError(Exception):
+    """The process cannot go on. The text gives the cause and the remedy."""
+
+    def __init__(self, code: ExitCode, *lines: str) -> None:
+        super().__init__("\n".join(lines))
+        self.lines = lines
+        self.code = code
+
+
+@contextmanager
+def explained_errors(config: Path | None) -> Iterator[None]:
+    """Gives each foreseen error its exit code."""
+    try:
+        yield
+    except SettingError as error:
+        raise ExitError(ExitCode.CONFIG, error.at(config or "environment")) from None
+    except ConfigError as error:
+        raise ExitError(ExitCode.CONFIG, *str(error).splitlines()) from None
+    except CredentialError as error:
+        raise ExitError(ExitCode.CREDENTIAL, str(error)) from None
+
+
+def described(error: Exception) -> str:
+    """Our own errors and the system's explain themselves; any other needs its name."""
+    if isinstance(error, OSError) or type(error).__module__.startswith(("connectors.", "gateway_client.")):
+        return str(error) or type(error).__name__
+    return f"{type(error).__name__}: {error}"

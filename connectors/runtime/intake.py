@@ -1,0 +1,69 @@
+"""Reads a source's stream into the pump, as fast as the pump has room."""
+
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from typing import Any, cast
+
+from connectors.contract import (
+    BaseConnector,
+    CaughtUp,
+    CredentialError,
+    ErrorClass,
+    SettingError,
+    StreamEvent,
+)
+from connectors.runtime.errors import ExitError, described
+from connectors.runtime.events import is_milestone
+from connectors.runtime.pump import Pump
+
+
+async def take_in(connector: BaseConnector[Any, Any], pump: Pump) -> None:
+    """Returns when the source has no more to give, and all that it gave is dealt with."""
+    context = connector.context
+    failures = 0
+    while True:
+        taken_before = pump.custody.taken
+        try:
+            return await _read(connector, pump)
+        except (ExitError, SettingError):
+            raise
+        except Exception as error:
+            if connector.manifest.error_class(error) is ErrorClass.CREDENTIAL:
+                raise CredentialError(str(error)) from None
+            failures = 1 if pump.custody.taken > taken_before else failures + 1
+            context.status.trouble = described(error)
+        if is_milestone(failures):
+            context.log.warning("source_unavailable", detail=context.status.trouble, attempt=failures)
+        await context.rest(context.backoff.delay(failures))
+        # A new stream starts at the first unsettled item, which must not be here twice.
+        await until_empty(pump)
+        context.status.trouble = None
+
+
+async def until_empty(pump: Pump) -> None:
+    pump.catch_up(complete=False)
+    await _until(pump, lambda: pump.custody.empty)
+
+
+async def _read(connector: BaseConnector[Any, Any], pump: Pump) -> None:
+    custody = pump.custody
+    async with aclosing(cast(AsyncGenerator[StreamEvent, None], connector.stream())) as stream:
+        async for event in stream:
+            if not isinstance(event, CaughtUp):
+                pump.take(event)
+                del event  # Its body must not stay in memory while the next is read.
+                await _until(pump, lambda: custody.has_room)
+                continue
+            pump.catch_up(complete=event.complete)
+            if event.complete and connector.context.once:
+                let_go = pump.let_go
+                await until_empty(pump)
+                if pump.let_go == let_go:
+                    return
+    await until_empty(pump)
+
+
+async def _until(pump: Pump, condition: Callable[[], bool]) -> None:
+    while not condition():
+        pump.changed.clear()
+        await pump.changed.wait()

@@ -1,0 +1,42 @@
+"""One message in the pump's care."""
+
+import asyncio
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from connectors.contract import Item, RawItem
+from connectors.runtime.store import Record
+
+
+class Origin(Enum):
+    SOURCE = auto()
+    SCOUT = auto()
+    """A safety copy, sent to learn whether the sink is back."""
+    ORPHAN = auto()
+    """A safety copy of a message that its source did not return."""
+    REPLAY = auto()
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    record: Record
+    origin: Origin = Origin.SOURCE
+    raw: RawItem | None = None
+    item: Item | None = None
+    """None if it failed at the source, or if its body is in the store."""
+    error: Exception | None = None
+    key: object = None
+    """Jobs with the same key go one after another."""
+    weight: int = 0
+    """The bytes that it keeps in memory."""
+    safe: bool = False
+    """Accepted or parked: only settling remains."""
+    settle_failures: int = 0
+    too_large_for: int | None = None
+    """The ceiling at the time when it was found too large."""
+    task: asyncio.Task[None] | None = None
+    timer: asyncio.TimerHandle | None = None
+
+    @property
+    def withdrawn(self) -> bool:
+        return self.raw is not None and self.raw.withdrawn is not None

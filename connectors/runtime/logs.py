@@ -1,0 +1,65 @@
+"""The log on standard error: JSON lines, or readable text on a terminal."""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+import structlog
+from structlog.typing import EventDict, FilteringBoundLogger, Processor
+
+from gateway_client import printable
+
+
+def make_log(connector: str | None, *also: Processor) -> FilteringBoundLogger:
+    """Each of `also` sees every entry before it is written."""
+
+    def complete(_: Any, level: str, entry: EventDict) -> EventDict:
+        head = {
+            "event": entry.pop("event"),
+            "level": level,
+            "time": datetime.now(UTC),
+            "connector": connector,
+        }
+        return {
+            key: printable(value) if type(value) is str else value
+            for key, value in (head | dict(entry)).items()
+            if value is not None
+        }
+
+    render = _as_text() if sys.stderr.isatty() else _as_json
+    log: FilteringBoundLogger = structlog.wrap_logger(
+        _StandardError(),
+        processors=[complete, *also, render],
+        wrapper_class=structlog.make_filtering_bound_logger(0),
+    ).bind()
+    return log
+
+
+def json_line(entry: EventDict) -> bytes:
+    return orjson.dumps(entry, default=lambda value: printable(str(value)), option=orjson.OPT_UTC_Z)
+
+
+def _as_json(_: Any, __: str, entry: EventDict) -> str:
+    return json_line(entry).decode()
+
+
+def _as_text() -> Callable[[Any, str, EventDict], str]:
+    console = structlog.dev.ConsoleRenderer(pad_event_to=12, sort_keys=False, timestamp_key="time")
+
+    def render(logger: Any, level: str, entry: EventDict) -> str:
+        entry.pop("connector", None)
+        return console(logger, level, {**entry, "time": f"{entry['time'].astimezone():%H:%M:%S}"})
+
+    return render
+
+
+class _StandardError:
+    def info(self, line: str) -> None:
+        # A log on a full disk, or with no reader left, must not stop deliveries.
+        with suppress(OSError):
+            sys.stderr.write(f"{line}\n")
+
+    warning = error = info

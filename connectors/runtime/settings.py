@@ -1,0 +1,101 @@
+"""One connector's configuration."""
+
+import os
+from pathlib import Path
+from typing import Any, Self
+
+import platformdirs
+from pydantic import Field, create_model, field_validator, model_validator
+
+from connectors.contract import SourceSettings, connector_class, installed_types
+from gateway_client import Backoff, DoorSettings
+from gateway_client.config import (
+    ConfigError,
+    ConfigPath,
+    Period,
+    Section,
+    SettingError,
+    read_toml,
+    validate,
+)
+
+ENV_PREFIX = "DOORSTEP_"
+
+
+class DeliverySettings(Section):
+    in_flight: int = Field(default=1, ge=1, le=256)
+    """How many messages may be on their way at once. 1 keeps the source's order."""
+    retry_initial: Period = 0.5
+    """The wait before the first retry. It doubles with each failure."""
+    retry_max: Period = 30
+    """The longest wait between retries."""
+    park_after: int | None = Field(default=None, ge=1)
+    """How many refusals it takes to set a message aside. By default it holds the queue for ever."""
+
+    @property
+    def backoff(self) -> Backoff:
+        return Backoff(self.retry_initial, self.retry_max)
+
+    @model_validator(mode="after")
+    def _check_retries(self) -> Self:
+        if self.retry_initial > self.retry_max and "retry_initial" in self.model_fields_set:
+            raise SettingError("is longer than retry_max", "Shorten it, or raise that.", key="retry_initial")
+        return self
+
+
+class Settings(Section):
+    name: str
+    """The connector's name. Default: the config file's name without its ending."""
+    state_dir: ConfigPath | None = None
+    """Its state. Default: `$STATE_DIRECTORY`, else `doorstep/NAME` in the user's state folder."""
+    source: SourceSettings
+    door: DoorSettings
+    delivery: DeliverySettings = Field(default_factory=DeliverySettings)
+
+    @property
+    def state_path(self) -> Path:
+        from_systemd = os.environ.get("STATE_DIRECTORY", "").split(":")[0]
+        return Path(self.state_dir or from_systemd or platformdirs.user_state_path("doorstep") / self.name)
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if not name.strip(". ") or "/" in name or not name.isprintable() or len(name.encode()) > 200:
+            raise SettingError("cannot name a folder", 'Choose a short name without "/", such as "orders".')
+        return name
+
+
+def settings_model(source_type: str) -> type[Settings]:
+    return create_model("Settings", __base__=Settings, source=connector_class(source_type).manifest.config)
+
+
+def load_settings(path: Path | None, only_type: str | None = None) -> Settings:
+    """Reads the file, if there is one, and the environment. A daemon for one source gives `only_type`."""
+    origin = path or "environment"
+    values = read_toml(path) if path else {}
+    source = values.setdefault("source", {})
+    try:
+        source_type = _source_type(source, only_type)
+        model = settings_model(source_type)
+    except SettingError as error:
+        raise ConfigError(error.at(origin, "source.type")) from None
+    source["type"] = source_type
+    values.setdefault("name", path.stem if path else source_type)
+    return validate(model, values, path, env_prefix=ENV_PREFIX)
+
+
+def _source_type(source: Any, only_type: str | None) -> str:
+    if isinstance(source, dict):
+        named = os.environ.get(f"{ENV_PREFIX}SOURCE__TYPE") or source.get("type") or only_type
+    else:
+        named = None
+    if not isinstance(named, str):
+        raise SettingError(
+            "is missing", f"Under [source], set type to one of: {', '.join(installed_types())}."
+        )
+    if only_type and named != only_type:
+        raise SettingError(
+            f"is {named!r}, but doorstep-{only_type} runs only {only_type!r}",
+            "Use `doorstep run`, or correct the type.",
+        )
+    return named

@@ -1,0 +1,86 @@
+"""A connector's state directory, which one process at a time may hold."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from connectors.runtime.database import state_errors
+from connectors.runtime.errors import ExitCode, ExitError
+
+_LOCK_DEADLINE = 1.0
+
+
+class StateHeldError(ExitError):
+    pass
+
+
+class StateDirectory:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.parked = path / "parked.db"
+        self.scratch = path / "scratch"
+        self._lock = path / "lock"
+
+    def source_database(self, source_type: str) -> Path:
+        return self.path / f"source-{source_type}.db"
+
+    @contextmanager
+    def hold(self) -> Iterator[str]:
+        """Takes the lock, and gives the text by which `holder` names this process."""
+        with state_errors(self.path):
+            # Private, since it may come to hold the bodies of messages.
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o644)
+        try:
+            holder = f"{os.getpid()} {os.urandom(4).hex()}"
+            with state_errors(self.path):
+                self._acquire(lock)
+                os.pwrite(lock, holder.ljust(32).encode(), 0)
+                self.scratch.mkdir(exist_ok=True)
+                _sync(self.path.parent)
+            yield holder
+        finally:
+            os.close(lock)
+
+    def holder(self) -> str | None:
+        """Who holds the lock now. The kernel drops it when its process dies, however that happens."""
+        with state_errors(self.path):
+            try:
+                with self._lock.open() as lock:
+                    try:
+                        fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                    except BlockingIOError:
+                        return lock.read().strip() or "?"
+            except FileNotFoundError:
+                pass
+        return None
+
+    def _acquire(self, lock: int) -> None:
+        # `holder` takes the lock for an instant, which must not fail a start.
+        deadline = time.monotonic() + _LOCK_DEADLINE
+        while time.monotonic() < deadline:
+            try:
+                return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                time.sleep(0.02)
+        pid = os.pread(lock, 32, 0).decode(errors="replace").partition(" ")[0]
+        raise StateHeldError(
+            ExitCode.CONFIG,
+            f"Another process (pid {pid}) holds the state directory {self.path}. Stop it, or give this "
+            "connector a state_dir of its own.",
+        )
+
+
+def _sync(folder: Path) -> None:
+    """A new state directory must itself survive a power cut."""
+    if os.access(folder, os.R_OK):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError:
+            pass  # A read-only or special file system has nothing to sync.
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,210 @@
+"""The file source: polls one directory, and offers each file once it stands still."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from connectors.contract import (
+    BaseConnector,
+    CatalogEntry,
+    CaughtUp,
+    Context,
+    Manifest,
+    Message,
+    SettingError,
+    Stage,
+    TooLargeError,
+    Verdict,
+    register,
+)
+from connectors.sources.file._backlog import Entry
+from connectors.sources.file._directory import Directory, unreadable
+from connectors.sources.file._item import FileItem
+from connectors.sources.file._poller import Poller
+from connectors.sources.file._settings import FileSettings
+
+_WATCH_INTERVAL = 0.5
+"""However rare the polls, a held file that is removed ends its retries this soon."""
+
+
+@register
+class FileConnector(BaseConnector[FileSettings, FileItem]):
+    manifest = Manifest(type="file", title="Directory", config=FileSettings)
+
+    def __init__(self, settings: FileSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self._items: dict[FileItem, None] = {}
+        self._by_reference: set[Entry] = set()
+        self._watcher: asyncio.Task[None] | None = None
+
+    @cached_property
+    def _directory(self) -> Directory:
+        return Directory(self.settings, self.context)
+
+    async def open(self) -> None:
+        if self.settings.move_to:
+            with suppress(OSError):
+                self.settings.move_to.mkdir(exist_ok=True)
+        self._check_rights()
+
+    async def aclose(self) -> None:
+        if self._watcher:
+            self._watcher.cancel()
+        for item in list(self._items):
+            item.close()
+
+    async def fetch(self, since: datetime | None) -> AsyncIterator[FileItem | CaughtUp]:
+        directory, poller = self._directory, Poller(self._directory)
+        if self._watcher:
+            self._watcher.cancel()
+        watcher = self._watcher = asyncio.create_task(self._watch(poller))
+        watcher.add_done_callback(lambda _: directory.changed.set())
+        while not watcher.done():
+            head = directory.backlog.head() if poller.ready else None
+            wait = head.ripe_at - time.monotonic() if head else None
+            if wait is None or wait > 0:
+                directory.changed.clear()
+                yield CaughtUp(complete=poller.ready and not head)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(wait):
+                        await directory.changed.wait()
+            elif item := await self._open(directory.backlog.pop()):
+                yield item
+                del item  # Its body must not stay in memory while the next is read.
+            else:
+                await asyncio.sleep(0)
+        watcher.result()
+
+    def normalize(self, raw: FileItem) -> Message:
+        if raw.body is None:
+            raise TooLargeError
+        name = raw.public_name
+        content_type = "application/json" if raw.is_reference else self._directory.names.content_type(name)
+        return Message(raw.identity, raw.body, content_type, name)
+
+    async def list_catalog(self) -> list[CatalogEntry]:
+        return [CatalogEntry("directory", str(self.settings.path))]
+
+    async def check_connection(self) -> list[Stage]:
+        stages = [Stage("reachable", Verdict.PASSED, str(self.settings.path))]
+        try:
+            self._check_rights()
+            stages.append(Stage("rights", Verdict.PASSED, f"enough to {self.settings.after} files"))
+        except SettingError as error:
+            stages.append(Stage("rights", Verdict.FAILED, error.cause, error.remedy))
+        await self.survey()
+        return [*stages, Stage("files", Verdict.PASSED, self._summary())]
+
+    async def survey(self) -> None:
+        directory = self._directory
+        await directory.scan(thorough=True)
+        ceiling = self.context.sink.ceiling
+        for name, entry in list(directory.backlog.entries.items()):
+            if entry.size > ceiling and self.settings.oversize == "skip":
+                directory.passed_over[name] = f"{entry.size} bytes, over the ceiling of {ceiling}"
+            elif not os.access(directory.prefix + name, os.R_OK):
+                directory.passed_over[name] = "cannot be read by this user"
+        directory.backlog.retain(directory.backlog.entries.keys() - directory.passed_over)
+        self._report()
+
+    def retry(self) -> None:
+        self._directory.end_asides()
+
+    async def resend(self, pattern: str) -> int:
+        directory = self._directory
+        names = [name for name in directory.ledger.names() if fnmatchcase(name, pattern) or name == pattern]
+        directory.ledger.forget(names)
+        for name in names:
+            if name not in directory.taken:
+                directory.consider(name)
+        return len(names)
+
+    async def skip(self, before: datetime) -> int:
+        directory = self._directory
+        files = directory.unsent(before.timestamp())
+        directory.ledger.remember_all(files)
+        directory.backlog.retain(directory.backlog.entries.keys() - files)
+        for name in files:
+            directory.passed_over.pop(name, None)
+        for item in [item for item in self._items if item.entry.name in files]:
+            item.drop("an operator skipped the file")
+        self._report()
+        return len(files)
+
+    async def _watch(self, poller: Poller) -> None:
+        next_poll = 0.0
+        while True:
+            if time.monotonic() >= next_poll and not (self.context.once and poller.ready):
+                await poller.poll()
+                next_poll = time.monotonic() + self.settings.poll_interval
+            for item in list(self._items):
+                item.watch()
+            self._report()
+            await asyncio.sleep(min(_WATCH_INTERVAL, max(next_poll - time.monotonic(), 0) or _WATCH_INTERVAL))
+
+    async def _open(self, entry: Entry) -> FileItem | None:
+        directory = self._directory
+        self.context.status.backlog = len(directory.backlog.entries)
+        as_reference = entry in self._by_reference
+        self._by_reference.discard(entry)
+        item = None
+        try:
+            # Without O_NONBLOCK, a FIFO that took the file's place would block for ever.
+            descriptor = os.open(directory.prefix + entry.name, os.O_RDONLY | os.O_NONBLOCK)
+            item = FileItem(directory, entry, descriptor, self._closed)
+            if await item.load(as_reference=as_reference):
+                directory.passed_over.pop(entry.name, None)
+                self._items[item] = None
+                return item
+            item.close()
+            directory.consider(entry.name, before=entry)
+        except OSError as error:
+            if item:
+                item.close()
+            if not isinstance(error, FileNotFoundError):
+                directory.pass_over(entry.name, unreadable(error))
+        return None
+
+    def _closed(self, item: FileItem) -> None:
+        self._items.pop(item, None)
+        if item.wants_reference:
+            self._by_reference.add(item.entry)
+        self._directory.changed.set()
+
+    def _report(self) -> None:
+        backlog, status = self._directory.backlog, self.context.status
+        first = [entry for entry in (backlog.head(), *(item.entry for item in self._items)) if entry]
+        status.backlog = len(backlog.entries)
+        status.oldest = min(entry.mtime_ns for entry in first) / 1e9 if first else None
+
+    def _summary(self) -> str:
+        status = self.context.status
+        parts = [f"{status.backlog} would go"]
+        if head := self._directory.backlog.head():
+            with suppress(OverflowError, ValueError):
+                modified = datetime.fromtimestamp(head.mtime_ns // 10**9, UTC)
+                parts.append(f"the oldest is {head.name}, from {modified:%Y-%m-%d %H:%M:%S} UTC")
+        for label, names in (("passed over", status.passed_over), ("ignored", status.ignored)):
+            if names:
+                parts.append(f"{len(names)} {label}, such as {min(names)} ({names[min(names)]})")
+        return "; ".join(parts)
+
+    def _check_rights(self) -> None:
+        settings = self.settings
+        if os.path.realpath(self.context.scratch.parent) == os.path.realpath(settings.path):
+            raise SettingError("is also the state directory", "Give state_dir its own.", key="source.path")
+        target = settings.move_to
+        for key, folder in (("path", settings.path), ("move_to", target)):
+            if folder and not folder.exists():
+                folder = folder.parent
+            if folder and settings.after != "keep" and not os.access(folder, os.W_OK | os.X_OK):
+                raise SettingError(
+                    f"this user may not write in {folder}, so it cannot {settings.after} files",
+                    'Grant that (under systemd, also in ReadWritePaths=), or set after = "keep".',
+                    key=f"source.{key}",
+                )

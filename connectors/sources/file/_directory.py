@@ -1,0 +1,194 @@
+"""The polled directory as we know it: which files wait, which are passed over, and why."""
+
+import asyncio
+import math
+import os
+import stat
+import time
+from collections import defaultdict
+from contextlib import suppress
+from typing import NamedTuple
+
+from connectors.contract import Context
+from connectors.sources.file._backlog import CLOCK_TICK, Backlog, Entry
+from connectors.sources.file._disposal import Disposal, is_private
+from connectors.sources.file._ledger import MIGRATIONS, Ledger, Version, version_of
+from connectors.sources.file._names import Names
+from connectors.sources.file._settings import FileSettings
+
+_SLICE = 0.02
+"""How long a scan may keep the event loop to itself."""
+_MARKER_LEAD = 2.0
+"""A marker that is older than its file by more than this belongs to an earlier upload."""
+
+
+class Aside(NamedTuple):
+    """A file that is left alone until it changes, the ceiling changes, or a time comes."""
+
+    reason: str
+    version: Version
+    ceiling: int
+    until: float = math.inf
+
+
+class Directory:
+    def __init__(self, settings: FileSettings, context: Context) -> None:
+        db = context.database(MIGRATIONS)
+        self.settings = settings
+        self.context = context
+        self.prefix = f"{settings.path}/"
+        self.names = Names(settings)
+        self.ledger = Ledger(db, settings.root)
+        self.disposal = Disposal(settings, db)
+        self.backlog = Backlog(settings)
+        self.taken: set[str] = set()
+        """The names that items in the pump's care stand for."""
+        self.stray_markers: set[str] = set()
+        """Markers that a crash left under a private name."""
+        self.passed_over: dict[str, str] = {}
+        self.ignored: dict[str, str] = {}
+        self.changed = asyncio.Event()
+        self._aside: dict[str, Aside] = {}
+        self._sharing: dict[str | None, list[str]] = {}
+        context.status.passed_over, context.status.ignored = self.passed_over, self.ignored
+
+    async def scan(self, *, thorough: bool, skip_newest: bool = False) -> tuple[set[str], bool]:
+        """Looks at new names; if `thorough`, at every file that is not in line. Returns all names.
+
+        A listing may show a file and miss one made just before it. With `skip_newest`, such files are
+        left for the next scan, so that the order holds; the second result says whether there were any.
+        """
+        began = time.time() - CLOCK_TICK
+        self.ledger.volume = str(os.stat(self.prefix).st_ino)
+        listed = set(os.listdir(self.prefix))
+        self._drop_all_but(listed)
+        unknown = listed.difference(self.backlog.entries)
+        if not thorough:
+            unknown = unknown.difference(self.ledger.present).difference(self.ignored)
+        skipped = False
+        pause_at = time.monotonic() + _SLICE
+        for name in unknown:
+            if (
+                name not in self.taken
+                and name not in self.backlog.entries
+                and (found := self._sendable(name))
+            ):
+                if skip_newest and began <= found.st_ctime <= time.time():
+                    skipped = True
+                else:
+                    self.backlog.add(name, version_of(found))
+            if time.monotonic() > pause_at:
+                await asyncio.sleep(0)
+                pause_at = time.monotonic() + _SLICE
+        return listed, skipped
+
+    def consider(self, name: str, before: Entry | None = None) -> None:
+        """Puts one file in line, if it belongs there."""
+        if found := self._sendable(name):
+            self.backlog.add(name, version_of(found), before)
+        self.changed.set()
+
+    def set_aside(self, name: str, aside: Aside) -> None:
+        self._aside[name] = aside
+        self.passed_over[name] = aside.reason
+
+    def end_asides(self) -> None:
+        for name in list(self._aside):
+            del self._aside[name]
+            self.consider(name)
+
+    def pass_over(self, name: str, reason: str) -> None:
+        if self.passed_over.get(name) != reason:
+            self.passed_over[name] = reason
+            self.context.log.info("passed_over", file=name, detail=reason)
+
+    def unsent(self, before: float) -> dict[str, Version]:
+        """Every wanted file older than `before` that is not in the ledger, whatever it waits for."""
+        self.ledger.volume = str(os.stat(self.prefix).st_ino)
+        files = {}
+        for entry in os.scandir(self.prefix):
+            name = entry.name
+            if is_private(name) or self.names.is_marker(name) or self.names.why_ignored(name):
+                continue
+            with suppress(OSError):
+                version = version_of(entry.stat())
+                if entry.is_file() and version[0] < before * 1e9 and not self.ledger.knows(name, version):
+                    files[name] = version
+        return files
+
+    def marker_to_settle(self, public_name: str) -> str | None:
+        """The file's marker, unless another file in the directory still needs it."""
+        marker = self.names.marker_for(public_name)
+        users = self._sharing.get(marker, [public_name])
+        if not marker or any(os.path.lexists(self.prefix + user) for user in users):
+            return None
+        return marker if os.path.lexists(self.prefix + marker) else None
+
+    def _drop_all_but(self, listed: set[str]) -> None:
+        self.backlog.retain(listed)
+        for known in (self.passed_over, self.ignored, self._aside):
+            for name in known.keys() - listed:
+                del known[name]
+        if self.names.markers_are_shared:
+            users = defaultdict(list)
+            for name in listed:
+                if not (self.names.is_marker(name) or self.names.why_ignored(name)):
+                    users[self.names.marker_for(name)].append(name)
+            self._sharing = {marker: names for marker, names in users.items() if len(names) > 1}
+
+    def _sendable(self, name: str) -> os.stat_result | None:
+        """The file's details if it should be sent. If not, the reason is noted."""
+        public_name = self.disposal.public_name(name)
+        if self.names.is_marker(public_name):
+            if public_name != name:
+                self.stray_markers.add(name)
+            return None
+        if reason := self.names.why_ignored(public_name):
+            self.ignored[name] = reason
+            return None
+        try:
+            found = os.stat(self.prefix + name)
+        except OSError as error:
+            if os.path.islink(self.prefix + name):
+                self._ignore(name, f"a link that leads nowhere ({error.strerror})")
+            elif not isinstance(error, FileNotFoundError):
+                self.pass_over(name, unreadable(error))
+            return None
+        if not stat.S_ISREG(found.st_mode):
+            self._ignore(name, "not a regular file")
+            return None
+        self.ignored.pop(name, None)
+        if self.ledger.knows(name, version_of(found)):
+            self.passed_over.pop(name, None)
+            return None
+        if reason := self._why_not_yet(name, found):
+            self.pass_over(name, reason)
+            return None
+        return found
+
+    def _why_not_yet(self, name: str, found: os.stat_result) -> str | None:
+        if aside := self._aside.get(name):
+            unchanged = (aside.version, aside.ceiling) == (version_of(found), self.context.sink.ceiling)
+            if unchanged and time.monotonic() < aside.until:
+                return aside.reason
+            del self._aside[name]
+        if not (found.st_size or self.settings.send_empty):
+            return "empty, so taken for a placeholder; set source.send_empty to send it"
+        if is_private(name) or not (marker := self.names.marker_for(name)):
+            return None
+        try:
+            marked = os.stat(self.prefix + marker).st_ctime
+        except OSError:
+            return f"waiting for its marker, {marker}"
+        if marked + _MARKER_LEAD < min(found.st_mtime, found.st_ctime):
+            return f"written after its marker; touch {marker} when the file is whole"
+        return None
+
+    def _ignore(self, name: str, reason: str) -> None:
+        if self.ignored.get(name) != reason:
+            self.ignored[name] = reason
+            self.context.log.info("passed_over", file=name, detail=reason)
+
+
+def unreadable(error: OSError) -> str:
+    return f"cannot be read ({error.strerror}); it is tried again at each poll"

@@ -1,0 +1,108 @@
+"""The files that stay in the directory but are not to be sent again."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Set
+from typing import TypeAlias
+
+MIGRATIONS = (
+    """
+    CREATE TABLE ledger (
+        root BLOB NOT NULL,
+        name BLOB NOT NULL,
+        mtime_ns TEXT NOT NULL,
+        size INTEGER NOT NULL,
+        volume TEXT NOT NULL,
+        gone_since REAL,
+        PRIMARY KEY (root, name)
+    ) WITHOUT ROWID;
+    CREATE INDEX ledger_gone ON ledger (gone_since) WHERE gone_since IS NOT NULL;
+    CREATE TABLE long_names (private BLOB PRIMARY KEY, name BLOB NOT NULL)
+    """,
+)
+
+_REMEMBER = "REPLACE INTO ledger VALUES (?, ?, ?, ?, ?, NULL)"
+
+Version: TypeAlias = tuple[int, int]
+"""A file's mtime in nanoseconds, and its size."""
+
+
+def version_of(stat: os.stat_result) -> Version:
+    return stat.st_mtime_ns, stat.st_size
+
+
+class Ledger:
+    """Only the entries of files that are still there are kept in memory."""
+
+    def __init__(self, db: sqlite3.Connection, root: str) -> None:
+        self.volume = ""
+        """The directory's inode. A lost mount shows another, and then no entry is forgotten."""
+        self._db = db
+        self._root = os.fsencode(root)
+        rows = db.execute(
+            "SELECT name, mtime_ns, size FROM ledger WHERE root = ? AND gone_since IS NULL", [self._root]
+        )
+        self.present = {os.fsdecode(name): (int(mtime_ns), size) for name, mtime_ns, size in rows}
+        self._has_gone = self._any_gone()
+        self._returned: list[str] = []
+
+    def knows(self, name: str, version: Version) -> bool:
+        if name in self.present or not self._has_gone:
+            return self.present.get(name) == version
+        row = self._db.execute(
+            "SELECT mtime_ns, size FROM ledger WHERE root = ? AND name = ?", [self._root, os.fsencode(name)]
+        ).fetchone()
+        if row is None or (int(row[0]), row[1]) != version:
+            return False
+        self.present[name] = version
+        self._returned.append(name)
+        return True
+
+    def remember(self, name: str, version: Version) -> None:
+        self._db.execute(_REMEMBER, self._row(name, version))
+        self.present[name] = version
+
+    def remember_all(self, files: dict[str, Version]) -> None:
+        self._write(_REMEMBER, (self._row(name, version) for name, version in files.items()))
+        self.present.update(files)
+
+    def names(self) -> list[str]:
+        rows = self._db.execute("SELECT name FROM ledger WHERE root = ?", [self._root])
+        return [os.fsdecode(name) for (name,) in rows]
+
+    def forget(self, names: list[str]) -> None:
+        self._write("DELETE FROM ledger WHERE root = ? AND name = ?", self._keys(names))
+        for name in names:
+            self.present.pop(name, None)
+
+    def reconcile(self, listed: Set[str], forget_after: float) -> None:
+        """Notes which files have gone or come back, and forgets those gone for long."""
+        self.remember_all({name: self.present[name] for name in self._returned if name in self.present})
+        self._returned.clear()
+        now = time.time()
+        if gone := self.present.keys() - listed:
+            rows = ((now, *key) for key in self._keys(gone))
+            self._write("UPDATE ledger SET gone_since = ? WHERE root = ? AND name = ?", rows)
+            self.present = {name: version for name, version in self.present.items() if name not in gone}
+        if gone or self._has_gone:
+            self._db.execute(
+                "DELETE FROM ledger INDEXED BY ledger_gone WHERE gone_since <= ? AND volume = ? AND root = ?",
+                [now - forget_after, self.volume, self._root],
+            )
+            self._has_gone = self._any_gone()
+
+    def _any_gone(self) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM ledger WHERE gone_since IS NOT NULL LIMIT 1").fetchone())
+
+    def _row(self, name: str, version: Version) -> tuple[object, ...]:
+        # As text, because an mtime or an inode can be beyond SQLite's integers.
+        return self._root, os.fsencode(name), str(version[0]), version[1], self.volume
+
+    def _keys(self, names: Iterable[str]) -> Iterable[tuple[bytes, bytes]]:
+        return ((self._root, os.fsencode(name)) for name in names)
+
+    def _write(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
+        with self._db:
+            self._db.execute("BEGIN")
+            self._db.executemany(statement, rows)

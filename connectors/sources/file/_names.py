@@ -1,0 +1,63 @@
+"""What a file's name says: whether it is wanted, which marker it waits for, and its content type."""
+
+import fnmatch
+import mimetypes
+import os
+import re
+from collections.abc import Iterable
+
+from connectors.sources.file._settings import FileSettings
+
+TEMPORARY = (
+    ".*",
+    "~$*",
+    "*~",
+    "*.tmp",
+    "*.temp",
+    "*.part",
+    "*.partial",
+    "*.filepart",
+    "*.crdownload",
+    "*.swp",
+)
+
+
+class Names:
+    def __init__(self, settings: FileSettings) -> None:
+        self._included = _any_of(settings.include)
+        self._excluded = _any_of(settings.exclude)
+        self._temporary = _any_of(TEMPORARY if settings.default_excludes else (), re.IGNORECASE)
+        self._marker = settings.marker
+        self._markers = re.compile(".+".join(map(re.escape, re.split(r"\{\w+\}", self._marker or "/"))), re.S)
+        given = settings.content_type or {}
+        by_glob = {"*": given} if isinstance(given, str) else given
+        self._content_types = [(_any_of([glob]), content_type) for glob, content_type in by_glob.items()]
+        # Python's own table, so that every machine guesses alike.
+        self._by_ending = mimetypes.MimeTypes().types_map[True]
+
+    @property
+    def markers_are_shared(self) -> bool:
+        return "{stem}" in (self._marker or "")
+
+    def why_ignored(self, name: str) -> str | None:
+        if self._temporary.match(name):
+            return "hidden or temporary, by its name"
+        if self._excluded.match(name):
+            return "matches source.exclude"
+        return None if self._included.match(name) else "does not match source.include"
+
+    def is_marker(self, name: str) -> bool:
+        return self._markers.fullmatch(name) is not None
+
+    def marker_for(self, name: str) -> str | None:
+        return self._marker and self._marker.format(name=name, stem=os.path.splitext(name)[0])
+
+    def content_type(self, name: str) -> str | None:
+        for glob, content_type in self._content_types:
+            if glob.match(name):
+                return content_type
+        return self._by_ending.get(os.path.splitext(name)[1].lower())
+
+
+def _any_of(globs: Iterable[str], flags: int = 0) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)", flags)

@@ -1,0 +1,111 @@
+"""The `[source]` table of the file source."""
+
+import os
+import re
+from typing import Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from connectors.contract import ConfigPath, Duration, Period, SettingError, SourceSettings, TextList
+
+_MARKER = re.compile(r"[^{}/]*\{(name|stem)\}[^{}/]*")
+_CONTENT_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+( *;[ -~]*)?", re.ASCII)
+
+
+class FileSettings(SourceSettings):
+    path: ConfigPath
+    """The directory to poll. Its subdirectories are not read."""
+    poll_interval: Period = 1
+    """How often to look for new files."""
+    min_age: Duration = 1
+    """How long a file's size and mtime must have stood still."""
+    after: Literal["keep", "delete", "move"] = "keep"
+    """What becomes of a file once it is accepted."""
+    move_to: ConfigPath | None = None
+    """Where `after = "move"` puts files. It is created if its parent exists."""
+    include: TextList = Field(default=["*"], min_length=1)
+    """Globs for the names to send."""
+    exclude: TextList = Field(default=[])
+    """Globs for names to leave alone, beside the default ones."""
+    default_excludes: bool = True
+    """Whether to leave dotfiles and the usual temporary names alone."""
+    marker: str | None = None
+    """A file waits until this one exists too, such as `"{name}.done"` or `"{stem}.ok"`."""
+    content_type: str | dict[str, str] | None = None
+    """A content type, or a table of them by glob. Default: guessed from the name's ending."""
+    oversize: Literal["skip", "hold", "reference"] = "skip"
+    """For a file over the ceiling: leave it and go on, hold the queue, or send a reference to it."""
+    send_empty: bool = False
+    """Whether an empty file is sent, rather than taken for a placeholder."""
+    mtime_resolution: Literal["second", "nanosecond"] = "second"
+    """How exact the mtime in an identity is."""
+    identity_root: str | None = None
+    """Stands for `path` in identities, so that they stay the same when the directory is mounted elsewhere."""
+    forget_after: Duration = 7 * 24 * 3600
+    """How long the ledger remembers a kept file after it has gone."""
+
+    @property
+    def root(self) -> str:
+        return (self.identity_root or str(self.path)).rstrip("/")
+
+    @field_validator("include", "exclude")
+    @classmethod
+    def _check_globs(cls, globs: list[str]) -> list[str]:
+        for glob in globs:
+            if "/" in glob or re.search(r"[,;|] *\*|\{.*,.*\}", glob):
+                raise SettingError(
+                    f"{glob!r} would match no name",
+                    'Give one glob for each kind of name: ["*.xml", "*.csv"].',
+                )
+        return globs
+
+    @field_validator("marker")
+    @classmethod
+    def _check_marker(cls, marker: str | None) -> str | None:
+        if marker is not None and (not _MARKER.fullmatch(marker) or marker in ("{name}", "{stem}")):
+            raise SettingError("is not a marker's pattern", 'Write it as "{name}.done" or "{stem}.done".')
+        return marker
+
+    @field_validator("content_type", mode="before")
+    @classmethod
+    def _check_content_types(cls, given: object) -> object:
+        for value in given.values() if isinstance(given, dict) else [] if given is None else [given]:
+            if not (isinstance(value, str) and _CONTENT_TYPE.fullmatch(value)):
+                raise SettingError(
+                    f"{value!r} is not a content type", 'Write "text/csv", or { "*.csv" = "text/csv" }.'
+                )
+        return given
+
+    @model_validator(mode="after")
+    def _check_path(self, info: ValidationInfo) -> Self:
+        try:
+            os.scandir(self.path).close()
+        except OSError as error:
+            raise SettingError(
+                f"cannot read the directory {self.path} ({error.strerror})",
+                "Create or mount it, let this user read it, or correct the path.",
+                key="path",
+            ) from None
+        config_folder = (info.context or {}).get("folder")
+        if config_folder and self.path.samefile(config_folder) and self.include == ["*"]:
+            raise SettingError(
+                "is the folder of this config, which would be sent with any token beside it",
+                "Use another directory, or set include.",
+                key="path",
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_move_to(self) -> Self:
+        target = self.move_to
+        if self.after == "move" and not target:
+            raise SettingError("is missing", 'With after = "move", say where to.', key="move_to")
+        if target and self.after != "move":
+            raise SettingError("has no effect", 'Set after = "move", or remove it.', key="move_to")
+        if target and os.path.realpath(target) == os.path.realpath(self.path):
+            raise SettingError("is the directory being polled", "Choose another.", key="move_to")
+        if target and not os.path.isdir(target if os.path.lexists(target) else target.parent):
+            raise SettingError(
+                f"{target} is not a directory", "Create it, or correct the path.", key="move_to"
+            )
+        return self

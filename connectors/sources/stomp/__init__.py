@@ -1,0 +1,190 @@
+"""The STOMP source: consumes one queue, and acknowledges a message only once it is safe elsewhere."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from datetime import datetime
+
+from connectors.contract import (
+    Address,
+    BaseConnector,
+    CatalogEntry,
+    CaughtUp,
+    Context,
+    CredentialError,
+    Manifest,
+    Message,
+    SinkState,
+    Stage,
+    TooLargeError,
+    Verdict,
+    register,
+)
+from connectors.sources.stomp._connection import Connection
+from connectors.sources.stomp._errors import BrokerError
+from connectors.sources.stomp._item import StompItem, UnreadableFrameError
+from connectors.sources.stomp._settings import StompSettings
+from connectors.sources.stomp._subscription import Subscription
+
+_LONGEST_GIVE_BACK = 30.0
+"""How long a refused message lies at the broker, where an operator can remove it."""
+_PROVEN_AFTER = 5.0
+
+
+@register
+class StompConnector(BaseConnector[StompSettings, StompItem]):
+    manifest = Manifest(type="stomp", title="STOMP queue", config=StompSettings)
+
+    def __init__(self, settings: StompSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self._consumer: asyncio.Task[None] | None = None
+        self._subscription: Subscription | None = None
+        self._arrival = asyncio.Event()
+        self._failures = 0
+        self._warned: set[str] = set()
+
+    async def fetch(self, since: datetime | None) -> AsyncIterator[StompItem | CaughtUp]:
+        # The connection outlives this stream: the last ACKs are sent after the pump has stopped reading.
+        await self.aclose()
+        consumer = self._consumer = asyncio.create_task(self._consume())
+        consumer.add_done_callback(lambda _: self._arrival.set())
+        while not consumer.done():
+            if event := self._subscription and self._subscription.next():
+                if isinstance(event, StompItem):
+                    self._check_identity(event)
+                yield event
+            else:
+                self._arrival.clear()
+                await self._arrival.wait()
+        consumer.result()
+
+    def normalize(self, raw: StompItem) -> Message:
+        frame = raw.frame
+        if frame.flaw:
+            raise UnreadableFrameError(
+                f"the message cannot be read exactly: {frame.flaw}. Remove it at the broker, or park it"
+            )
+        if frame.body is None:
+            raise TooLargeError
+        forwarded = {
+            name: frame.headers[name] for name in self.settings.forward_headers if name in frame.headers
+        }
+        return Message(raw.identity, frame.body, frame.headers.get("content-type"), headers=forwarded)
+
+    async def list_catalog(self) -> list[CatalogEntry]:
+        return [CatalogEntry("queue", self.settings.queue)]
+
+    async def check_connection(self) -> list[Stage]:
+        probes = await asyncio.gather(*map(self._probe, self.settings.brokers))
+        stages = [stage for probe in probes for stage in probe]
+        if any(probe[0].verdict is Verdict.PASSED for probe in probes):
+            # Of a failover pair, one is normally down.
+            stages = [
+                replace(s, verdict=Verdict.WARNING) if s.verdict is Verdict.FAILED else s for s in stages
+            ]
+        return [
+            *stages,
+            Stage("rights", Verdict.SKIPPED, "subscribing would take messages, or create the queue"),
+        ]
+
+    async def aclose(self) -> None:
+        if self._consumer:
+            self._consumer.cancel()
+            await asyncio.wait([self._consumer])
+
+    async def _consume(self) -> None:
+        """Never gives up, unless the login is refused."""
+        brokers, context = self.settings.brokers, self.context
+        turn = 0
+        while True:
+            # Each subscription spends a delivery of whatever it prefetches.
+            while context.sink.state is SinkState.UNAVAILABLE or not context.safeguard():
+                await asyncio.sleep(0.1)
+            address = brokers[turn % len(brokers)]
+            try:
+                given_back = await self._subscribe(address)
+            except BrokerError as error:
+                if error.denied:
+                    raise CredentialError(
+                        f"{self._denial(address, error)}. {self._denial_remedy()}"
+                    ) from None
+                turn += 1
+                await self._after_failure(address, error)
+                continue
+            if given_back and context.sink.state is SinkState.REFUSING:
+                away = min(self.settings.hold_limit, _LONGEST_GIVE_BACK)
+                detail = (
+                    f"The held message can be removed from {self.settings.queue} for the next {away:g} s."
+                )
+                context.log.warning("given_back", detail=detail)
+                await context.rest(away)
+
+    async def _subscribe(self, address: Address) -> bool:
+        context = self.context
+        connection = Connection(self.settings, context.scratch)
+        subscription = self._subscription = Subscription(connection, self.settings, context, self._arrival)
+        subscribed = None
+        try:
+            await connection.open(address, client_id=self.settings.durable_subscription)
+            await subscription.start()
+            subscribed, context.status.trouble = time.monotonic(), None
+            context.log.info("subscribed", broker=str(address), queue=self.settings.queue)
+            return await subscription.run()
+        finally:
+            if subscription.acknowledged or (subscribed and time.monotonic() - subscribed > _PROVEN_AFTER):
+                self._failures = 0
+            subscription.end("the connector is leaving the broker")
+            await connection.close()
+
+    async def _after_failure(self, address: Address, error: BrokerError) -> None:
+        context = self.context
+        context.status.trouble = f"{address}: {error}"
+        rounds, within_round = divmod(self._failures, len(self.settings.brokers))
+        self._failures += 1
+        if (rounds + 1).bit_count() == 1:
+            context.log.warning("source_unavailable", detail=context.status.trouble, attempt=rounds + 1)
+        if within_round == len(self.settings.brokers) - 1:
+            await context.rest(context.backoff.delay(rounds + 1))
+
+    async def _probe(self, address: Address) -> list[Stage]:
+        connection = Connection(self.settings, self.context.scratch)
+        reached = Stage("reachable", Verdict.PASSED, str(address))
+        try:
+            await connection.open(address)
+        except BrokerError as error:
+            if error.denied:
+                denial = self._denial(address, error)
+                return [reached, Stage("credential", Verdict.DENIED, denial, self._denial_remedy())]
+            failed = Stage("reachable", Verdict.FAILED, f"{address}: {error.cause}", error.remedy)
+            return [failed, Stage("credential", Verdict.SKIPPED)]
+        finally:
+            await connection.close()
+        return [reached, Stage("credential", Verdict.PASSED, self.settings.login or "no login was needed")]
+
+    def _denial(self, address: Address, error: BrokerError) -> str:
+        return f"The login at {address} was refused ({error.cause})"
+
+    def _denial_remedy(self) -> str:
+        passcode = self.settings.secret_setting("passcode")
+        return f"Check source.login, source.{passcode} and source.vhost, and the user's rights to the queue."
+
+    def _check_identity(self, item: StompItem) -> None:
+        header = self.settings.identity_header
+        if header and not item.frame.headers.get(header):
+            self._warn_once(
+                "identity_header_missing",
+                f"A message has no {header} header, so the broker's id stands for it.",
+            )
+        if not item.stable:
+            self._warn_once(
+                "unstable_identity",
+                "RabbitMQ's own message id changes on redelivery, so a flow cannot recognise a repeat. "
+                "Have the publisher set the AMQP message_id (over STOMP, amqp-message-id), or set "
+                "source.identity_header.",
+            )
+
+    def _warn_once(self, event: str, detail: str) -> None:
+        if event not in self._warned:
+            self._warned.add(event)
+            self.context.log.warning(event, detail=detail)

@@ -1,0 +1,205 @@
+"""One STOMP 1.2 connection. Every wait has a deadline, and any ERROR ends it."""
+
+import asyncio
+import re
+import socket
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import cast
+
+from connectors.contract import Address, SettingError
+from connectors.sources.stomp._errors import BrokerError, complaint, network_failure
+from connectors.sources.stomp._frames import Frame, FrameReader
+from connectors.sources.stomp._settings import PREFETCH_HEADERS, StompSettings
+from connectors.sources.stomp._stomp_py import protocol_over
+
+_MISSED_BEATS = 4
+"""ActiveMQ skips a beat after each message, so a healthy gap can be two."""
+_GOODBYE_DEADLINE = 2.0
+_STALLED_FRAME = 5.0
+_ARTEMIS_BYTES_PER_MESSAGE = 10240
+
+
+class Connection(asyncio.Protocol):
+    def __init__(self, settings: StompSettings, scratch: Path) -> None:
+        self.ended: BrokerError | None = None
+        self.on_message: Callable[[Frame], None] = lambda _: None
+        self.on_end: Callable[[BrokerError], None] = lambda _: None
+        self.active_at = time.monotonic()
+        """When anything but a heartbeat last went either way."""
+        self._settings = settings
+        self._passcode: str | None = None
+        self._reader = FrameReader(scratch)
+        self._protocol = protocol_over(self._write, settings.vhost)
+        self._transport: asyncio.Transport | None = None
+        self._answers: dict[str, asyncio.Future[Frame | None]] = {}
+        self._receipts = 0
+        self._pulse: asyncio.Task[None] | None = None
+        self._heard = False
+        self._paused = False
+
+    async def open(self, address: Address, *, client_id: str | None = None) -> None:
+        settings = self._settings
+        try:
+            self._passcode = settings.secret("passcode")
+            context = settings.tls.context() if settings.tls else None
+            async with asyncio.timeout(settings.connect_timeout):
+                await asyncio.get_running_loop().create_connection(lambda: self, *address, ssl=context)
+        except SettingError as error:
+            raise BrokerError(error.cause, error.remedy) from None
+        except TimeoutError:
+            raise self._mute() from None
+        except OSError as error:
+            raise network_failure(error) from None
+        beat = round(settings.heartbeat * 1000)
+        headers = {"heart-beat": f"{beat},{beat}", "client-id": client_id}
+        self._protocol.connect(settings.login, self._passcode, headers=headers)
+        connected = await self._answer("CONNECTED", settings.connect_timeout)
+        if connected.headers.get("version") != "1.2":
+            raise self._end(BrokerError("it does not speak STOMP 1.2", "Upgrade the broker."))
+        theirs, ours = _negotiated(beat, connected.headers.get("heart-beat", ""))
+        self._pulse = asyncio.create_task(self._keep_alive(ours, theirs))
+
+    async def subscribe(self, prefetch: int) -> None:
+        settings = self._settings
+        durable = settings.durable_subscription
+        # Each broker reads its own of these and ignores the rest.
+        headers = dict.fromkeys(PREFETCH_HEADERS, str(prefetch))
+        headers["consumer-window-size"] = str((prefetch - 1) * _ARTEMIS_BYTES_PER_MESSAGE)
+        headers["subscription-type"] = "MULTICAST" if durable else "ANYCAST"
+        if durable:
+            headers |= {"durable": "true", "auto-delete": "false"}
+            headers |= {"activemq.subscriptionName": durable, "durable-subscription-name": durable}
+        headers |= settings.subscribe_headers | {"receipt": (receipt := self._new_receipt())}
+        self._protocol.subscribe(settings.queue, durable or "doorstep", "client-individual", headers)
+        await self._answer(receipt, settings.connect_timeout)
+
+    def ack(self, token: str) -> None:
+        self._protocol.ack(token)
+
+    async def ping(self) -> None:
+        """A round trip, by an empty transaction: a stalled connection also looks like an empty queue."""
+        transaction = self._protocol.begin()
+        self._protocol.abort(transaction, receipt=(receipt := self._new_receipt()))
+        await self._answer(receipt, self._settings.connect_timeout)
+
+    async def close(self) -> None:
+        """Waits for the broker to confirm, so that no ACK is lost in a buffer."""
+        self.on_message, self.on_end = lambda _: None, lambda _: None
+        try:
+            if self._pulse and not self.ended:
+                self.throttle(False)
+                self._protocol.send_frame("DISCONNECT", {"receipt": (receipt := self._new_receipt())})
+                with suppress(BrokerError):
+                    await self._answer(receipt, _GOODBYE_DEADLINE)
+        finally:
+            self._end(BrokerError("the connection was closed"))
+
+    def throttle(self, paused: bool) -> None:
+        if self._transport and not self.ended and paused != self._paused:
+            self._paused, self.active_at = paused, time.monotonic()
+            (self._transport.pause_reading if paused else self._transport.resume_reading)()
+
+    @property
+    def receiving(self) -> bool:
+        return self._reader.mid_frame or self._paused
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        with suppress(OSError):
+            transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+
+    def data_received(self, data: bytes) -> None:
+        # Any byte counts as life, so that a large frame may take its time.
+        self._heard = True
+        if len(data) > 64 or data.strip(b"\r\n"):
+            self.active_at = time.monotonic()
+        self._handle(self._reader.feed(data))
+
+    def connection_lost(self, error: Exception | None) -> None:
+        remedy = "" if self._pulse else "Check the port, and whether it needs TLS or a client certificate."
+        closed = BrokerError("the broker closed the connection", remedy)
+        self._end(network_failure(error) if isinstance(error, OSError) else closed)
+
+    def _handle(self, frames: Iterable[Frame]) -> None:
+        try:
+            for frame in frames:
+                if self.ended:
+                    return
+                if frame.command == "ERROR":
+                    raise complaint(frame.headers.get("message", ""), frame.body or b"", self._passcode)
+                if frame.command == "MESSAGE":
+                    self.on_message(frame)
+                else:
+                    self._resolve(frame.headers.get("receipt-id", frame.command), frame)
+        except BrokerError as error:
+            self._end(error)
+
+    async def _answer(self, name: str, deadline: float) -> Frame:
+        frame: Frame | None = None
+        if not self.ended:
+            waiting = self._answers[name] = asyncio.get_running_loop().create_future()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(deadline):
+                    frame = await waiting
+        if frame is None or self.ended:
+            raise self._end(self._mute())
+        return frame
+
+    def _resolve(self, name: str, frame: Frame | None) -> None:
+        if (waiting := self._answers.pop(name, None)) and not waiting.done():
+            waiting.set_result(frame)
+
+    async def _keep_alive(self, ours: float, theirs: float) -> None:
+        """Silence is counted in turns of this loop, so that our own stall is not blamed on the broker."""
+        turn = min(interval / 2 for interval in (ours, theirs, 2) if interval)
+        silent = unsent = 0.0
+        while True:
+            await asyncio.sleep(turn)
+            unsent += turn
+            if ours and unsent >= ours / 2 and self._transport:
+                self._transport.write(b"\n")
+                unsent = 0
+            silent, self._heard = 0 if self._heard or self._paused else silent + turn, False
+            if theirs and silent > theirs * _MISSED_BEATS:
+                self._end(BrokerError(f"the broker was silent for {silent:.0f} s", "Check the network."))
+            elif not self._paused and time.monotonic() - self.active_at > _STALLED_FRAME:
+                self._handle(self._reader.stop_waiting())
+
+    def _write(self, data: bytes) -> None:
+        if self._transport and not self.ended and not self._transport.is_closing():
+            self.active_at = time.monotonic()
+            self._transport.write(data)
+
+    def _new_receipt(self) -> str:
+        self._receipts += 1
+        return str(self._receipts)
+
+    def _mute(self) -> BrokerError:
+        deadline = self._settings.connect_timeout
+        return BrokerError(f"no answer within {deadline:g} s", "Check the address, and whether it needs TLS.")
+
+    def _end(self, reason: BrokerError) -> BrokerError:
+        """Returns the first reason for which it ended."""
+        if not self.ended:
+            self.ended = reason
+            self.on_end(reason)
+            if self._pulse:
+                self._pulse.cancel()
+            if self._transport:
+                # No TLS goodbye: a silent peer would never answer it.
+                self._transport.abort()
+            for name in list(self._answers):
+                self._resolve(name, None)
+        return self.ended
+
+
+def _negotiated(wanted_ms: int, offered: str) -> tuple[float, float]:
+    """Seconds between the broker's beats, and between ours. 0 means none."""
+    match = re.fullmatch(r" *(\d+) *, *(\d+) *", offered)
+    if not (match and wanted_ms):
+        return 0, 0
+    theirs, ours = (int(ms) and max(int(ms), wanted_ms) / 1000 for ms in match.groups())
+    return theirs, ours

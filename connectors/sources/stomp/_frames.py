@@ -1,0 +1,157 @@
+"""Cuts a broker's bytes into frames, in linear time and bounded memory."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from connectors.sources.stomp._errors import BrokerError
+from connectors.sources.stomp._stomp_py import parse_headers
+from gateway_client import MEMORY_GUARD
+
+HEADER_LIMIT = 1024 * 1024
+SPOOL_LIMIT = 512 * 1024 * 1024
+"""A body over the memory guard is kept on disk, up to the most that RabbitMQ can carry."""
+
+_COMMANDS = (b"MESSAGE", b"RECEIPT", b"ERROR", b"CONNECTED")
+_HEARTBEATS = re.compile(rb"[\r\n]*")
+_HEADERS_END = re.compile(rb"\n\r?\n")
+_PROPERTIES = ("amqp-message-id", "content-type")
+
+
+@dataclass(slots=True)
+class Frame:
+    command: str
+    headers: dict[str, str]
+    body: bytes | None = None
+    """None if it is over the memory guard."""
+    size: int = 0
+    spool: BinaryIO | None = None
+    """Where such a body is instead, unless it could not be kept."""
+    flaw: str | None = None
+    """Why the end of the body is only a guess."""
+
+
+class FrameReader:
+    def __init__(self, scratch: Path, memory_guard: int = MEMORY_GUARD) -> None:
+        self._scratch = scratch
+        self._memory_guard = memory_guard
+        self._buffer = bytearray()
+        self._frame: Frame | None = None
+        """The frame whose body is arriving. Its size counts what has left the buffer."""
+        self._announced: int | None = None
+        self._searched = 0
+
+    @property
+    def mid_frame(self) -> bool:
+        return bool(self._frame or self._buffer)
+
+    def feed(self, data: bytes) -> Iterator[Frame]:
+        self._buffer += data
+        while frame := self._frame or self._read_headers():
+            end = self._end_of_body(frame)
+            if end is None:
+                self._spill_if_large(frame)
+                return
+            yield self._finish(frame, end)
+
+    def stop_waiting(self) -> Iterator[Frame]:
+        """Only heartbeats have come for a while. If the frame looks complete, its length was a lie."""
+        if self._frame and self._announced and self._buffer.endswith(b"\n") and b"\0\n" in self._buffer:
+            last_nul = self._buffer.rindex(0)
+            if _HEARTBEATS.fullmatch(self._buffer, last_nul + 1):
+                self._frame.flaw, self._announced = "it is shorter than its content-length header says", None
+                yield from self.feed(b"")
+
+    def _read_headers(self) -> Frame | None:
+        buffer = self._buffer
+        del buffer[: self._after_heartbeats(0)]
+        if not self._may_start_frame(0):
+            raise BrokerError(
+                "it sent something that is not STOMP", "Check the port, and whether it needs TLS."
+            )
+        # A NUL ends nothing here: brokers pass one on in a header's value as it is.
+        end = _HEADERS_END.search(buffer, max(self._searched - 2, 0))
+        if (end.start() if end else len(buffer)) > HEADER_LIMIT:
+            raise BrokerError("a frame's headers are over 1 MiB", "Remove that message at the broker.")
+        if not end:
+            self._searched = len(buffer)
+            return None
+        self._frame = _parsed(buffer[: end.start()].decode("utf-8", "surrogateescape"))
+        del buffer[: end.end()]
+        self._searched, self._announced = 0, None
+        if (length := self._frame.headers.get("content-length")) is not None:
+            if re.fullmatch(r" *[0-9]{1,18} *", length):
+                self._announced = int(length)
+            else:
+                self._frame.flaw = "its content-length header is not a number"
+        return self._frame
+
+    def _end_of_body(self, frame: Frame) -> int | None:
+        buffer = self._buffer
+        if self._announced is not None:
+            end = self._announced - frame.size
+            if len(buffer) <= end:
+                return None
+            if buffer[end] == 0 and self._may_start_frame(end + 1):
+                return end
+            frame.flaw, self._announced = "it does not end where its content-length header says", None
+        while (end := buffer.find(0, self._searched)) >= 0:
+            if self._may_start_frame(end + 1):
+                return end
+            frame.flaw = frame.flaw or "it has a NUL in its body and no content-length header"
+            self._searched = end + 1
+        self._searched = len(buffer)
+        return None
+
+    def _after_heartbeats(self, position: int) -> int:
+        beats = _HEARTBEATS.match(self._buffer, position)
+        return beats.end() if beats else position
+
+    def _may_start_frame(self, position: int) -> bool:
+        start = self._after_heartbeats(position)
+        word, newline, _ = bytes(self._buffer[start : start + 12]).partition(b"\n")
+        word = word.removesuffix(b"\r")
+        return word in _COMMANDS or (not newline and any(command.startswith(word) for command in _COMMANDS))
+
+    def _spill_if_large(self, frame: Frame) -> None:
+        if max(self._announced or 0, frame.size + len(self._buffer)) > self._memory_guard:
+            self._spill(frame, len(self._buffer))
+
+    def _spill(self, frame: Frame, count: int) -> None:
+        spool, frame.spool = frame.spool, None
+        with suppress(OSError):
+            if not (spool or frame.size):
+                spool = tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
+            if spool and frame.size + count <= SPOOL_LIMIT:
+                spool.write(self._buffer[:count])
+                spool.flush()
+                frame.spool = spool
+        frame.size += count
+        del self._buffer[:count]
+        self._searched = 0
+
+    def _finish(self, frame: Frame, end: int) -> Frame:
+        if frame.size or end > self._memory_guard:
+            self._spill(frame, end)
+            end = 0
+        else:
+            with memoryview(self._buffer) as view:
+                frame.body, frame.size = bytes(view[:end]), end
+        del self._buffer[: end + 1]
+        self._frame, self._searched = None, 0
+        return frame
+
+
+def _parsed(text: str) -> Frame:
+    command, *lines = (line.removesuffix("\r") for line in text.split("\n"))
+    # Of repeated headers the first counts, so a publisher cannot replace the broker's `ack`.
+    headers: dict[str, str] = parse_headers(lines)
+    if len(headers) < len(lines):
+        # But RabbitMQ puts a message's own properties after any header that imitates them.
+        last = parse_headers(lines[::-1])
+        headers |= {name: last[name] for name in _PROPERTIES if name in last}
+    return Frame(command, headers)

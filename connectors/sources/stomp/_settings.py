@@ -1,0 +1,100 @@
+"""The `[source]` table of the STOMP source."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
+
+from connectors.contract import (
+    Address,
+    ConfigPath,
+    Duration,
+    Period,
+    SettingError,
+    SourceSettings,
+    TextList,
+    TlsSettings,
+)
+
+PREFETCH_HEADERS = ("prefetch-count", "activemq.prefetchSize")
+_OWN_HEADERS = {"ack", "id", "destination", "receipt", *PREFETCH_HEADERS}
+_MAKES_DURABLE = {"durable", "persistent", "activemq.subscriptionName", "durable-subscription-name"}
+_HTTP_HEADER_NAME = re.compile(r"[\w.-]+", re.ASCII)
+
+
+def _one_line(text: str) -> str:
+    # CONNECT headers travel unescaped, so a line break would start a header of its own.
+    if not text.isprintable() or text != text.strip() or not text:
+        raise SettingError("is empty, or has a line break or a space at its end", "Remove that.")
+    return text
+
+
+def _as_text(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool | int) else value
+
+
+Line = Annotated[str, AfterValidator(_one_line)]
+
+
+class StompSettings(SourceSettings):
+    brokers: list[Address] = Field(min_length=1)
+    """Each as `host:port`. They are tried in turn."""
+    queue: Line
+    """The destination: `/queue/NAME`, or on RabbitMQ `/amq/queue/NAME` for a queue that exists."""
+    login: Line | None = None
+    """The user's name at the broker."""
+    passcode: SecretStr | None = None
+    """Its password."""
+    passcode_file: ConfigPath | None = None
+    """A file that holds it. It is read again at each connection."""
+    vhost: Line = "/"
+    """RabbitMQ's virtual host."""
+    tls: TlsSettings | None = None
+    heartbeat: Duration = 5
+    """How often each side shows life. Four missed in a row end the connection; 0 turns them off."""
+    connect_timeout: Period = 10
+    """The deadline for connecting, and for each answer from the broker."""
+    hold_limit: Period = 300
+    """How long a message is held before it is given back to the broker for a while."""
+    identity_header: Line | None = None
+    """The header that holds the identity. Default: `amqp-message-id`, else `message-id`."""
+    forward_headers: TextList = Field(default=[])
+    """The broker headers to pass on to the door."""
+    subscribe_headers: dict[Line, Annotated[Line, BeforeValidator(_as_text)]] = Field(default={})
+    """Further headers for SUBSCRIBE, such as a `selector`."""
+    durable_subscription: Line | None = None
+    """For a topic: the name under which the broker keeps its messages while the connector is away."""
+
+    @field_validator("brokers", mode="before")
+    @classmethod
+    def _allow_one(cls, given: object) -> object:
+        return [given] if isinstance(given, str) else given
+
+    @field_validator("forward_headers")
+    @classmethod
+    def _check_forwarded(cls, names: list[str]) -> list[str]:
+        for name in names:
+            if not _HTTP_HEADER_NAME.fullmatch(name):
+                raise SettingError(
+                    f"{name!r} cannot name an HTTP header", 'List each on its own: ["a", "b"].'
+                )
+        return names
+
+    @model_validator(mode="after")
+    def _check_subscription(self) -> Self:
+        if own := _OWN_HEADERS & self.subscribe_headers.keys():
+            raise SettingError(
+                f"{min(own)} is the connector's to set",
+                "Remove it; the prefetch follows delivery.in_flight.",
+                key="subscribe_headers",
+            )
+        durable = self.durable_subscription or _MAKES_DURABLE & self.subscribe_headers.keys()
+        if self.queue.startswith(("/topic/", "/exchange/")) and not durable:
+            raise SettingError(
+                "is a topic, which drops whatever is published while the connector is away",
+                "Set durable_subscription to a name.",
+                key="queue",
+            )
+        if self.secret("passcode") and not self.login:
+            raise SettingError("is missing", "A passcode needs its login.", key="login")
+        return self
