@@ -28,7 +28,7 @@ def doorstep(
     """Run a command to its end, whatever its exit code."""
     return subprocess.run(
         [bin_dir / program, *arguments],
-        env=_environment(env or {}),
+        env=environment(env or {}),
         input=input,
         cwd=cwd,
         capture_output=True,
@@ -74,10 +74,10 @@ class Program(Service):
         self._events = EventLog(self.log_file)
         program, *verb = command.split()
         argv: list[str | Path] = [self.bin_dir / program, *verb, self.config_file, *arguments]
-        return Process(argv, log_file=self.log_file, env=_environment(self.env))
+        return Process(argv, log_file=self.log_file, env=environment(self.env))
 
 
-def _environment(extra: Mapping[str, str]) -> dict[str, str]:
+def environment(extra: Mapping[str, str]) -> dict[str, str]:
     """Ours, less whatever would change a command's settings, route or output."""
     unwanted = ("STATE_DIRECTORY", "NOTIFY_SOCKET", "FORCE_COLOR", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
     inherited = {
