@@ -6,7 +6,7 @@ WORKERS ?= 4
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint bench soak
 
 install: $(INSTALLED)
 
@@ -29,3 +29,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Sizes are options: make bench BENCH_ARGS='--count 1000 --runs 1'. --help lists them.
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks.drain $(BENCH_ARGS)
+
+soak: $(INSTALLED)
+	$(BIN)/python -m benchmarks.soak $(SOAK_ARGS)

@@ -1,0 +1,63 @@
+"""The producers: each puts numbered bodies where a daemon will find them, at little cost."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any, Protocol
+
+from benchmarks.tally import BODY_SIZE, body
+from rig.brokers import RabbitMQ
+
+
+class Feed(Protocol):
+    source: dict[str, Any]
+    """The daemon's `[source]` table. Whatever it leaves out is as shipped."""
+
+    def produce(self, numbers: range) -> None: ...
+
+    def unsettled(self) -> int:
+        """How many that should have gone are still at the source, once the daemon has stopped."""
+
+
+class Files:
+    def __init__(self, path: Path, after: str) -> None:
+        path.mkdir(parents=True)
+        self.source: dict[str, Any] = {"type": "file", "path": str(path), "after": after}
+        self._path = str(path)
+
+    def produce(self, numbers: range) -> None:
+        draft = f"{self._path}/.draft"
+        mtime = int(time.time()) - 60  # Shared by the batch, so that the names give the order.
+        for number in numbers:
+            with open(draft, "wb", buffering=0) as file:
+                file.write(body(number))
+                os.utime(file.fileno(), (mtime, mtime))
+            os.rename(draft, f"{self._path}/{number:012}.bin")
+
+    def unsettled(self) -> int:
+        return 0 if self.source["after"] == "keep" else len(os.listdir(self._path))
+
+
+class Messages:
+    """Persistent messages, each with an id, in a durable classic queue."""
+
+    def __init__(self, broker: RabbitMQ) -> None:
+        self._broker = broker
+        self._queue = broker.new_queue()
+        self.source = broker.source(self._queue)
+
+    def produce(self, numbers: range) -> None:
+        headers = {
+            "destination": self._queue.destination,
+            "persistent": "true",
+            "content-length": str(BODY_SIZE),
+        }
+        # Over STOMP, where a message costs us one write.
+        with self._broker.connect() as client:
+            for number in numbers:
+                send = client.request if number == numbers[-1] else client.send
+                send("SEND", {**headers, "amqp-message-id": f"message-{number}"}, body(number))
+
+    def unsettled(self) -> int:
+        self._broker.wait_for_consumers(self._queue, 0)
+        return self._broker.ready(self._queue)
