@@ -65,8 +65,9 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
         watcher = self._watcher = asyncio.create_task(self._watch(poller))
         watcher.add_done_callback(lambda _: directory.changed.set())
         while not watcher.done():
+            now = time.monotonic()  # First, so that what is ripe by this time has joined the line.
             head = directory.backlog.head() if poller.ready else None
-            wait = head.ripe_at - time.monotonic() if head else None
+            wait = head.ripe_at - now if head else None
             if wait is None or wait > 0:
                 directory.changed.clear()
                 yield CaughtUp(complete=poller.ready and not head)
@@ -186,7 +187,7 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
         status = self.context.status
         parts = [f"{status.backlog} would go"]
         if head := self._directory.backlog.head():
-            with suppress(OverflowError, ValueError):
+            with suppress(OSError, OverflowError, ValueError):
                 modified = datetime.fromtimestamp(head.mtime_ns // 10**9, UTC)
                 parts.append(f"the oldest is {head.name}, from {modified:%Y-%m-%d %H:%M:%S} UTC")
         for label, names in (("passed over", status.passed_over), ("ignored", status.ignored)):

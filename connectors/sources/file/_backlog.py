@@ -10,6 +10,7 @@ from connectors.sources.file._settings import FileSettings
 
 CLOCK_TICK = 0.02
 """File times come from a coarse clock, which lags the real one by up to this."""
+_ADMITTED_AT_ONCE = 1000
 
 
 class Entry(NamedTuple):
@@ -26,11 +27,21 @@ class Entry(NamedTuple):
 
 
 class Backlog:
+    """Files ripen in the round of the scan that found them, and then join the line.
+
+    So a file waits for the older ones found with it, but never for one that was found later.
+    """
+
     def __init__(self, settings: FileSettings) -> None:
         self.entries: dict[str, Entry] = {}
-        self._heap: list[Entry] = []
+        self._line: list[Entry] = []
+        self._ripening: list[tuple[int, Entry]] = []
+        self._round = 0
         self._min_age = settings.min_age
         self._resolution_ns = 10**9 if settings.mtime_resolution == "second" else 1
+
+    def begin_round(self) -> None:
+        self._round += 1
 
     def add(self, name: str, version: Version, before: Entry | None = None) -> None:
         """Its wait starts now: only time that we watched counts, since an mtime can be set at will."""
@@ -41,22 +52,38 @@ class Backlog:
         wait = max(self._min_age, min((second_ends_ns - now_ns) / 1e9, 1) + CLOCK_TICK)
         # A file that grows under a fixed mtime must not keep the head of the line for ever.
         order = max(now_ns, mtime_ns) if before and before.mtime_ns == mtime_ns else mtime_ns
-        self.put(Entry(order, name, mtime_ns, size, time.monotonic() + wait))
+        entry = self.entries[name] = Entry(order, name, mtime_ns, size, time.monotonic() + wait)
+        heapq.heappush(self._ripening, (self._round, entry))
 
     def put(self, entry: Entry) -> None:
+        """Gives a ripe file its place back."""
         self.entries[entry.name] = entry
-        heapq.heappush(self._heap, entry)
+        heapq.heappush(self._line, entry)
 
     def head(self) -> Entry | None:
-        while self._heap and self.entries.get(self._heap[0].name) is not self._heap[0]:
-            heapq.heappop(self._heap)
-        return self._heap[0] if self._heap else None
+        """The next to go, which may have yet to ripen."""
+        while self._line and not self._is_current(self._line[0]):
+            heapq.heappop(self._line)
+        now, admitted = time.monotonic(), 0
+        while self._ripening and admitted < _ADMITTED_AT_ONCE:
+            _, entry = self._ripening[0]
+            if self._is_current(entry):
+                if entry.ripe_at > now:
+                    return self._line[0] if self._line else entry
+                heapq.heappush(self._line, entry)
+                admitted += 1
+            heapq.heappop(self._ripening)
+        return self._line[0] if self._line else None
 
     def pop(self) -> Entry:
-        """Takes what `head` has just shown."""
-        return self.entries.pop(heapq.heappop(self._heap).name)
+        """Takes the ripe file that `head` has just shown."""
+        return self.entries.pop(heapq.heappop(self._line).name)
 
     def retain(self, names: Set[str]) -> None:
         if not self.entries or not self.entries.keys() <= names:
             self.entries = {name: entry for name, entry in self.entries.items() if name in names}
-            self._heap = sorted(self.entries.values())
+            self._line = sorted(filter(self._is_current, self._line))
+            self._ripening = sorted(pair for pair in self._ripening if self._is_current(pair[1]))
+
+    def _is_current(self, entry: Entry) -> bool:
+        return self.entries.get(entry.name) is entry

@@ -5,7 +5,6 @@ import math
 import os
 import stat
 import time
-from collections import defaultdict
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,13 +12,13 @@ from connectors.contract import Context
 from connectors.sources.file._backlog import CLOCK_TICK, Backlog, Entry
 from connectors.sources.file._disposal import Disposal, is_private
 from connectors.sources.file._ledger import MIGRATIONS, Ledger, Version, version_of
+from connectors.sources.file._markers import Markers
 from connectors.sources.file._names import Names
 from connectors.sources.file._settings import FileSettings
 
 _SLICE = 0.02
 """How long a scan may keep the event loop to itself."""
-_MARKER_LEAD = 2.0
-"""A marker that is older than its file by more than this belongs to an earlier upload."""
+_UNREADABLE = "cannot be read"
 
 
 class Aside(NamedTuple):
@@ -38,6 +37,7 @@ class Directory:
         self.context = context
         self.prefix = f"{settings.path}/"
         self.names = Names(settings)
+        self.markers = Markers(self.prefix, self.names)
         self.ledger = Ledger(db, settings.root)
         self.disposal = Disposal(settings, db)
         self.backlog = Backlog(settings)
@@ -49,7 +49,6 @@ class Directory:
         self.ignored: dict[str, str] = {}
         self.changed = asyncio.Event()
         self._aside: dict[str, Aside] = {}
-        self._sharing: dict[str | None, list[str]] = {}
         context.status.passed_over, context.status.ignored = self.passed_over, self.ignored
 
     async def scan(self, *, thorough: bool, skip_newest: bool = False) -> tuple[set[str], bool]:
@@ -62,6 +61,8 @@ class Directory:
         self.ledger.volume = str(os.stat(self.prefix).st_ino)
         listed = set(os.listdir(self.prefix))
         self._drop_all_but(listed)
+        self.markers.note_sharing(began, listed)
+        self.backlog.begin_round()
         unknown = listed.difference(self.backlog.entries)
         if not thorough:
             unknown = unknown.difference(self.ledger.present).difference(self.ignored)
@@ -116,25 +117,11 @@ class Directory:
                     files[name] = version
         return files
 
-    def marker_to_settle(self, public_name: str) -> str | None:
-        """The file's marker, unless another file in the directory still needs it."""
-        marker = self.names.marker_for(public_name)
-        users = self._sharing.get(marker, [public_name])
-        if not marker or any(os.path.lexists(self.prefix + user) for user in users):
-            return None
-        return marker if os.path.lexists(self.prefix + marker) else None
-
     def _drop_all_but(self, listed: set[str]) -> None:
         self.backlog.retain(listed)
         for known in (self.passed_over, self.ignored, self._aside):
             for name in known.keys() - listed:
                 del known[name]
-        if self.names.markers_are_shared:
-            users = defaultdict(list)
-            for name in listed:
-                if not (self.names.is_marker(name) or self.names.why_ignored(name)):
-                    users[self.names.marker_for(name)].append(name)
-            self._sharing = {marker: names for marker, names in users.items() if len(names) > 1}
 
     def _sendable(self, name: str) -> os.stat_result | None:
         """The file's details if it should be sent. If not, the reason is noted."""
@@ -164,6 +151,9 @@ class Directory:
         if reason := self._why_not_yet(name, found):
             self.pass_over(name, reason)
             return None
+        # Only opening it can show that it has become readable.
+        if not self.passed_over.get(name, "").startswith(_UNREADABLE):
+            self.passed_over.pop(name, None)
         return found
 
     def _why_not_yet(self, name: str, found: os.stat_result) -> str | None:
@@ -174,15 +164,7 @@ class Directory:
             del self._aside[name]
         if not (found.st_size or self.settings.send_empty):
             return "empty, so taken for a placeholder; set source.send_empty to send it"
-        if is_private(name) or not (marker := self.names.marker_for(name)):
-            return None
-        try:
-            marked = os.stat(self.prefix + marker).st_ctime
-        except OSError:
-            return f"waiting for its marker, {marker}"
-        if marked + _MARKER_LEAD < min(found.st_mtime, found.st_ctime):
-            return f"written after its marker; touch {marker} when the file is whole"
-        return None
+        return None if is_private(name) else self.markers.why_waiting(name, found)
 
     def _ignore(self, name: str, reason: str) -> None:
         if self.ignored.get(name) != reason:
@@ -191,4 +173,4 @@ class Directory:
 
 
 def unreadable(error: OSError) -> str:
-    return f"cannot be read ({error.strerror}); it is tried again at each poll"
+    return f"{_UNREADABLE} ({error.strerror}); it is tried again at each poll"

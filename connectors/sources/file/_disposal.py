@@ -27,6 +27,8 @@ class Disposal:
         self._folder = f"{settings.path}/"
         self._move_to = settings.move_to
         self._db = db
+        self._placed: set[str] = set()
+        """Private names whose file is in `move_to` already, and that only need removing."""
 
     def public_name(self, name: str) -> str:
         """The name that a file had before it was claimed."""
@@ -54,7 +56,7 @@ class Disposal:
 
     async def dispose(self, private: str) -> None:
         source = self._folder + private
-        if self._move_to and os.path.lexists(source):
+        if self._move_to and private not in self._placed and os.path.lexists(source):
             name = self.public_name(private)
             try:
                 _place(source, self._move_to, name)
@@ -62,7 +64,9 @@ class Disposal:
                 if error.errno != errno.EXDEV:
                     raise
                 await asyncio.to_thread(_copy_across, source, self._move_to, name)
+            self._placed.add(private)
         Path(source).unlink(missing_ok=True)
+        self._placed.discard(private)
         self._forget(private)
 
     def _forget(self, private: str) -> None:
@@ -90,6 +94,8 @@ def _place(source: str | Path, folder: Path, name: str) -> None:
             # Unlike a rename, a link fails when the name is taken.
             return os.link(source, target, follow_symlinks=False)
         except FileExistsError:
+            if os.path.samestat(os.lstat(source), os.lstat(target)):
+                return None  # Placed before a crash.
             continue
         except OSError as error:
             if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK):
@@ -108,6 +114,8 @@ def _suffixes() -> Iterator[object]:
 def _copy_across(source: str, folder: Path, name: str) -> None:
     """The copy is whole and on disk before it gets its name, and before the original goes."""
     partial = folder / f".partial{os.path.basename(source)}"
+    # One that a crash left may be a second name of a finished copy, so it is not written to.
+    partial.unlink(missing_ok=True)
     try:
         shutil.copy2(source, partial)
         _sync(partial)

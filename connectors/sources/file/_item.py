@@ -6,6 +6,7 @@ import json
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from connectors.contract import Oversize, RawItem
 from connectors.sources.file._backlog import Entry
@@ -14,6 +15,7 @@ from connectors.sources.file._ledger import version_of
 
 _CHUNK = 1024 * 1024
 _RETRY_AFTER_413 = 300
+_CHANGED_IN_FLIGHT = "the file changed while it was on its way"
 
 
 class FileItem(RawItem):
@@ -39,6 +41,7 @@ class FileItem(RawItem):
         self._on_close = on_close
         self._settling = False
         self._claimed: list[str] = []
+        self._marker_claimed = False
         self._names = {entry.name}
         directory.taken.add(entry.name)
 
@@ -69,7 +72,7 @@ class FileItem(RawItem):
             if isinstance(error, FileNotFoundError):
                 self._give_up("the file was removed")
             return
-        if not self._is_same(found) or found.st_ctime_ns != self._opened.st_ctime_ns:
+        if not self._is_untouched(found):
             self._give_up("the file has changed, and is read afresh")
         elif self.body is None and self.size <= self._directory.context.sink.ceiling:
             self._directory.backlog.put(self.entry)
@@ -105,8 +108,9 @@ class FileItem(RawItem):
         directory = self._directory
         # A reference is worth nothing without its file, so that file stays.
         if directory.settings.after == "keep" or self.is_reference:
-            directory.ledger.remember(self.entry.name, self.entry.version)
+            self._keep()
         elif self._claimed or self._claim():
+            self._claim_marker()
             while self._claimed:
                 await directory.disposal.dispose(self._claimed[0])
                 del self._claimed[0]
@@ -124,6 +128,14 @@ class FileItem(RawItem):
             self._names = set()
             self._on_close(self)
 
+    def _keep(self) -> None:
+        with suppress(OSError):
+            found = os.stat(self._path)
+            # The ledger would take such a rewrite for the file that was sent.
+            if version_of(found) == self.entry.version and not self._is_untouched(found):
+                return self._give_up(_CHANGED_IN_FLIGHT)
+        return self._directory.ledger.remember(self.entry.name, self.entry.version)
+
     def _claim(self) -> bool:
         """Takes the file out of the producer's reach, and only then checks that it is the one sent."""
         directory = self._directory
@@ -134,17 +146,19 @@ class FileItem(RawItem):
         except FileNotFoundError:
             private = None
         if not private or not self._holds_what_was_sent(private):
-            self._give_up("the file changed while it was on its way", private)
+            self._give_up(_CHANGED_IN_FLIGHT, private)
             return False
         self._close_descriptor()
-        self._claimed.append(private)
         self._take(private)
-        if marker := directory.marker_to_settle(self.public_name):
-            self._claimed.append(directory.disposal.claim(marker))
-            self._take(self._claimed[-1])
         return True
 
+    def _claim_marker(self) -> None:
+        if not self._marker_claimed and (marker := self._directory.markers.to_settle(self.public_name)):
+            self._take(self._directory.disposal.claim(marker))
+        self._marker_claimed = True
+
     def _take(self, name: str) -> None:
+        self._claimed.append(name)
         self._names.add(name)
         self._directory.taken.add(name)
 
@@ -152,15 +166,18 @@ class FileItem(RawItem):
         """The bytes are compared too: a rewrite can leave size and mtime as they were."""
         assert self.body is not None
         try:
-            return self._is_same(os.stat(self._directory.prefix + private)) and all(
+            return all(
                 self.body.startswith(os.pread(self._descriptor, min(_CHUNK, self.size), offset), offset)
                 for offset in range(0, self.size, _CHUNK)
-            )
+            ) and self._is_same(os.stat(self._directory.prefix + private))
         except OSError:
             return False
 
     def _is_same(self, found: os.stat_result) -> bool:
         return os.path.samestat(found, self._opened) and version_of(found) == self.entry.version
+
+    def _is_untouched(self, found: os.stat_result) -> bool:
+        return self._is_same(found) and found.st_ctime_ns == self._opened.st_ctime_ns
 
     def _give_up(self, reason: str, name: str | None = None) -> None:
         self.close()

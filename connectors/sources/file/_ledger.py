@@ -46,6 +46,7 @@ class Ledger:
         self.present = {os.fsdecode(name): (int(mtime_ns), size) for name, mtime_ns, size in rows}
         self._has_gone = self._any_gone()
         self._returned: list[str] = []
+        self._reconciled_volume = ""
 
     def knows(self, name: str, version: Version) -> bool:
         if name in self.present or not self._has_gone:
@@ -85,6 +86,13 @@ class Ledger:
             rows = ((now, *key) for key in self._keys(gone))
             self._write("UPDATE ledger SET gone_since = ? WHERE root = ? AND name = ?", rows)
             self.present = {name: version for name, version in self.present.items() if name not in gone}
+        if self.volume != self._reconciled_volume:
+            # Files that came along to a new directory can be forgotten there.
+            self._db.execute(
+                "UPDATE ledger SET volume = ?1 WHERE root = ?2 AND gone_since IS NULL AND volume != ?1",
+                [self.volume, self._root],
+            )
+            self._reconciled_volume = self.volume
         if gone or self._has_gone:
             self._db.execute(
                 "DELETE FROM ledger INDEXED BY ledger_gone WHERE gone_since <= ? AND volume = ? AND root = ?",
