@@ -2,12 +2,17 @@
 
 import typer
 
-from connectors.cli import check, daemons, door
+from connectors.cli import act, check, daemons, door, parked, status, trace
 from connectors.cli.options import Version
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("run", help="Run one connector, of any type.")(daemons.run_command(None))
 app.command()(check.check)
+app.command()(status.status)
+app.command()(trace.trace)
+for action in (act.park, act.retry, act.pause, act.resume, act.resend, act.skip):
+    app.command()(action)
+app.add_typer(parked.app, name="parked")
 app.add_typer(door.app, name="door")
 
 

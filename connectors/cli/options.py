@@ -16,7 +16,7 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
     try:
         return TypeAdapter(Period).validate_python(text)
     except ValidationError:
@@ -31,9 +31,12 @@ Config = Annotated[
         show_default=False,
     ),
 ]
+RequiredConfig = Annotated[
+    Path, typer.Argument(metavar="CONFIG", help="The connector's TOML file.", show_default=False)
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Timeout = Annotated[
-    float, typer.Option(parser=_seconds, metavar="DURATION", help="Give up after this long without progress.")
+    float, typer.Option(parser=seconds, metavar="DURATION", help="Give up after this long without progress.")
 ]
 Version = Annotated[
     bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")

@@ -31,14 +31,19 @@ class Assembly:
     events: Events
     journal: Journal
     history: History
+    source_databases: list[sqlite3.Connection]
 
 
 @asynccontextmanager
-async def assemble(settings: Settings, *, once: bool = False) -> AsyncIterator[Assembly]:
+async def assemble(
+    settings: Settings, *, once: bool = False, silent: bool = False
+) -> AsyncIterator[Assembly]:
     """The caller holds the state directory. Nothing is fetched or delivered yet."""
     state = StateDirectory(settings.state_path)
     history = History(state.path)
-    log = make_log(settings.name, history.observe)
+    log = make_log(settings.name, history.observe, silent=silent)
+
+    source_databases: list[sqlite3.Connection] = []
 
     def journal_trouble(answer: Answer) -> None:
         log.warning("journal_unavailable", detail=f"{answer}. Delivery goes on.", dropped=journal.dropped)
@@ -52,6 +57,7 @@ async def assemble(settings: Settings, *, once: bool = False) -> AsyncIterator[A
         db = open_database(path, migrations, survives_power_cut=False)
         parts.callback(db.close)
         verify(db, path)
+        source_databases.append(db)
         return db
 
     async with AsyncExitStack() as parts:
@@ -70,4 +76,4 @@ async def assemble(settings: Settings, *, once: bool = False) -> AsyncIterator[A
             pump, log, settings.delivery.backoff, state.scratch, source_database, pump.custody.safeguard, once
         )
         connector = pump.connector = connector_class(settings.source.type)(settings.source, context)
-        yield Assembly(settings, state, connector, context, pump, events, journal, history)
+        yield Assembly(settings, state, connector, context, pump, events, journal, history, source_databases)

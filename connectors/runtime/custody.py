@@ -1,9 +1,8 @@
 """The messages in the pump's care: taking them in, keeping them safe, and letting them go."""
 
 import time
-from collections import deque
 
-from connectors.contract import Answer, Failed, Lease, Outcome
+from connectors.contract import Answer, Failed, Item, Lease, Outcome
 from connectors.runtime.events import Events
 from connectors.runtime.job import Job, Origin
 from connectors.runtime.lanes import Lanes
@@ -24,14 +23,12 @@ class Custody:
         """Oldest first."""
         self.held: dict[Job, None] = {}
         self.lanes = Lanes(window)
-        self.replays = deque(records.store.of_kind(Kind.REPLAY))
         self.taken = 0
         self.settled = 0
         self._window = window
         self._events = events
         self._leases = 0
         self._bytes = 0
-        self._replaying = False
 
     @property
     def has_room(self) -> bool:
@@ -41,10 +38,6 @@ class Custody:
     @property
     def heavy(self) -> bool:
         return self._bytes >= BYTES_IN_FLIGHT
-
-    @property
-    def empty(self) -> bool:
-        return not (self.jobs or self.replays)
 
     def take_in(self, event: Lease | Failed) -> Job:
         raw = event.raw
@@ -92,12 +85,9 @@ class Custody:
             self.records.withdraw(record)
             self._enlist(Job(record, Origin.SCOUT))
 
-    def next_replay(self) -> Job | None:
-        """Replays go one at a time and need no lane, so that a held message does not block them."""
-        if self._replaying or not self.replays:
-            return None
-        self._replaying = True
-        job = Job(self.replays.popleft(), Origin.REPLAY)
+    def enlist_replay(self, record: Record, corrected: Item | None) -> Job:
+        """It needs no lane, so a held message does not block it. The record stays parked meanwhile."""
+        job = Job(record, Origin.REPLAY, item=corrected)
         self.jobs[job] = None
         return job
 
@@ -168,8 +158,6 @@ class Custody:
         if job.raw:
             self._leases -= 1
             job.raw.on_withdrawal = None
-        elif job.origin is Origin.REPLAY:
-            self._replaying = False
 
     def _enlist(self, job: Job) -> None:
         self.jobs[job] = None

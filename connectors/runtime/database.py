@@ -15,6 +15,8 @@ _WAL_LIMIT = 4 * 1024 * 1024
 def open_database(path: Path, migrations: Sequence[str], *, survives_power_cut: bool) -> sqlite3.Connection:
     """A connection in autocommit mode. Every commit survives the death of the process."""
     with state_errors(path):
+        if not path.exists():
+            path.touch(mode=0o600)
         db = sqlite3.connect(path, isolation_level=None, timeout=BUSY_DEADLINE)
         try:
             version = _version(db, path, migrations)
@@ -25,8 +27,7 @@ def open_database(path: Path, migrations: Sequence[str], *, survives_power_cut: 
             db.execute(f"PRAGMA synchronous = {'FULL' if survives_power_cut else 'NORMAL'}")
             if version < len(migrations):
                 if version:
-                    with closing(sqlite3.connect(f"{path}.v{version}.bak")) as backup:
-                        db.backup(backup)
+                    _back_up(db, Path(f"{path}.v{version}.bak"))
                 _migrate(db, version, migrations)
         except BaseException:
             db.close()
@@ -83,6 +84,12 @@ def _version(db: sqlite3.Connection, path: Path, migrations: Sequence[str]) -> i
             f"{len(migrations)}). Install that version again, or restore the backup beside the file.",
         )
     return version
+
+
+def _back_up(db: sqlite3.Connection, path: Path) -> None:
+    path.touch(mode=0o600)
+    with closing(sqlite3.connect(path)) as backup:
+        db.backup(backup)
 
 
 def _migrate(db: sqlite3.Connection, version: int, migrations: Sequence[str]) -> None:

@@ -1,16 +1,18 @@
 """The ways in which a connector's process ends."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
 
-from connectors.contract import CredentialError, SettingError
+from connectors.contract import CredentialError, SettingError, UnsupportedError
 from gateway_client.config import ConfigError
 
 
 class ExitCode(IntEnum):
     OK = 0
+    NOT_DONE = 1
     TRY_LATER = 75
     CREDENTIAL = 77
     CONFIG = 78
@@ -34,12 +36,16 @@ def explained_errors(config: Path | None) -> Iterator[None]:
         raise ExitError(ExitCode.CONFIG, error.at(config or "environment")) from None
     except ConfigError as error:
         raise ExitError(ExitCode.CONFIG, *str(error).splitlines()) from None
+    except UnsupportedError as error:
+        raise ExitError(ExitCode.NOT_DONE, str(error)) from None
     except CredentialError as error:
         raise ExitError(ExitCode.CREDENTIAL, str(error)) from None
 
 
 def described(error: Exception) -> str:
     """Our own errors and the system's explain themselves; any other needs its name."""
+    if isinstance(error, sqlite3.Error):
+        return f"cannot write in the state directory ({error}); free space there, or mend its disk"
     if isinstance(error, OSError) or type(error).__module__.startswith(("connectors.", "gateway_client.")):
         return str(error) or type(error).__name__
     return f"{type(error).__name__}: {error}"

@@ -31,11 +31,10 @@ class Events:
         if quietly:
             self.counts[event] += 1
             return
-        fields = {
-            "correlation": record.correlation,
-            "identity": wire_identity(record.identity),
-            "size": record.size,
-        }
+        identity = wire_identity(record.identity)
+        if event == "picked_up" and identity != record.identity and "%" not in identity:
+            detail = record.identity  # It was hashed, which says nothing to a reader.
+        fields = {"correlation": record.correlation, "identity": identity, "size": record.size}
         if status:
             fields["status"] = status
         if attempt:

@@ -34,7 +34,7 @@ class History:
         lines, self._unwritten = self._unwritten, bytearray()
         if not lines:
             return
-        with suppress(OSError), self._current.open("ab") as file:
+        with suppress(OSError), open(self._current, "ab", opener=_private) as file:
             file.write(lines)
             if file.tell() > FILE_LIMIT:
                 os.replace(self._current, self._previous)
@@ -46,3 +46,7 @@ class History:
                 for line in file:
                     with suppress(orjson.JSONDecodeError):
                         yield orjson.loads(line)
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

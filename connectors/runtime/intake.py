@@ -1,6 +1,6 @@
 """Reads a source's stream into the pump, as fast as the pump has room."""
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any, cast
 
@@ -36,13 +36,13 @@ async def take_in(connector: BaseConnector[Any, Any], pump: Pump) -> None:
             context.log.warning("source_unavailable", detail=context.status.trouble, attempt=failures)
         await context.rest(context.backoff.delay(failures))
         # A new stream starts at the first unsettled item, which must not be here twice.
-        await until_empty(pump)
+        await _until_empty(pump)
         context.status.trouble = None
 
 
-async def until_empty(pump: Pump) -> None:
+async def _until_empty(pump: Pump) -> None:
     pump.catch_up(complete=False)
-    await _until(pump, lambda: pump.custody.empty)
+    await pump.until(lambda: not pump.custody.jobs)
 
 
 async def _read(connector: BaseConnector[Any, Any], pump: Pump) -> None:
@@ -52,18 +52,12 @@ async def _read(connector: BaseConnector[Any, Any], pump: Pump) -> None:
             if not isinstance(event, CaughtUp):
                 pump.take(event)
                 del event  # Its body must not stay in memory while the next is read.
-                await _until(pump, lambda: custody.has_room)
+                await pump.until(lambda: custody.has_room)
                 continue
             pump.catch_up(complete=event.complete)
             if event.complete and connector.context.once:
                 let_go = pump.let_go
-                await until_empty(pump)
+                await _until_empty(pump)
                 if pump.let_go == let_go:
                     return
-    await until_empty(pump)
-
-
-async def _until(pump: Pump, condition: Callable[[], bool]) -> None:
-    while not condition():
-        pump.changed.clear()
-        await pump.changed.wait()
+    await _until_empty(pump)

@@ -23,7 +23,7 @@ class Job:
     origin: Origin = Origin.SOURCE
     raw: RawItem | None = None
     item: Item | None = None
-    """None if it failed at the source, or if its body is in the store."""
+    """None if it failed at the source, or if the body to send is in the store."""
     error: Exception | None = None
     key: object = None
     """Jobs with the same key go one after another."""
@@ -36,6 +36,10 @@ class Job:
     """The ceiling at the time when it was found too large."""
     task: asyncio.Task[None] | None = None
     timer: asyncio.TimerHandle | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.item.body) if self.item else self.record.size
 
     @property
     def withdrawn(self) -> bool:

@@ -13,7 +13,7 @@ from structlog.typing import EventDict, FilteringBoundLogger, Processor
 from gateway_client import printable
 
 
-def make_log(connector: str | None, *also: Processor) -> FilteringBoundLogger:
+def make_log(connector: str | None, *also: Processor, silent: bool = False) -> FilteringBoundLogger:
     """Each of `also` sees every entry before it is written."""
 
     def complete(_: Any, level: str, entry: EventDict) -> EventDict:
@@ -31,7 +31,7 @@ def make_log(connector: str | None, *also: Processor) -> FilteringBoundLogger:
 
     render = _as_text() if sys.stderr.isatty() else _as_json
     log: FilteringBoundLogger = structlog.wrap_logger(
-        _StandardError(),
+        structlog.ReturnLogger() if silent else _StandardError(),
         processors=[complete, *also, render],
         wrapper_class=structlog.make_filtering_bound_logger(0),
     ).bind()

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from connectors.contract import (
@@ -28,7 +29,7 @@ from connectors.runtime.job import Job, Origin
 from connectors.runtime.outage import Outage
 from connectors.runtime.records import Records
 from connectors.runtime.settings import DeliverySettings
-from connectors.runtime.store import Kind
+from connectors.runtime.store import Kind, Record
 
 TOO_LARGE_RETRY = 300.0
 
@@ -53,8 +54,7 @@ class Pump:
         """How many items went back to the source undelivered."""
         self.fatal: Exception | None = None
         self.stopping = asyncio.Event()
-        self.changed = asyncio.Event()
-        """Set whenever a job ends."""
+        self._job_ended = asyncio.Event()
         self._backoff = delivery.backoff
         self._park_after = delivery.park_after
         self._records = records
@@ -80,6 +80,13 @@ class Pump:
             return SinkState.UNAVAILABLE
         return SinkState.REFUSING if self.custody.held or self._records.copies else SinkState.FLOWING
 
+    def obstacle(self) -> Record | None:
+        """The message that holds the queue: refused, first in line in an outage, or given back just now."""
+        waiting = (job for job in self.custody.jobs if self.outage.active and job.origin is not Origin.REPLAY)
+        if job := next(chain(self.custody.held, waiting), None):
+            return job.record
+        return next((record for record in self._records.copies if record.refusals), None)
+
     def take(self, event: Lease | Failed) -> None:
         if isinstance(event, Lease) and not isinstance(event.item, self.sink.accepts):
             event = Failed(event.raw, TypeError(f"the sink takes no {type(event.item).__name__}"))
@@ -102,7 +109,7 @@ class Pump:
             return
         if self.outage.active and not self.custody.jobs:
             self.custody.enlist_scout()
-        while job := self.custody.lanes.next() or self.custody.next_replay():
+        while job := self.custody.lanes.next():
             self._advance(job)
         while self._due and self._sending < self.sink.window and not self.outage.scouting:
             if wait := self.outage.wait:
@@ -130,6 +137,7 @@ class Pump:
     def stop(self, error: Exception | None = None) -> None:
         self.fatal = self.fatal or error
         self.stopping.set()
+        self._job_ended.set()
 
     async def drain(self, deadline: float) -> None:
         """Lets requests in flight finish and settles those that were accepted."""
@@ -148,6 +156,14 @@ class Pump:
             asyncio.get_running_loop().call_soon(job.task.cancel)
             await asyncio.wait([job.task])
         self._unschedule(job)
+        if job.withdrawn and job in self.custody.jobs:
+            self._end(job)
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """For a condition that changes when a job ends or the pump stops."""
+        while not condition():
+            self._job_ended.clear()
+            await self._job_ended.wait()
 
     def resume(self, job: Job) -> None:
         self._later(job, 0)
@@ -176,13 +192,13 @@ class Pump:
         record = job.record
         if job.safe:
             self._run(job, self._settle(job))
-        elif record.kind is Kind.PARKED and self.park(job, record.reason):
+        elif job.raw and record.kind is Kind.PARKED and self.park(job, record.reason):
             pass  # It was parked while its source had it, and only needed to come back to be settled.
         elif job.error and job.raw and record.attempts and not isinstance(job.error, TooLargeError):
             self._run(job, self._reload(job))
         elif job.error:
             self._failed(job, job.error)
-        elif record.size > self.ceiling:
+        elif job.size > self.ceiling:
             self._too_large(job, self._over_ceiling(job))
         else:
             self._due.append(job)
@@ -300,7 +316,7 @@ class Pump:
         return None
 
     def _over_ceiling(self, job: Job) -> Answer:
-        detail = f"{job.record.size} bytes, over the ceiling of {self.ceiling}"
+        detail = f"{job.size} bytes, over the ceiling of {self.ceiling}"
         return Answer(Outcome.TOO_LARGE, detail=detail)
 
     def _failed(self, job: Job, error: Exception) -> None:
@@ -336,7 +352,7 @@ class Pump:
             self._records.release(job.record)
             self._end(job)
         else:
-            self.park(job, "its replay was refused" if job.origin is Origin.REPLAY else NOT_RETURNED)
+            self.park(job, NOT_RETURNED)
 
     def _withdrawn(self, job: Job) -> None:
         assert job.raw
@@ -393,4 +409,4 @@ class Pump:
     def _end(self, job: Job) -> None:
         self._unschedule(job)
         self.custody.end(job)
-        self.changed.set()
+        self._job_ended.set()

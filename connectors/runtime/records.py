@@ -105,7 +105,8 @@ class Records:
             self._write(lambda: self.store.delete(*stored))
 
     def tidy(self) -> None:
-        self.save()
+        if self.save():
+            self.trouble = None
         deadline = time.monotonic() - NOTE_LIFETIME
         if self._notes and next(iter(self._notes.values())) < deadline:
             expired = [record for record, released in self._notes.items() if released < deadline]

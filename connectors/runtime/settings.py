@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import platformdirs
-from pydantic import Field, create_model, field_validator, model_validator
+from pydantic import ConfigDict, Field, create_model, field_validator, model_validator
 
 from connectors.contract import SourceSettings, connector_class, installed_types
 from gateway_client import Backoff, DoorSettings
@@ -43,14 +43,15 @@ class DeliverySettings(Section):
         return self
 
 
-class Settings(Section):
+class Location(Section):
+    """Enough to find a connector's state, for a user who may not read its secrets or its source."""
+
+    model_config = ConfigDict(extra="ignore")
+
     name: str
     """The connector's name. Default: the config file's name without its ending."""
     state_dir: ConfigPath | None = None
     """Its state. Default: `$STATE_DIRECTORY`, else `doorstep/NAME` in the user's state folder."""
-    source: SourceSettings
-    door: DoorSettings
-    delivery: DeliverySettings = Field(default_factory=DeliverySettings)
 
     @property
     def state_path(self) -> Path:
@@ -63,6 +64,14 @@ class Settings(Section):
         if not name.strip(". ") or "/" in name or not name.isprintable() or len(name.encode()) > 200:
             raise SettingError("cannot name a folder", 'Choose a short name without "/", such as "orders".')
         return name
+
+
+class Settings(Location):
+    model_config = ConfigDict(extra="forbid")
+
+    source: SourceSettings
+    door: DoorSettings
+    delivery: DeliverySettings = Field(default_factory=DeliverySettings)
 
 
 def settings_model(source_type: str) -> type[Settings]:
@@ -82,6 +91,15 @@ def load_settings(path: Path | None, only_type: str | None = None) -> Settings:
     source["type"] = source_type
     values.setdefault("name", path.stem if path else source_type)
     return validate(model, values, path, env_prefix=ENV_PREFIX)
+
+
+def locate(path: Path | None) -> Location:
+    values = read_toml(path) if path else {}
+    if not path and not {f"{ENV_PREFIX}NAME", f"{ENV_PREFIX}STATE_DIR"} & os.environ.keys():
+        return load_settings(None)
+    return validate(
+        Location, {"name": path.stem if path else "doorstep"} | values, path, env_prefix=ENV_PREFIX
+    )
 
 
 def _source_type(source: Any, only_type: str | None) -> str:

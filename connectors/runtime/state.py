@@ -4,7 +4,7 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from connectors.runtime.database import state_errors
@@ -22,31 +22,33 @@ class StateDirectory:
         self.path = path
         self.parked = path / "parked.db"
         self.scratch = path / "scratch"
+        self.socket = path / "control.sock"
+        self.paused = path / "paused"
+        self.last_run = path / "last-run.json"
         self._lock = path / "lock"
 
     def source_database(self, source_type: str) -> Path:
         return self.path / f"source-{source_type}.db"
 
     @contextmanager
-    def hold(self) -> Iterator[str]:
-        """Takes the lock, and gives the text by which `holder` names this process."""
+    def hold(self) -> Iterator[None]:
         with state_errors(self.path):
             # Private, since it may come to hold the bodies of messages.
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o644)
+            lock = os.open(self._lock, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o644)
         try:
-            holder = f"{os.getpid()} {os.urandom(4).hex()}"
             with state_errors(self.path):
                 self._acquire(lock)
-                os.pwrite(lock, holder.ljust(32).encode(), 0)
+                os.pwrite(lock, f"{os.getpid():<32}".encode(), 0)
                 self.scratch.mkdir(exist_ok=True)
                 _sync(self.path.parent)
-            yield holder
+            yield
         finally:
+            self._return_to_owner()
             os.close(lock)
 
     def holder(self) -> str | None:
-        """Who holds the lock now. The kernel drops it when its process dies, however that happens."""
+        """The pid that holds the lock now. The kernel drops it when that process dies, however it dies."""
         with state_errors(self.path):
             try:
                 with self._lock.open() as lock:
@@ -57,6 +59,14 @@ class StateDirectory:
             except FileNotFoundError:
                 pass
         return None
+
+    def _return_to_owner(self) -> None:
+        """What a command run by root has made must stay usable by the service."""
+        with suppress(OSError):
+            owner = self.path.stat()
+            if os.geteuid() == 0 and owner.st_uid != 0:
+                for entry in self.path.iterdir():
+                    os.lchown(entry, owner.st_uid, owner.st_gid)
 
     def _acquire(self, lock: int) -> None:
         # `holder` takes the lock for an instant, which must not fail a start.

@@ -48,8 +48,6 @@ class Kind(StrEnum):
     COPY = "copy"
     """A safety copy of a message that its source should still have."""
     PARKED = "parked"
-    REPLAY = "replay"
-    """Parked, and an operator has asked for another try."""
 
 
 @dataclass(slots=True, eq=False)
@@ -85,6 +83,10 @@ class Record:
     @property
     def keeps_body(self) -> bool:
         return self.has_body or self.unsaved_body is not None
+
+    @property
+    def last_words(self) -> str:
+        return f"{self.status or ''} {self.reply}".strip()
 
     def attach(self, message: Message) -> None:
         """Have the next save keep this message."""
@@ -140,7 +142,7 @@ class Store:
         return self._select(f"kind IN ({', '.join('?' * len(kinds))})", kinds)
 
     def still_at_source(self) -> list[Record]:
-        return self._select("at_source AND kind != ?", [Kind.REPLAY])
+        return self._select("at_source", [])
 
     def count(self, kind: Kind) -> int:
         with state_errors(self._path):

@@ -113,6 +113,15 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
         directory.backlog.retain(directory.backlog.entries.keys() - directory.passed_over)
         self._report()
 
+    def whereabouts(self, name: str) -> str | None:
+        directory = self._directory
+        if name in directory.taken:
+            return "on its way, or held"
+        if name in directory.backlog.entries:
+            return "waiting its turn"
+        kept = "delivered or skipped, and kept" if name in directory.ledger.present else None
+        return super().whereabouts(name) or kept
+
     def retry(self) -> None:
         self._directory.end_asides()
 

@@ -1,0 +1,73 @@
+"""The commands that act on a connector."""
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from connectors.cli.exits import plain_errors
+from connectors.cli.options import Config, RequiredConfig, seconds
+from connectors.operate import acting
+
+_END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
+
+
+def _moment(text: str) -> datetime:
+    with suppress(ValueError):
+        return datetime.fromisoformat(text).astimezone()
+    # A bare number could as well be a year or an epoch, and "12:30" a time of day.
+    if text[-1:].isalpha():
+        with suppress(typer.BadParameter, OverflowError):
+            return datetime.now(UTC) - timedelta(seconds=seconds(text))
+    raise typer.BadParameter(
+        'write a local time such as "2025-01-31" or "2025-01-31 18:00", or an age such as "30d"'
+    )
+
+
+def park(config: Config = None) -> None:
+    """Set the held message aside, so that the queue moves."""
+    _act(config, "park")
+
+
+def retry(config: Config = None) -> None:
+    """End the backoff, and try again now."""
+    _act(config, "retry")
+
+
+def pause(config: Config = None) -> None:
+    """Stop sending until `resume`. It lasts through restarts."""
+    _act(config, "pause")
+
+
+def resume(config: Config = None) -> None:
+    """Go on after `pause`."""
+    _act(config, "resume")
+
+
+def resend(
+    config: RequiredConfig,
+    glob: Annotated[str, typer.Argument(metavar="GLOB", help='File names, in quotes: "2025-*.xml".')],
+) -> None:
+    """Forget that kept files were delivered or skipped, so that they are sent."""
+    _act(config, "resend", pattern=glob)
+
+
+def skip(
+    config: Config = None,
+    before: Annotated[
+        datetime | None,
+        typer.Option(
+            parser=_moment, metavar="TIME", help='Only files older than "2025-01-31", or than "30d".'
+        ),
+    ] = None,
+) -> None:
+    """Mark the files that are there now as never to be sent, moved or deleted."""
+    _act(config, "skip", before=(before or _END_OF_TIME).isoformat())
+
+
+def _act(config: Path | None, action: str, **arguments: Any) -> None:
+    with plain_errors(config):
+        print(asyncio.run(acting.act(config, action, **arguments)))

@@ -1,0 +1,145 @@
+"""`doorstep parked`."""
+
+import asyncio
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from connectors.cli.exits import plain_errors
+from connectors.cli.options import AsJson, Config, RequiredConfig, Timeout
+from connectors.cli.output import local_time, print_json, table
+from connectors.contract import printable
+from connectors.operate import parked
+from connectors.operate.acting import acting
+from connectors.runtime.errors import ExitCode, ExitError
+from connectors.runtime.store import Kind, Record
+
+app = typer.Typer(no_args_is_help=True, help="See, export, replay or drop the messages that were set aside.")
+
+Ids = Annotated[
+    list[int] | None,
+    typer.Argument(
+        metavar="ID...", help="As `parked list` shows them.", show_default=False, min=1, max=2**63 - 1
+    ),
+]
+All = Annotated[bool, typer.Option("--all", help="Every parked message.")]
+
+
+@app.command("list")
+def list_(
+    config: Config = None,
+    copies: Annotated[bool, typer.Option("--copies", help="Also the safety copies.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List the parked messages, oldest first."""
+    with plain_errors(config), parked.parked_store(config) as store:
+        records = store.of_kind(Kind.PARKED, Kind.COPY) if copies else store.of_kind(Kind.PARKED)
+    if as_json:
+        print_json([parked.summary(record) for record in records])
+    else:
+        print(_table(records) if records else "Nothing is parked.")
+
+
+@app.command()
+def show(config: RequiredConfig, ids: Ids = None, everything: All = False, as_json: AsJson = False) -> None:
+    """Show all that is known of parked messages, and the start of each body."""
+    with plain_errors(config), parked.parked_store(config) as store:
+        records = parked.chosen(store, _selection(ids, everything))
+        shown: list[dict[str, Any]] = [
+            parked.summary(record) | {"preview": parked.preview(store, record)} for record in records
+        ]
+    if as_json:
+        print_json(shown)
+        return
+    for entry in shown:
+        preview = entry.pop("preview") or ""
+        entry["since"] = local_time(entry["since"])
+        print(table((), [(key, value) for key, value in entry.items() if value or value == 0]), end="\n\n")
+        print(*map(printable, preview.splitlines()), sep="\n")
+        print("… `doorstep parked export` writes all of it.\n" if entry["size"] > parked.PREVIEW else "")
+
+
+@app.command()
+def export(
+    config: RequiredConfig,
+    ids: Ids = None,
+    everything: All = False,
+    to: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write.")] = Path(),
+) -> None:
+    """Write each body to a file, byte for byte, with its details beside it."""
+    with plain_errors(config), parked.parked_store(config) as store:
+        for record in parked.chosen(store, _selection(ids, everything)):
+            print(parked.export(store, record, to))
+
+
+@app.command()
+def replay(
+    config: RequiredConfig,
+    ids: Ids = None,
+    everything: All = False,
+    body: Annotated[Path | None, typer.Option(metavar="FILE", help="Send this in place of the body.")] = None,
+    timeout: Timeout = 60,
+) -> None:
+    """Deliver parked messages, under their own identity and correlation."""
+    if body and len(ids or ()) != 1:
+        raise typer.BadParameter("--body corrects one message: give one id")
+    with plain_errors(config):
+        records = _parked(config, ids, everything)
+        corrected = parked.corrected_body(body) if body else None
+        asyncio.run(_for_each(config, records, "replay", timeout=timeout, body=corrected))
+
+
+@app.command()
+def drop(
+    config: RequiredConfig,
+    ids: Ids = None,
+    everything: All = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+) -> None:
+    """Delete parked messages for good. The journal records it."""
+    with plain_errors(config):
+        records = _parked(config, ids, everything)
+        if records and not yes:
+            print(_table(records))
+            typer.confirm(f"Delete these {len(records)}? There may be no other copy", abort=True)
+        asyncio.run(_for_each(config, records, "drop"))
+
+
+def _selection(ids: list[int] | None, everything: bool) -> list[int] | None:
+    if bool(ids) == everything:
+        raise typer.BadParameter("give either ids or --all")
+    return ids or None
+
+
+def _parked(config: Path, ids: list[int] | None, everything: bool) -> list[Record]:
+    with parked.parked_store(config) as store:
+        return parked.chosen(store, _selection(ids, everything))
+
+
+async def _for_each(config: Path, records: list[Record], action: str, **arguments: Any) -> None:
+    """One that is refused does not stop the rest; trouble with the door or the state does."""
+    if not records:
+        print("Nothing is parked.")
+        return
+    left = 0
+    async with acting(config) as carry_out:
+        for record in records:
+            try:
+                print(await carry_out(action, record_id=record.id, **arguments), flush=True)
+            except ExitError as error:
+                if error.code is not ExitCode.NOT_DONE:
+                    raise
+                left += 1
+                print(printable(str(error)), file=sys.stderr)
+    if left:
+        raise typer.Exit(ExitCode.NOT_DONE)
+
+
+def _table(records: list[Record]) -> str:
+    rows = [
+        (r.id, local_time(r.since), r.identity, r.size, r.reason or "safety copy", r.last_words[:80])
+        for r in records
+    ]
+    return table(("ID", "SINCE", "IDENTITY", "BYTES", "WHY", "LAST WORDS"), rows)

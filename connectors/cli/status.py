@@ -1,0 +1,108 @@
+"""`doorstep status`."""
+
+import asyncio
+import json
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from connectors.cli.exits import plain_errors
+from connectors.cli.options import AsJson
+from connectors.cli.output import age, local_time, table
+from connectors.operate import status as reading
+from connectors.runtime.errors import ExitError, explained_errors
+from connectors.runtime.snapshot import Reasons, Snapshot
+
+_WATCH_INTERVAL = 2.0
+_CLEAR_SCREEN = "\033[H\033[2J"
+_HEADER = ("NAME", "STATE", "FOR", "BACKLOG", "OLDEST", "DELIVERED", "PARKED")
+
+
+def status(
+    configs: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="CONFIG...", help="Connectors' TOML files.", show_default=False),
+    ] = None,
+    as_json: AsJson = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Show it again every two seconds.")] = False,
+) -> None:
+    """Show how connectors are doing. Exits 0 if fine, 1 if worth a look, 2 if stuck."""
+    while True:
+        results = asyncio.run(_read_all(configs or [None]))
+        snapshots = [result for result in results if isinstance(result, Snapshot)]
+        errors = [result for result in results if isinstance(result, ExitError)]
+        if as_json:
+            print(json.dumps([s.model_dump(mode="json") for s in snapshots], indent=None if watch else 2))
+        elif snapshots:
+            if watch and sys.stdout.isatty():
+                print(_CLEAR_SCREEN, end="")
+            print(_text(snapshots))
+        sys.stdout.flush()
+        if errors:
+            with plain_errors():
+                raise ExitError(errors[0].code, *(line for error in errors for line in error.lines))
+        if not watch:
+            raise typer.Exit(max(map(reading.health, snapshots)))
+        time.sleep(_WATCH_INTERVAL)
+
+
+async def _read_all(configs: list[Path] | list[None]) -> list[Snapshot | ExitError]:
+    async def read(config: Path | None) -> Snapshot | ExitError:
+        try:
+            with explained_errors(config):
+                return await reading.status(config)
+        except ExitError as error:
+            return error
+
+    return await asyncio.gather(*map(read, configs))
+
+
+def _text(snapshots: list[Snapshot]) -> str:
+    rows = [
+        (
+            s.name,
+            s.state,
+            age(s.since),
+            "-" if s.backlog is None else s.backlog,
+            age(s.oldest),
+            s.delivered,
+            s.parked,
+        )
+        for s in snapshots
+    ]
+    parts = [table(_HEADER, rows)]
+    for snapshot in snapshots:
+        if details := [(f"  {label}", words) for label, words in _details(snapshot)]:
+            since = f" since {local_time(snapshot.since)}" if snapshot.since else ""
+            parts.append(f"{snapshot.name}: {snapshot.state}{since}\n{table((), details)}")
+    return "\n\n".join(parts)
+
+
+def _details(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+    if snapshot.detail:
+        yield "why", snapshot.detail
+    if held := snapshot.held:
+        yield "message", held.identity
+        yield "correlation", held.correlation
+        yield "attempts", f"{held.attempts} in {age(held.since)}" if held.attempts else "none answered"
+        if held.status or held.reply:
+            yield "last words", f"{held.status or ''} {held.reply}".strip()
+    yield from _reasons("passed over", snapshot.passed_over, 10)
+    yield from _reasons("ignored", snapshot.ignored, 3)
+    if snapshot.safety_copies:
+        yield "safety copies", str(snapshot.safety_copies)
+    if snapshot.journal_dropped:
+        yield "journal", f"{snapshot.journal_dropped} events dropped"
+    if snapshot.next_step:
+        yield "next", snapshot.next_step
+
+
+def _reasons(label: str, reasons: Reasons, most: int) -> Iterator[tuple[str, str]]:
+    for name, why in list(reasons.examples.items())[:most]:
+        yield label, f"{name}: {why}"
+    if reasons.count > most:
+        yield label, f"and {reasons.count - most} more"

@@ -1,0 +1,46 @@
+"""`doorstep trace`."""
+
+import asyncio
+from dataclasses import asdict
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from connectors.cli.exits import plain_errors
+from connectors.cli.options import AsJson, RequiredConfig
+from connectors.cli.output import print_json, table
+from connectors.operate import trace as tracing
+from connectors.runtime.errors import ExitCode, ExitError
+
+
+def trace(
+    config: RequiredConfig,
+    wanted: Annotated[str, typer.Argument(metavar="IDENTITY|CORRELATION|FILE", show_default=False)],
+    as_json: AsJson = False,
+) -> None:
+    """Show what happened to one message."""
+    with plain_errors(config):
+        found = asyncio.run(tracing.trace(config, wanted))
+        if not (found.events or found.now):
+            raise ExitError(
+                ExitCode.NOT_DONE,
+                f"Nothing is known of {wanted}. The local history holds only the latest events; "
+                "older ones are in the log and the platform's journal.",
+            )
+    if as_json:
+        print_json(asdict(found))
+        return
+    for correlation in dict.fromkeys(event["correlation"] for event in found.events):
+        events = [event for event in found.events if event["correlation"] == correlation]
+        rows = [
+            (
+                f"{datetime.fromisoformat(event['time']).astimezone():%Y-%m-%d %H:%M:%S.%f}"[:-3],
+                *map(event.get, ("event", "attempt", "status", "detail")),
+            )
+            for event in events
+        ]
+        print(f"{events[0]['identity']}  correlation {correlation}")
+        print(table(("TIME", "EVENT", "ATTEMPT", "STATUS", "DETAIL"), rows), end="\n\n")
+    for line in found.now:
+        print(f"Now: {line}")

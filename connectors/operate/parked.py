@@ -1,0 +1,99 @@
+"""`doorstep parked`: reading the parked list. Changes to it are actions."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from connectors.contract import printable
+from connectors.operate.acting import state_of
+from connectors.runtime.errors import ExitCode, ExitError
+from connectors.runtime.store import Kind, Record, Store
+from gateway_client import MEMORY_GUARD, wire_identity
+
+PREVIEW = 2048
+
+
+@contextmanager
+def parked_store(config: Path | None) -> Iterator[Store]:
+    with closing(Store(state_of(config).parked, read_only=True)) as store:
+        yield store
+
+
+def chosen(store: Store, ids: Sequence[int] | None) -> list[Record]:
+    """Those with the given ids, which may be safety copies too; or, for None, all that are parked."""
+    if ids is None:
+        return store.of_kind(Kind.PARKED)
+    records = []
+    for record_id in dict.fromkeys(ids):
+        record = store.get(record_id)
+        if not record or record.kind is Kind.NOTE:
+            raise ExitError(
+                ExitCode.NOT_DONE, f"No parked message has the id {record_id}. See `doorstep parked list`."
+            )
+        records.append(record)
+    return records
+
+
+def summary(record: Record) -> dict[str, Any]:
+    message = record.message(b"")
+    return {
+        "id": record.id,
+        "kind": "parked" if record.kind is Kind.PARKED else "safety copy",
+        "identity": wire_identity(record.identity),
+        "correlation": record.correlation,
+        "since": record.since,
+        "reason": printable(record.reason),
+        "attempts": record.attempts,
+        "refusals": record.refusals,
+        "status": record.status,
+        "reply": record.reply,
+        "size": record.size,
+        "content_type": message.content_type and printable(message.content_type),
+        "filename": message.filename and printable(message.filename),
+        "headers": {name: printable(value) for name, value in message.headers.items()},
+    }
+
+
+def preview(store: Store, record: Record) -> str | None:
+    if not record.has_body:
+        return None
+    with store.body(record) as body:
+        return body.read(PREVIEW).decode(errors="backslashreplace")
+
+
+def export(store: Store, record: Record, folder: Path) -> Path:
+    """Writes the body as it came, and beside it what is known of the message. Overwrites nothing."""
+    # The name comes from a source, so it is reduced to what is harmless in a path and in a shell.
+    name = re.sub(r"[^\w.-]", "_", record.message(b"").filename or "body", flags=re.ASCII)[-100:]
+    target = folder / f"{record.id}-{name}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if record.has_body:
+            with store.body(record) as body, target.open("xb") as file:
+                shutil.copyfileobj(body, file)
+        details = folder / f"{record.id}.json"
+        with details.open("x") as text:
+            json.dump(summary(record), text, indent=2)
+    except OSError as error:
+        raise ExitError(
+            ExitCode.NOT_DONE,
+            f"Cannot write {error.filename or target} ({error.strerror}). Choose another folder with --to.",
+        ) from None
+    return target if record.has_body else details
+
+
+def corrected_body(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            body = file.read(MEMORY_GUARD + 1)
+    except OSError as error:
+        raise ExitError(
+            ExitCode.NOT_DONE, f"Cannot read {path} ({error.strerror}). Correct --body."
+        ) from None
+    if len(body) > MEMORY_GUARD:
+        raise ExitError(ExitCode.NOT_DONE, f"{path} is over the 128 MiB that a body may have.")
+    return body
