@@ -6,7 +6,7 @@ WORKERS ?= 4
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint bench soak
+.PHONY: install demo test lint bench soak chaos
 
 install: $(INSTALLED)
 
@@ -36,3 +36,8 @@ bench: $(INSTALLED)
 
 soak: $(INSTALLED)
 	$(BIN)/python -m benchmarks.soak $(SOAK_ARGS)
+
+# For instance: make chaos SEED=7 MESSAGES=10000 FAULTS=100 ONLY=quorum JOBS=2
+chaos: $(INSTALLED)
+	-$(BIN)/python -m rig.brokers install
+	$(BIN)/python -m rig.chaos $(SEED:%=--seed %) $(MESSAGES:%=--messages %) $(FAULTS:%=--faults %) $(ONLY:%=--only %) $(JOBS:%=--jobs %)

@@ -1,0 +1,173 @@
+"""Judges the evidence against the promises. It shares no code with the product, and reads no log."""
+
+import hashlib
+import math
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rig.chaos.evidence import Evidence, Fault, Post
+
+
+@dataclass(frozen=True)
+class Violation:
+    rule: str
+    detail: str
+
+
+def check(evidence: Evidence) -> list[Violation]:
+    rules = {
+        "lost": _lost,
+        "altered": _altered,
+        "settled early": _settled_early,
+        "left behind": _left_behind,
+        "identity": _identity,
+        "order": _order,
+        "repeats": _too_many_repeats,
+        "stuck": _stuck,
+        "exited": _exited,
+    }
+    return [Violation(rule, detail) for rule, find in rules.items() for detail in find(evidence)]
+
+
+def landed(evidence: Evidence) -> list[Fault]:
+    """The faults that struck while a request was open."""
+    return [
+        fault
+        for fault in evidence.faults
+        if any(post.began <= fault.began < (post.ended or math.inf) for post in evidence.posts)
+    ]
+
+
+def repeats(evidence: Evidence) -> tuple[Counter[int], int]:
+    """Repeated acceptances by the index of the latest fault (-1 for none), and those that a crash excuses."""
+    starts = [fault.began for fault in evidence.faults]
+    crashes = [fault for fault in evidence.faults if fault.broker_crash]
+    by_fault: Counter[int] = Counter()
+    excused = 0
+    previous: dict[bytes, float] = {}
+    for time, post in _acceptances(evidence):
+        if post.body in previous:
+            # A crashed broker may forget any ACK that it took before it was back.
+            if any(c.began <= time and previous[post.body] <= (c.recovered or math.inf) for c in crashes):
+                excused += 1
+            else:
+                by_fault[bisect_right(starts, time) - 1] += 1
+        previous[post.body] = time
+    return by_fault, excused
+
+
+def _lost(evidence: Evidence) -> Iterator[str]:
+    accepted = _first_acceptances(evidence)
+    for body in _owed(evidence):
+        if body not in accepted:
+            yield f"{_name(body)} was never accepted"
+        elif evidence.stored is not None and hashlib.sha256(body).hexdigest() not in evidence.stored:
+            yield f"{_name(body)} was accepted, but is not in the door's store"
+        if evidence.archive is not None and body not in evidence.archive:
+            yield f"{_name(body)} is not among the files kept or moved"
+
+
+def _altered(evidence: Evidence) -> Iterator[str]:
+    produced = {message.body for message in evidence.produced}
+    for post in evidence.posts:
+        if post.body not in produced:
+            yield f"nobody produced the {len(post.body)} bytes that were posted as {post.identity}"
+
+
+def _settled_early(evidence: Evidence) -> Iterator[str]:
+    accepted = _first_acceptances(evidence)
+    for body, time in evidence.settled.items():
+        # A replay after the source let go shows that the message was parked.
+        replayed = body in evidence.parked and body in accepted
+        if time < accepted.get(body, math.inf) and not replayed:
+            yield f"{_name(body)} was settled before it was accepted or parked, {_during(evidence, time)}"
+
+
+def _left_behind(evidence: Evidence) -> Iterator[str]:
+    return (f"{_name(body)} is still at the source" for body in evidence.left)
+
+
+def _identity(evidence: Evidence) -> Iterator[str]:
+    if not evidence.stable_identity:
+        return
+    identities = {message.body: message.identity for message in evidence.produced if message.identity}
+    owners: dict[str, bytes] = {}
+    for post in evidence.posts:
+        if post.identity != (due := identities.setdefault(post.body, post.identity)):
+            yield f"{_name(post.body)} came as {post.identity}, not as {due}"
+        if post.body != (owner := owners.setdefault(post.identity, post.body)):
+            yield f"{_name(post.body)} and {_name(owner)} both came as {post.identity}"
+
+
+def _order(evidence: Evidence) -> Iterator[str]:
+    if evidence.in_flight > 1:
+        return
+    places = {message.body: place for place, message in enumerate(evidence.produced)}
+    arrivals: dict[bytes, float] = {}
+    for post in sorted(evidence.posts, key=lambda post: post.began):
+        arrivals.setdefault(post.body, post.began)
+    out_of_line = evidence.parked | evidence.withdrawn
+    accepted = {body: time for body, time in _first_acceptances(evidence).items() if body not in out_of_line}
+    for verb, firsts in (("arrived", arrivals), ("was accepted", accepted)):
+        latest = None
+        for body in filter(places.__contains__, firsts):
+            if latest is not None and places[body] < places[latest]:
+                yield f"{_name(body)} first {verb} after {_name(latest)}, {_during(evidence, firsts[body])}"
+            else:
+                latest = body
+
+
+def _too_many_repeats(evidence: Evidence) -> Iterator[str]:
+    for index, count in repeats(evidence)[0].items():
+        if index < 0:
+            yield f"{count} before any fault"
+        elif count > evidence.in_flight:
+            yield f"{count} with {evidence.in_flight} in flight, after {_fault(evidence, index)}"
+
+
+def _stuck(evidence: Evidence) -> Iterator[str]:
+    for index, fault in enumerate(evidence.faults):
+        if fault.recovered is None:
+            yield f"delivery did not resume after {_fault(evidence, index)}"
+
+
+def _exited(evidence: Evidence) -> Iterator[str]:
+    for time, code in evidence.exits:
+        index = _latest_fault(evidence, time)
+        if index < 0 or code not in evidence.faults[index].exit_codes:
+            yield f"the daemon exited with {code}, {_during(evidence, time)}"
+
+
+def _owed(evidence: Evidence) -> Iterator[bytes]:
+    return (message.body for message in evidence.produced if message.body not in evidence.withdrawn)
+
+
+def _acceptances(evidence: Evidence) -> list[tuple[float, Post]]:
+    accepted = [(post.accepted, post) for post in evidence.posts if post.accepted is not None]
+    return sorted(accepted, key=lambda pair: pair[0])
+
+
+def _first_acceptances(evidence: Evidence) -> dict[bytes, float]:
+    firsts: dict[bytes, float] = {}
+    for time, post in _acceptances(evidence):
+        firsts.setdefault(post.body, time)
+    return firsts
+
+
+def _latest_fault(evidence: Evidence, time: float) -> int:
+    return bisect_right([fault.began for fault in evidence.faults], time) - 1
+
+
+def _during(evidence: Evidence, time: float) -> str:
+    index = _latest_fault(evidence, time)
+    return f"after {_fault(evidence, index)}" if index >= 0 else "before any fault"
+
+
+def _fault(evidence: Evidence, index: int) -> str:
+    return f"fault {index + 1} ({evidence.faults[index].name})"
+
+
+def _name(body: bytes) -> str:
+    return repr(body.partition(b"\n")[0][:40].decode("ascii", "replace"))

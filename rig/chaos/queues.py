@@ -1,0 +1,82 @@
+"""The publisher's side of a broker, the network before it, and what can be seen there."""
+
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from rig.brokers import ActiveMQ, Broker, Message, RabbitMQ
+from rig.certificates import Certificates
+from rig.chaos.broker_tap import AckReader, TlsTap
+from rig.chaos.evidence import Evidence, Produced
+from rig.chaos.scenarios import Scenario
+from rig.proxy import Proxy
+
+HEARTBEAT = 1.0
+HOLD_LIMIT = 2.0
+
+
+class Queues:
+    settles_unseen = False
+
+    def __init__(self, scenario: Scenario, folder: Path, evidence: Evidence, cleanup: ExitStack) -> None:
+        self.proxies: list[Proxy] = []
+        self._ids = scenario.ids
+        self._evidence = evidence
+        self._readers: list[AckReader] = []
+        self._brokers: list[Broker]  # the active one first
+        if scenario.source in ("classic", "quorum"):
+            rabbitmq = cleanup.enter_context(RabbitMQ(folder / "rabbitmq"))
+            self._brokers = [rabbitmq]
+            self._queue = rabbitmq.new_queue(quorum=scenario.source == "quorum")
+        else:
+            tls = Certificates(folder / "tls") if scenario.source == "pair" else None
+            active = cleanup.enter_context(ActiveMQ(folder / "activemq", tls=tls))
+            self._brokers = [active]
+            self._queue = active.new_queue()
+            if tls:
+                standby = ActiveMQ(folder / "standby", store=active.store, tls=tls)
+                self._brokers.append(cleanup.enter_context(closing(standby)).start(wait=False))
+        for broker in self._brokers:
+            tap = cleanup.enter_context(TlsTap(broker.tls_port, broker.tls)) if broker.tls else None
+            proxy = cleanup.enter_context(Proxy((tap or broker).port, record=not tap))
+            self.proxies.append(proxy)
+            self._readers.append(AckReader((tap or proxy).traffic))
+
+    @property
+    def broker(self) -> Broker:
+        return self._brokers[0]
+
+    def settings(self) -> dict[str, Any]:
+        addresses = [proxy.address for proxy in self.proxies]
+        return self.broker.source(
+            self._queue, brokers=addresses, heartbeat=HEARTBEAT, hold_limit=HOLD_LIMIT, connect_timeout=5
+        )
+
+    def produce(self, bodies: list[bytes]) -> None:
+        produced = self._evidence.produced
+        batch = [
+            Produced(body, f"order-{number}" if self._ids else None)
+            for number, body in enumerate(bodies, len(produced) + 1)
+        ]
+        produced += batch
+        self.broker.publish_many(self._queue, [Message(message.body, message.identity) for message in batch])
+
+    def replace_dead_broker(self) -> None:
+        """A standby takes over, and the dead one comes back as the next standby. A lone one restarts."""
+        dead = self._brokers.pop(0)
+        if self._brokers:
+            self.broker.wait_until_ready()
+        dead.start(wait=not self._brokers)
+        self._brokers.append(dead)
+
+    def before_acceptance(self, body: bytes) -> None:
+        """Nothing to do: the record of the traffic has each ACK's time."""
+
+    def observe(self) -> None:
+        settled = self._evidence.settled
+        for reader in self._readers:
+            for body, time in reader.new_acks():
+                settled[body] = min(time, settled.get(body, time))
+
+    def take_stock(self) -> None:
+        self._evidence.left = self.broker.drain(self._queue)

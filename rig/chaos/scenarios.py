@@ -1,0 +1,46 @@
+"""The set-ups that go through the faults: each is one daemon, with a door and a source of its own."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+PARK_AFTER = 8
+
+
+@dataclass(frozen=True)
+class Scenario:
+    source: Literal["delete", "move", "keep", "classic", "quorum", "activemq", "pair"]
+    in_flight: int
+    ids: bool = False  # the publisher sets one on each message
+    parks: bool = False
+
+    @property
+    def name(self) -> str:
+        family = {"classic": "rabbitmq-", "quorum": "rabbitmq-", "pair": "activemq-", "activemq": ""}
+        options = "-ids" * self.ids + "-parks" * self.parks
+        return f"{family.get(self.source, 'file-')}{self.source}{options}-{self.in_flight}"
+
+    @property
+    def files(self) -> bool:
+        return self.source in ("delete", "move", "keep")
+
+    @property
+    def stable_identity(self) -> bool:
+        return self.ids or self.source not in ("classic", "quorum")
+
+
+# The slowest come first, so that the run does not end with one of them alone.
+SCENARIOS = (
+    Scenario("pair", 1),
+    Scenario("quorum", 1),
+    Scenario("quorum", 8, ids=True),
+    Scenario("classic", 1, ids=True),
+    Scenario("classic", 8),
+    Scenario("activemq", 8),
+    Scenario("activemq", 4, ids=True, parks=True),
+    Scenario("delete", 1),
+    Scenario("keep", 1),
+    Scenario("move", 1, parks=True),
+    Scenario("move", 8),
+    Scenario("delete", 8),
+    Scenario("keep", 8),
+)
