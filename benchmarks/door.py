@@ -48,7 +48,7 @@ class _Connection(asyncio.Protocol):
 
     def __init__(self, checker: Checker) -> None:
         self._checker = checker
-        self._parser = httptools.HttpRequestParser(self)  # type: ignore[arg-type]  # Each callback is optional.
+        self._parser = httptools.HttpRequestParser(self)
         self._url = self._body = b""
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

@@ -1,12 +1,13 @@
 """`make bench`: how fast a daemon drains a backlog of 1 KiB messages, and what that costs it.
 
-The rate runs from the door's first request to its last. CPU is the daemon's whole life, start-up included,
-divided by the messages. Peak memory is its VmHWM. A run counts only if every body arrived once, byte for
-byte, and at in_flight 1 in order. Files and state lie in $TMPDIR.
+The rate runs from the door's first request to its last. CPU is the daemon's, user and system, from its
+`started` event (seen within 50 ms) to the last message. Peak memory is its VmHWM. A run counts only if every
+body arrived once, byte for byte, and at in_flight 1 in order. Files and state lie in $TMPDIR.
 """
 
 import argparse
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -20,10 +21,11 @@ _ROW = "{:<13} {:>9} {:>11} {:>16} {:>15} {:>9}"
 def drain(make_feed: Callable[[Path], Feed], count: int, in_flight: int) -> tuple[float, Usage]:
     with trial(make_feed, count, in_flight) as run:
         run.feed.produce(range(count))
-        run.daemon.start()
+        run.daemon.start().wait_for("started")
+        start_up = Usage.of(run.daemon.pid).cpu_seconds
         run.wait_for(count)
         usage = Usage.of(run.daemon.pid)
-        return run.finish(count).rate, usage
+        return run.finish(count).rate, replace(usage, cpu_seconds=usage.cpu_seconds - start_up)
 
 
 def summary(runs: list[tuple[float, Usage]], count: int) -> list[str]:

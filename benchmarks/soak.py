@@ -1,10 +1,11 @@
 """`make soak`: whether a long-lived daemon grows.
 
 One daemon takes every message, while a producer keeps a bounded backlog ahead of it. It is measured twice,
-each time just as it has caught up. Its log, in $TMPDIR, takes about 500 bytes a message.
+each time a second after it has caught up. Its log, in $TMPDIR, takes about 500 bytes a message.
 """
 
 import argparse
+import time
 from dataclasses import dataclass
 from typing import Self
 
@@ -74,6 +75,7 @@ def carry(run: Trial, numbers: range, batch: int) -> Sample:
         run.wait_for(start - (_BACKLOG_BATCHES - 1) * batch)
         run.feed.produce(range(start, min(start + batch, numbers.stop)))
     run.wait_for(numbers.stop)
+    time.sleep(1)  # The door counts a message before the daemon has settled it and closed its file.
     return Sample.of(run.daemon)
 
 
