@@ -56,7 +56,9 @@ class Connection(asyncio.Protocol):
         beat = round(settings.heartbeat * 1000)
         headers = {"heart-beat": f"{beat},{beat}", "client-id": client_id}
         self._protocol.connect(settings.login, self._passcode, headers=headers)
-        connected = await self._answer("CONNECTED", settings.connect_timeout)
+        connected = await self._wait_for("CONNECTED", settings.connect_timeout)
+        if connected is None or self.ended:
+            raise self._end(self._mute())
         if connected.headers.get("version") != "1.2":
             raise self._end(BrokerError("it does not speak STOMP 1.2", "Upgrade the broker."))
         theirs, ours = _negotiated(beat, connected.headers.get("heart-beat", ""))
@@ -74,7 +76,7 @@ class Connection(asyncio.Protocol):
             headers |= {"activemq.subscriptionName": durable, "durable-subscription-name": durable}
         headers |= settings.subscribe_headers | {"receipt": (receipt := self._new_receipt())}
         self._protocol.subscribe(settings.queue, durable or "doorstep", "client-individual", headers)
-        await self._answer(receipt, settings.connect_timeout)
+        await self._sign_of_service(receipt)
 
     def ack(self, token: str) -> None:
         self._protocol.ack(token)
@@ -83,7 +85,7 @@ class Connection(asyncio.Protocol):
         """A round trip, by an empty transaction: a stalled connection also looks like an empty queue."""
         transaction = self._protocol.begin()
         self._protocol.abort(transaction, receipt=(receipt := self._new_receipt()))
-        await self._answer(receipt, self._settings.connect_timeout)
+        await self._sign_of_service(receipt)
 
     async def close(self) -> None:
         """Waits for the broker to confirm, so that no ACK is lost in a buffer."""
@@ -92,8 +94,7 @@ class Connection(asyncio.Protocol):
             if self._pulse and not self.ended:
                 self.throttle(False)
                 self._protocol.send_frame("DISCONNECT", {"receipt": (receipt := self._new_receipt())})
-                with suppress(BrokerError):
-                    await self._answer(receipt, _GOODBYE_DEADLINE)
+                await self._wait_for(receipt, _GOODBYE_DEADLINE)
         finally:
             self._end(BrokerError("the connection was closed"))
 
@@ -137,16 +138,20 @@ class Connection(asyncio.Protocol):
         except BrokerError as error:
             self._end(error)
 
-    async def _answer(self, name: str, deadline: float) -> Frame:
-        frame: Frame | None = None
+    async def _sign_of_service(self, receipt: str) -> None:
+        """A message will do too: the receipt may be behind one that takes longer than any deadline."""
+        before = self._reader.messages_begun
+        answered = await self._wait_for(receipt, self._settings.connect_timeout)
+        if self.ended or not (answered or self._reader.messages_begun > before):
+            raise self._end(self._mute())
+
+    async def _wait_for(self, name: str, deadline: float) -> Frame | None:
         if not self.ended:
             waiting = self._answers[name] = asyncio.get_running_loop().create_future()
             with suppress(TimeoutError):
                 async with asyncio.timeout(deadline):
-                    frame = await waiting
-        if frame is None or self.ended:
-            raise self._end(self._mute())
-        return frame
+                    return await waiting
+        return None
 
     def _resolve(self, name: str, frame: Frame | None) -> None:
         if (waiting := self._answers.pop(name, None)) and not waiting.done():

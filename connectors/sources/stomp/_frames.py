@@ -16,6 +16,7 @@ HEADER_LIMIT = 1024 * 1024
 SPOOL_LIMIT = 512 * 1024 * 1024
 """A body over the memory guard is kept on disk, up to the most that RabbitMQ can carry."""
 
+_SPILL_SIZE = 64 * 1024
 _COMMANDS = (b"MESSAGE", b"RECEIPT", b"ERROR", b"CONNECTED")
 _HEARTBEATS = re.compile(rb"[\r\n]*")
 _HEADERS_END = re.compile(rb"\n\r?\n")
@@ -37,6 +38,7 @@ class Frame:
 
 class FrameReader:
     def __init__(self, scratch: Path, memory_guard: int = MEMORY_GUARD) -> None:
+        self.messages_begun = 0
         self._scratch = scratch
         self._memory_guard = memory_guard
         self._buffer = bytearray()
@@ -44,6 +46,8 @@ class FrameReader:
         """The frame whose body is arriving. Its size counts what has left the buffer."""
         self._announced: int | None = None
         self._searched = 0
+        self._ending = b"\0"
+        """Most brokers add a line feed, which tells the end of a frame from a NUL in its text."""
 
     @property
     def mid_frame(self) -> bool:
@@ -81,6 +85,7 @@ class FrameReader:
             self._searched = len(buffer)
             return None
         self._frame = _parsed(buffer[: end.start()].decode("utf-8", "surrogateescape"))
+        self.messages_begun += self._frame.command == "MESSAGE"
         del buffer[: end.end()]
         self._searched, self._announced = 0, None
         if (length := self._frame.headers.get("content-length")) is not None:
@@ -100,7 +105,10 @@ class FrameReader:
                 return end
             frame.flaw, self._announced = "it does not end where its content-length header says", None
         while (end := buffer.find(0, self._searched)) >= 0:
-            if self._may_start_frame(end + 1):
+            if end + len(self._ending) > len(buffer):
+                self._searched = end
+                return None
+            if buffer.startswith(self._ending, end) and self._may_start_frame(end + 1):
                 return end
             frame.flaw = frame.flaw or "it has a NUL in its body and no content-length header"
             self._searched = end + 1
@@ -118,8 +126,11 @@ class FrameReader:
         return word in _COMMANDS or (not newline and any(command.startswith(word) for command in _COMMANDS))
 
     def _spill_if_large(self, frame: Frame) -> None:
-        if max(self._announced or 0, frame.size + len(self._buffer)) > self._memory_guard:
-            self._spill(frame, len(self._buffer))
+        count = self._searched if self._announced is None else len(self._buffer)
+        large = max(self._announced or 0, frame.size + count) > self._memory_guard
+        # A little stays in memory, where `stop_waiting` can see that a huge length was a lie.
+        if large and count >= min(_SPILL_SIZE, self._memory_guard):
+            self._spill(frame, count)
 
     def _spill(self, frame: Frame, count: int) -> None:
         spool, frame.spool = frame.spool, None
@@ -135,6 +146,8 @@ class FrameReader:
         self._searched = 0
 
     def _finish(self, frame: Frame, end: int) -> Frame:
+        if frame.command == "CONNECTED" and self._buffer.startswith(b"\0\n", end):
+            self._ending = b"\0\n"
         if frame.size or end > self._memory_guard:
             self._spill(frame, end)
             end = 0

@@ -12,6 +12,7 @@ from connectors.contract import RawItem
 from connectors.sources.stomp._frames import Frame
 
 _ARTEMIS_CONSUMER_PREFIX = re.compile(r"^\d+,(?=\d+$)")
+_ID_HEADERS = ("amqp-message-id", "message-id")
 _DELIVERY_COUNTS = ("x-delivery-count", "x-acquired-count")
 
 
@@ -24,10 +25,11 @@ class StompItem(RawItem):
 
     def __init__(self, frame: Frame, identity_header: str | None, ack: Callable[["StompItem"], None]) -> None:
         headers = frame.headers
-        chosen = headers.get(identity_header or "") or headers.get("amqp-message-id")
-        super().__init__(chosen or _ARTEMIS_CONSUMER_PREFIX.sub("", headers["message-id"]), frame.size)
+        chosen = next(name for name in (identity_header, *_ID_HEADERS) if name and headers.get(name))
+        identity, from_broker = headers[chosen], chosen == "message-id"
+        super().__init__(_ARTEMIS_CONSUMER_PREFIX.sub("", identity) if from_broker else identity, frame.size)
         self.frame = frame
-        self.stable = bool(chosen) or "@@session-" not in self.identity
+        self.stable = not (from_broker and "@@session-" in identity)
         """RabbitMQ's own id names a delivery, not a message."""
         self.received = time.monotonic()
         self.returned = {"true": True, "false": False}.get(headers.get("redelivered", ""))
