@@ -42,11 +42,10 @@ class Custody:
     def take_in(self, event: Lease | Failed) -> Job:
         raw = event.raw
         record = self.records.claim(raw)
-        if record is None:
-            record = Record(raw.identity, new_correlation(), raw.size)
-            if not raw.returned:
-                # A source hands back what was returned to it before anything new.
-                self.adopt_orphans()
+        # A source hands out what was returned to it before anything new; one at a time, it keeps their order.
+        if self.records.copies and (self._window == 1 or not (record or raw.returned)):
+            self.adopt_orphans(older_than=record.id if record else None)
+        record = record or Record(raw.identity, new_correlation(), raw.size)
         record.identity = raw.identity
         job = Job(record, raw=raw, key=raw.key)
         if isinstance(event, Lease):
@@ -65,9 +64,11 @@ class Custody:
             self.keep(job)
         return job
 
-    def adopt_orphans(self) -> None:
+    def adopt_orphans(self, older_than: int | None = None) -> None:
         """The source will not return the messages behind the remaining copies."""
         for record in sorted(self.records.copies, key=lambda record: record.id or 0):
+            if older_than and (record.id or 0) > older_than:
+                break
             self.records.withdraw(record)
             if record.refusals:
                 # An operator may have removed this one on purpose.
