@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from connectors.cli.exits import plain_errors
+from connectors.cli.exits import Program, plain_errors
 from connectors.cli.options import Config, Timeout, Version
 from connectors.runtime import daemon
 from connectors.runtime.settings import load_settings
@@ -30,7 +30,7 @@ def run_command(only_type: str | None) -> Callable[..., None]:
 
 
 def _daemon(source_type: str, purpose: str) -> typer.Typer:
-    app = typer.Typer(pretty_exceptions_enable=False)
+    app = Program(pretty_exceptions_enable=False)
     app.command(help=purpose)(run_command(source_type))
     return app
 

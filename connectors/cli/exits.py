@@ -1,15 +1,34 @@
 """How a command ends: its exit code, and a plain line in place of a traceback."""
 
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import typer
 
 from connectors.runtime.errors import ExitError, explained_errors
 from connectors.runtime.logs import make_log
 from gateway_client import printable
+
+
+class Program(typer.Typer):
+    """A command that ends its process without the interpreter's shutdown.
+
+    The native transport's thread can still be inside Python at that point, which aborts the process and
+    replaces the exit code that systemd acts on. Everything of ours is closed by then.
+    """
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        try:
+            super().__call__(*args, **kwargs)
+        except SystemExit as end:
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(OSError):
+                    stream.flush()
+            os._exit(int(end.code or 0))
 
 
 @contextmanager

@@ -1,11 +1,10 @@
 """The `doorstep` command."""
 
-import typer
-
 from connectors.cli import act, check, daemons, door, parked, status, trace
+from connectors.cli.exits import Program
 from connectors.cli.options import Version
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+app = Program(no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("run", help="Run one connector, of any type.")(daemons.run_command(None))
 app.command()(check.check)
 app.command()(status.status)

@@ -54,7 +54,8 @@ def plugins(tmp_path):
 def run_plugin(source_type, plugins, door):
     config = plugins / "plugin.toml"
     config.write_text(
-        f'state_dir = "state"\nsource = {{type = "{source_type}", words = "hello"}}\ndoor.endpoint = "{door.url}/in"'
+        f'state_dir = "state"\n'
+        f'source = {{type = "{source_type}", words = "hello"}}\ndoor.endpoint = "{door.url}/in"'
     )
     return doorstep("run", config, "--once", env={"PYTHONPATH": str(plugins)})
 
