@@ -116,7 +116,7 @@ class Door:
 
     def _words(self, reply: Reply) -> str:
         if 300 <= reply.status < 400:
-            target = self._quoted(public_url(reply.headers.get("location", "nowhere")))
+            target = self._quoted(public_url(reply.headers.get("location", "an unreadable address")))
             return f"redirects to {target}, which is never followed; correct the door's URL"
         return self._quoted(reply.body.decode(errors="replace")) or httpx.codes.get_reason_phrase(
             reply.status

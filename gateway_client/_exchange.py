@@ -57,11 +57,10 @@ class Exchange:
         except (httpx.TransportError, OSError) as error:
             self._kept_alive = False
             if not isinstance(error, httpx.ConnectError):
+                if may_be_stale:
+                    return await self.send(request)
                 if verdict := await self._hidden_verdict(request):
                     return verdict
-                if may_be_stale:
-                    self._kept_alive = False
-                    return await self.send(request)
             raise NoReplyError(_reason(error)) from None
         self._kept_alive = True
         return reply
@@ -90,6 +89,7 @@ class _WithheldBody(httpx.AsyncByteStream):
 
 
 async def _round_trip(transport: httpx.AsyncBaseTransport, request: httpx.Request, deadline: float) -> Reply:
+    request.extensions["lifetime"] = deadline + REPLY_DEADLINE
     async with asyncio.timeout(deadline):
         response = await transport.handle_async_request(request)
     assert isinstance(response.stream, httpx.AsyncByteStream)

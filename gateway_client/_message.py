@@ -10,9 +10,9 @@ from urllib.parse import quote_from_bytes
 
 IDENTITY_LIMIT = 255
 
-_TOKEN = r"[A-Za-z0-9!#$%&'*+.^_`|~-]+"
+_TOKEN = r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,127}"
 HEADER_NAME = re.compile(_TOKEN)
-CONTENT_TYPE = re.compile(rf"{_TOKEN}/{_TOKEN}( *;[ -~]{{0,200}}(?<! ))?")
+CONTENT_TYPE = re.compile(rf"{_TOKEN}/{_TOKEN}( {{0,8}};[ -~]{{0,200}}(?<! ))?")
 
 # "%" is encoded too, so that two different values never travel as the same text.
 _SAFE = string.punctuation.replace("%", "")

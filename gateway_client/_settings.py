@@ -1,7 +1,8 @@
 """The `[door]` table."""
 
+from base64 import b64encode
 from typing import Annotated, Literal, Self
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, urlsplit
 
 import httpx
 from pydantic import AfterValidator, Field, SecretStr, model_validator
@@ -112,7 +113,7 @@ class DoorSettings(Section):
     """The platform's base URL."""
     flow: str | None = None
     """The flow that gets the messages."""
-    endpoint: Url | None = None
+    endpoint: Url | None = Field(default=None, repr=False)
     """A full URL to post to, in place of `url` and `flow`. It gets no probe and no journal."""
     flow_file: ConfigPath | None = None
     """The flow's Markdown file, whose frontmatter gives the ceiling."""
@@ -177,7 +178,9 @@ class DoorSettings(Section):
         """What a reply might echo, apart from the credential. Short values would only garble it."""
         queries = (httpx.URL(self.queue_url).params.values(), urlsplit(self.queue_url).query.split("&"))
         values = {value.get_secret_value() for value in self.headers.values()}.union(*queries)
-        values.add(unquote(urlsplit(self.secret("proxy") or "").password or ""))
+        values |= {value.rpartition(" ")[2] for value in values}  # The key in "Token KEY".
+        if (proxy := httpx.URL(self.secret("proxy") or "")).password:
+            values |= {proxy.password, b64encode(f"{proxy.username}:{proxy.password}".encode()).decode()}
         return {value for value in values if len(value) >= 8}
 
     def _below_url(self, path: str) -> str:

@@ -1,7 +1,8 @@
 """Making other people's text safe to show."""
 
+import json
 from collections.abc import Iterable
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 QUOTE_LIMIT = 300
 
@@ -15,10 +16,16 @@ def printable(text: str) -> str:
 
 def quoted(text: str, secrets: Iterable[str]) -> str:
     """A bounded piece of a reply, without the secrets that it may echo."""
-    for secret in sorted(secrets, key=len, reverse=True):
+    for secret in sorted(set().union(*map(_spellings, secrets)), key=len, reverse=True):
         text = text.replace(secret, "***")
     text = printable(text.strip())
     return text if len(text) <= QUOTE_LIMIT else f"{text[:QUOTE_LIMIT]}…"
+
+
+def _spellings(secret: str) -> set[str]:
+    """As it is, and as a URL or a JSON string would hold it."""
+    in_json = json.dumps(secret)[1:-1]
+    return {secret, quote(secret, safe=""), in_json, in_json.replace("/", "\\/")}
 
 
 def public_url(url: str) -> str:

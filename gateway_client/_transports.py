@@ -1,8 +1,16 @@
 """The two httpx transports. Both follow no redirect, ignore proxy variables and unpack nothing."""
 
+import asyncio
+import atexit
 import ssl
-from collections.abc import AsyncIterator, Callable
+import sys
+import threading
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
+from typing import TypeVar
 
 import certifi
 import httpx
@@ -13,6 +21,8 @@ from pyreqwest.request import StreamRequest
 from pyreqwest.response import Response
 
 from gateway_client.config import SettingError, TlsSettings
+
+T = TypeVar("T")
 
 
 class NativeTransport(httpx.AsyncBaseTransport):
@@ -45,16 +55,21 @@ class NativeTransport(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         builder = self._client.request(request.method, str(request.url))
         builder = builder.headers(request.headers.multi_items()).streamed_read_buffer_limit(0)
+        # Cancelling the wait for a status leaves the request running, with its connection and its body.
+        builder = builder.timeout(timedelta(seconds=request.extensions["lifetime"]))
         try:
             builder = builder.body_bytes(request.content)
         except httpx.RequestNotRead:
             builder = builder.body_stream(request.stream)
         exchange = builder.build_streamed()
         try:
-            response = await exchange.__aenter__()
+            response = await _cancellable(exchange.__aenter__())
         except PyreqwestError as error:
             raise _translated(error) from None
-        headers = list(response.headers.items())
+        headers = {}
+        for name in response.headers:
+            with suppress(ValueError):  # pyreqwest cannot hand over a value outside ASCII.
+                headers[name] = response.headers[name]
         return httpx.Response(response.status, headers=headers, stream=_NativeReply(exchange, response))
 
     async def aclose(self) -> None:
@@ -68,13 +83,33 @@ class _NativeReply(httpx.AsyncByteStream):
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
-            while (chunk := await self._reader.read_chunk()) is not None:
+            while (chunk := await _cancellable(self._reader.read_chunk())) is not None:
                 yield bytes(chunk)
         except PyreqwestError as error:
             raise _translated(error) from None
 
     async def aclose(self) -> None:
         await self._exchange.__aexit__(None, None, None)
+
+
+async def _cancellable(call: Awaitable[T]) -> T:
+    """pyreqwest swallows a cancellation, and so a deadline, that coincides with its result."""
+    task = asyncio.current_task()
+    assert task
+    before = task.cancelling()
+    result = await call
+    if task.cancelling() > before:
+        raise asyncio.CancelledError
+    return result
+
+
+@atexit.register
+def _let_native_thread_leave() -> None:
+    """pyreqwest's thread cannot be joined, and aborts the process if it is inside Python when that ends."""
+    known = {thread.ident for thread in threading.enumerate()}
+    deadline = time.monotonic() + 1
+    while sys._current_frames().keys() - known and time.monotonic() < deadline:
+        time.sleep(0.001)
 
 
 def _causes(error: PyreqwestError) -> list[str]:

@@ -42,7 +42,8 @@ def read_frontmatter(path: Path) -> dict[str, Any]:
     if not isinstance(keys, dict):
         raise SettingError(
             f"{path} has no readable frontmatter",
-            'Start the file with a line "---", then "key: value" lines, then another "---".',
+            'Start the file with a line "---", then "key: value" lines, then another "---", '
+            "and save it as UTF-8.",
         )
     return keys
 

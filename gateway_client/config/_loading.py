@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_settings import EnvSettingsSource, SettingsError
 
 from gateway_client.config._errors import ConfigError
@@ -38,12 +39,19 @@ def _variable(prefix: str, key: str) -> str:
     return prefix + key.replace(".", "__").upper()
 
 
+class _Environment(EnvSettingsSource):
+    def decode_complex_value(self, field_name: str, field: FieldInfo, value: Any) -> Any:
+        """As in a file, a list of one needs no brackets."""
+        is_json = value.lstrip().startswith(("[", "{"))
+        return super().decode_complex_value(field_name, field, value) if is_json else value
+
+
 def _environment(model: type[BaseModel], prefix: str) -> dict[str, Any]:
     for key in known_keys(model):
         variable = _variable(prefix, key)
         if "." in key and (mistyped := variable.replace("__", "_")) in os.environ:
             raise ConfigError(f"${mistyped}: not a setting. Write {variable}, with the double underscore.")
-    source = EnvSettingsSource(
+    source = _Environment(
         model,  # type: ignore[arg-type]  # It reads only the model's fields.
         case_sensitive=False,
         env_prefix=prefix,

@@ -1,0 +1,71 @@
+"""The client in a program of its own."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+MANUAL = Path(__file__).parents[2] / "docs/gateway-client.md"
+
+SLOW_NATIVE_THREAD = """
+import asyncio, sys, time
+from gateway_client import Door, DoorSettings
+
+class Loop(asyncio.SelectorEventLoop):
+    def call_soon_threadsafe(self, *arguments, **options):
+        super().call_soon_threadsafe(*arguments, **options)
+        time.sleep(0.2)  # As when the waking thread loses its core.
+        print("left", flush=True)
+
+    def _write_to_self(self):
+        print("entered", flush=True)
+        super()._write_to_self()
+
+async def main():
+    async with Door(DoorSettings(endpoint=sys.argv[1])) as door:
+        await door.probe()
+
+Loop().run_until_complete(main())
+"""
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, "-c", *arguments], capture_output=True, text=True, timeout=60)
+
+
+@pytest.fixture
+def run_example(door, tmp_path):
+    [example] = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    (tmp_path / "token").write_text("example-token\n")
+    return lambda: python(example, door.url, tmp_path / "token")
+
+
+def test_the_manuals_example_delivers_through_an_outage_under_one_correlation(door, run_example):
+    door.answer(503, 202)
+
+    result = run_example()
+
+    correlation = result.stdout.strip()
+    assert result.returncode == 0, result.stderr
+    assert [(post.correlation, post.body) for post in door.posts] == [(correlation, b'{"id": 17}')] * 2
+    assert [event["event"] for event in door.journal(correlation=correlation)] == ["picked_up", "delivered"]
+
+
+def test_the_manuals_example_explains_a_refused_token(door, run_example):
+    door.answer(401)
+
+    result = run_example()
+
+    assert result.returncode == 1
+    assert result.stderr.startswith(f"The credential for {door.url}/queues/orders was refused")
+
+
+def test_a_program_does_not_end_while_the_native_thread_is_inside_python(door):
+    door.stop()
+
+    result = python(SLOW_NATIVE_THREAD, door.url)
+
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("left") == result.stdout.count("entered") > 0
