@@ -18,6 +18,8 @@ from rig.process import tail
 
 FILE_CASES = {"files-keep": "keep", "files-delete": "delete"}
 CASES = [*FILE_CASES, "rabbitmq"]
+# An installed daemon has its bytecode. Compiling at each start would count toward the peak memory.
+_AS_INSTALLED = {"PYTHONDONTWRITEBYTECODE": ""}
 _PATIENCE = 60.0
 _POLL_INTERVAL = 0.1
 
@@ -67,7 +69,13 @@ def trial(make_feed: Callable[[Path], Feed], count: int, in_flight: int) -> Iter
     with _scratch() as name, CountingDoor(Path(name), count) as door:
         feed = make_feed(door.folder)
         settings = {"url": door.url, "flow": "orders", "token": "benchmark-token"}
-        daemon = Daemon(door.folder, source=feed.source, door=settings, delivery={"in_flight": in_flight})
+        daemon = Daemon(
+            door.folder,
+            source=feed.source,
+            door=settings,
+            delivery={"in_flight": in_flight},
+            env=_AS_INSTALLED,
+        )
         with closing(daemon):
             yield Trial(feed, door, daemon)
 

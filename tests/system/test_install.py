@@ -40,7 +40,7 @@ def bin_dir(request, tmp_path):
     requirement = request.param(tmp_path)
     run(sys.executable, "-m", "venv", "--without-pip", venv, cwd=tmp_path)
     python = venv / "bin/python"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", requirement, cwd=tmp_path)
+    run(sys.executable, "-m", "pip", "--python", python, "install", requirement, cwd=tmp_path)
     found = run(python, "-c", "import connectors; print(connectors.__file__)", cwd=tmp_path)
     assert Path(found.strip()).is_relative_to(venv)
     return python.parent
