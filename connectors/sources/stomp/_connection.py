@@ -32,7 +32,7 @@ class Connection(asyncio.Protocol):
         self._settings = settings
         self._passcode: str | None = None
         self._reader = FrameReader(scratch)
-        self._protocol = protocol_over(self._write, settings.vhost)
+        self._protocol = protocol_over(self._write, _for_connect(settings.vhost))
         self._transport: asyncio.Transport | None = None
         self._answers: dict[str, asyncio.Future[Frame | None]] = {}
         self._receipts = 0
@@ -54,8 +54,9 @@ class Connection(asyncio.Protocol):
         except OSError as error:
             raise network_failure(error) from None
         beat = round(settings.heartbeat * 1000)
-        headers = {"heart-beat": f"{beat},{beat}", "client-id": client_id}
-        self._protocol.connect(settings.login, self._passcode, headers=headers)
+        given = {"login": settings.login, "passcode": self._passcode, "client-id": client_id}
+        headers = {name: _for_connect(value) for name, value in given.items() if value}
+        self._protocol.connect(headers=headers | {"heart-beat": f"{beat},{beat}"})
         connected = await self._wait_for("CONNECTED", settings.connect_timeout)
         if connected is None or self.ended:
             raise self._end(self._mute())
@@ -199,6 +200,11 @@ class Connection(asyncio.Protocol):
             for name in list(self._answers):
                 self._resolve(name, None)
         return self.ended
+
+
+def _for_connect(value: str) -> str:
+    """The standard exempts CONNECT from escaping, but RabbitMQ and ActiveMQ both unescape it."""
+    return value.replace("\\", "\\\\")
 
 
 def _negotiated(wanted_ms: int, offered: str) -> tuple[float, float]:
