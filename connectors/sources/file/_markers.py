@@ -37,7 +37,7 @@ class Markers:
         for name in listed:
             if not (self._names.is_marker(name) or self._names.why_ignored(name)):
                 users[self._names.marker_for(name)].append(name)
-        self._sharing = {marker: names for marker, names in users.items() if len(names) > 1}
+        self._sharing = users
         self._listed_at = listed_at
 
     def to_settle(self, public_name: str) -> str | None:
@@ -51,5 +51,5 @@ class Markers:
         if self._names.markers_are_shared and self._listed_at <= marked <= time.time():
             # It is newer than the listing, so it may stand for files that the listing missed.
             self.note_sharing(time.time() - CLOCK_TICK, os.listdir(self._prefix))
-        users = self._sharing.get(marker, [public_name])
+        users = [public_name, *self._sharing.get(marker, ())]
         return None if any(os.path.lexists(self._prefix + user) for user in users) else marker
