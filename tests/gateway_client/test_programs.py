@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -63,7 +64,7 @@ def test_the_manuals_example_explains_a_refused_token(door, run_example):
 
 
 def test_a_program_does_not_end_while_the_native_thread_is_inside_python(door):
-    door.stop()
+    door.answer_probes(lambda _: time.sleep(0.5) or 200)  # A prompt answer may need no waking.
 
     result = python(SLOW_NATIVE_THREAD, door.url)
 

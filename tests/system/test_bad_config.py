@@ -1,4 +1,4 @@
-"""A wrong config is answered with the file, the key, the cause and the remedy. One as people save it works."""
+"""A wrong config gets the file, the key, the cause and the remedy. One as people save it works."""
 
 import os
 
