@@ -8,7 +8,7 @@ from typing import Any
 
 from connectors.contract import BaseConnector, Sink, SinkState, connector_class
 from connectors.runtime.context import RuntimeContext
-from connectors.runtime.database import open_to_read
+from connectors.runtime.database import database_errors, open_to_read
 from connectors.runtime.settings import Settings
 from connectors.runtime.state import StateDirectory
 from connectors.sinks.door import DoorSink
@@ -32,9 +32,10 @@ class _View:
 @asynccontextmanager
 async def inspect(settings: Settings) -> AsyncIterator[tuple[BaseConnector[Any, Any], Sink]]:
     state = StateDirectory(settings.state_path)
+    path = state.source_database(settings.source.type)
 
     def database(migrations: Sequence[str]) -> sqlite3.Connection:
-        db = open_to_read(state.source_database(settings.source.type), migrations)
+        db = open_to_read(path, migrations)
         parts.callback(db.close)
         return db
 
@@ -45,4 +46,5 @@ async def inspect(settings: Settings) -> AsyncIterator[tuple[BaseConnector[Any, 
         context = RuntimeContext(
             view, _Silence(), settings.delivery.backoff, state.scratch, database, lambda: True
         )
-        yield connector_class(settings.source.type)(settings.source, context), sink
+        with database_errors(path):
+            yield connector_class(settings.source.type)(settings.source, context), sink

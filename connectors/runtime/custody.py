@@ -128,6 +128,8 @@ class Custody:
             job.record.attach(job.item)
         elif job.raw:
             job.record.unsaved_body = job.raw.salvage()
+            # These bytes may be a guess. As a refused message's, they are never sent unasked.
+            job.record.refusals = job.record.refusals or 1
         return job.record.keeps_body
 
     def park(self, job: Job, reason: str) -> bool:

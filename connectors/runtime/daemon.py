@@ -55,13 +55,14 @@ async def _serve(settings: Settings, patience: float | None, watcher: Watcher | 
         try:
             async with listening(parts.state.socket, actions, parts.events.log):
                 finished = await drive(parts.pump, _work(parts), patience=patience, on_tick=on_tick)
+            left = None if patience is None or signalled else _left_over(parts, finished, patience)
         finally:
             await parts.connector.aclose()
             on_tick()
             counts = parts.events.counts
             if counts["started"]:
                 parts.events.emit("stopped", {"delivered": counts["delivered"]})
-        if patience is not None and not signalled and (left := _left_over(parts, finished, patience)):
+        if left:
             raise ExitError(ExitCode.TRY_LATER, left)
 
 

@@ -75,6 +75,15 @@ def state_errors(path: Path) -> Iterator[None]:
         raise _explained(error, path) from None
 
 
+@contextmanager
+def database_errors(path: Path) -> Iterator[None]:
+    """The same, around code whose other errors have nothing to do with the state."""
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise _explained(error, path) from None
+
+
 def _version(db: sqlite3.Connection, path: Path, migrations: Sequence[str]) -> int:
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version > len(migrations):

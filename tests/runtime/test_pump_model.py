@@ -199,5 +199,6 @@ def test_the_pump_keeps_its_rules(window, park_after, steps):
             await world.step(*step)
         await world.finish()
 
-    with tempfile.TemporaryDirectory() as folder:
+    # In memory, where a sync costs nothing.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         asyncio.run(play(Path(folder)))

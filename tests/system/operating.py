@@ -9,6 +9,7 @@ NEVER_BY_ITSELF = {"retry_initial": "1h", "retry_max": "1h"}
 
 def status_of(daemon):
     result = daemon.command("status", "--json")
+    assert result.stdout, result.stderr
     return json.loads(result.stdout)[0], result.returncode
 
 
