@@ -148,10 +148,10 @@ class Connection(asyncio.Protocol):
 
     async def _wait_for(self, name: str, deadline: float) -> Frame | None:
         if not self.ended:
-            waiting = self._answers[name] = asyncio.get_running_loop().create_future()
+            self._answers[name] = asyncio.get_running_loop().create_future()
             with suppress(TimeoutError):
                 async with asyncio.timeout(deadline):
-                    return await waiting
+                    return await self._answers[name]
         return None
 
     def _resolve(self, name: str, frame: Frame | None) -> None:
