@@ -90,6 +90,10 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
         """Another try at an item that failed."""
         return self.normalize(raw)
 
+    def offers(self, identity: str) -> bool:
+        """Whether `survey` found this item waiting."""
+        return False
+
     def whereabouts(self, name: str) -> str | None:
         """What the source knows of the item with this name, in a few words."""
         return self.context.status.passed_over.get(name) or self.context.status.ignored.get(name)

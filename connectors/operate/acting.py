@@ -46,7 +46,15 @@ async def acting(config: Path | None, *, needs_daemon: bool = False) -> AsyncIte
 
 async def act(config: Path | None, action: str, **arguments: Any) -> str:
     async with acting(config, needs_daemon=action == "retry") as carry_out:
-        return str(await carry_out(action, **arguments))
+        report = str(await carry_out(action, **arguments))
+    location = locate(config)
+    if location.state_dir or StateDirectory(location.state_path).last_run.exists():
+        return report
+    # Under systemd, the daemon gets a state directory that this shell knows nothing of.
+    return (
+        f"{report} This is recorded in {location.state_path}, where no daemon has run yet. It holds only "
+        "for a daemon that uses that directory: to be sure, set state_dir in the config and run this again."
+    )
 
 
 async def _ask_daemon(state: StateDirectory, action: str, /, **arguments: Any) -> Any:

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from enum import IntEnum
 from pathlib import Path
 
-from connectors.contract import Outcome, SettingError, printable
+from connectors.contract import SettingError, printable
 from connectors.operate.inspection import inspect
 from connectors.runtime import last_run
 from connectors.runtime.control import NoAnswerError, ask
@@ -88,11 +88,10 @@ async def _from_disk(name: str, state: StateDirectory, config: Path | None) -> S
         async with inspect(load_settings(config)) as (connector, _):
             await connector.survey()
             snapshot.add_source(connector.context.status)
+            held = [record for record in troubled if record.has_body or connector.offers(record.identity)]
     except (ExitError, ConfigError, SettingError, OSError) as error:
         if (trouble := printable(str(error))) != ending:
             snapshot.detail = f"{ending.rstrip('.')}. And now: {trouble}"
         return snapshot
-    # A note on something too large is about a file that was passed over, which holds nothing.
-    held = [record for record in troubled if record.kind is Kind.COPY or record.outcome != Outcome.TOO_LARGE]
-    snapshot.held = Held.of(held[0]) if held and snapshot.backlog != 0 else None
+    snapshot.held = Held.of(held[0]) if held else None
     return snapshot

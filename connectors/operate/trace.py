@@ -13,6 +13,7 @@ from connectors.operate.inspection import inspect
 from connectors.operate.status import DEADLINE
 from connectors.runtime.control import NoAnswerError, ask
 from connectors.runtime.database import state_errors
+from connectors.runtime.errors import ExitError
 from connectors.runtime.history import History
 from connectors.runtime.settings import load_settings
 from connectors.runtime.state import StateDirectory
@@ -64,7 +65,7 @@ def _describe(record: Record) -> str:
 
 async def _whereabouts(config: Path | None, state: StateDirectory, name: str) -> str | None:
     """The history is worth showing even when the source cannot be asked."""
-    with suppress(NoAnswerError, ConfigError, SettingError, OSError):
+    with suppress(NoAnswerError, ExitError, ConfigError, SettingError, OSError):
         if state.holder():
             answer: str | None = await ask(state.socket, "whereabouts", DEADLINE, name=name)
             return answer

@@ -126,7 +126,8 @@ class Actions:
             return f"{name} stays at its source and is passed over, so the queue moves."
         if job.safe or not self._custody.attach_body(job):
             pump.resume(job)
-            raise _not_done(f"{name} cannot be set aside ({record.last_words}). Deal with it at the source.")
+            why = job.settle_error or record.last_words
+            raise _not_done(f"{name} cannot be set aside ({why}). Deal with it at the source.")
         if not pump.park(job, BY_OPERATOR):
             if job.raw:
                 pump.resume(job)

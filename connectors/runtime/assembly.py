@@ -72,6 +72,7 @@ async def assemble(
         events = Events(log, journal, settings.door.flow)
         sink = DoorSink(door, settings.delivery.in_flight, log)
         pump = Pump(sink, settings.delivery, Records(store, log), events)
+        pump.paused = state.paused.exists()
         context = RuntimeContext(
             pump, log, settings.delivery.backoff, state.scratch, source_database, pump.custody.safeguard, once
         )

@@ -2,7 +2,7 @@
 
 import time
 
-from connectors.contract import Answer, Failed, Item, Lease, Outcome
+from connectors.contract import Answer, Failed, Item, Lease, Outcome, RawItem
 from connectors.runtime.events import Events
 from connectors.runtime.job import Job, Origin
 from connectors.runtime.lanes import Lanes
@@ -12,8 +12,6 @@ from gateway_client import new_correlation, printable
 
 BYTES_IN_FLIGHT = 64 * 1024 * 1024
 """No further item is taken once this much is in memory, so the bound is this plus one body."""
-
-NOT_RETURNED = "it was refused, and then its source did not return it"
 
 
 class Custody:
@@ -27,6 +25,7 @@ class Custody:
         self.settled = 0
         self._window = window
         self._events = events
+        self._copy_jobs: dict[Job, None] = {}
         self._leases = 0
         self._bytes = 0
 
@@ -45,14 +44,15 @@ class Custody:
         # A source hands out what was returned to it before anything new; one at a time, it keeps their order.
         if self.records.copies and (self._window == 1 or not (record or raw.returned)):
             self.adopt_orphans(older_than=record.id if record else None)
-        record = record or Record(raw.identity, new_correlation(), raw.size)
+        record = record or Record(raw.identity, self._correlation_for(raw), raw.size)
         record.identity = raw.identity
-        job = Job(record, raw=raw, key=raw.key)
+        job = Job(record, raw=raw, key=raw.key, leased=True)
         if isinstance(event, Lease):
             job.item, job.weight = event.item, len(event.item.body)
         else:
             job.error = event.error
-        if record.reason == NOT_RETURNED:
+        if record.presumed_gone:
+            record.presumed_gone = False
             record.kind, record.reason = Kind.COPY if raw.perishable else Kind.NOTE, ""
             self.records.save(record)
         self.taken += 1
@@ -72,7 +72,7 @@ class Custody:
             self.records.withdraw(record)
             if record.refusals:
                 # An operator may have removed this one on purpose.
-                self.park_copy(record, NOT_RETURNED)
+                self.park_unreturned(record)
             else:
                 self._enlist(Job(record, Origin.ORPHAN, key=Origin.ORPHAN))
 
@@ -130,6 +130,7 @@ class Custody:
             job.record.unsaved_body = job.raw.salvage()
             # These bytes may be a guess. As a refused message's, they are never sent unasked.
             job.record.refusals = job.record.refusals or 1
+            job.record.reply = job.record.reply or printable(str(job.error))
         return job.record.keeps_body
 
     def park(self, job: Job, reason: str) -> bool:
@@ -144,9 +145,14 @@ class Custody:
             self.records.release(record)
         return parked
 
+    def park_unreturned(self, record: Record) -> None:
+        record.presumed_gone = True
+        self.park_copy(record, "it was refused, and then its source did not return it")
+
     def give_back(self, job: Job) -> None:
         """The source has the message again. Its record waits for it, if there is anything to remember."""
         assert job.raw
+        self._end_lease(job)
         if job.raw.perishable and not (job.safe or job.record.has_body):
             self.keep(job)
         if job.record.id is not None or job.record.keeps_body:
@@ -158,13 +164,26 @@ class Custody:
         self.lanes.remove(job)
         self._bytes -= job.weight
         self.settled += job.safe
-        if job.raw:
+        self._end_lease(job)
+        self._copy_jobs.pop(job, None)
+
+    def _end_lease(self, job: Job) -> None:
+        if job.raw and job.leased:
             self._leases -= 1
-            job.raw.on_withdrawal = None
+            job.leased, job.raw.on_withdrawal = False, None
+
+    def _correlation_for(self, raw: RawItem) -> str:
+        """A message may come back while its copy is on its way."""
+        for job in self._copy_jobs:
+            if raw.returned is not False and job.record.fingerprint == raw.fingerprint:
+                return job.record.correlation
+        return new_correlation()
 
     def _enlist(self, job: Job) -> None:
         self.jobs[job] = None
         self.lanes.add(job)
+        if not job.raw:
+            self._copy_jobs[job] = None
 
     def _stamp(self, job: Job) -> None:
         record = job.record

@@ -34,7 +34,6 @@ def run(settings: Settings, *, once_within: float | None = None, watcher: Watche
 async def _serve(settings: Settings, patience: float | None, watcher: Watcher | None) -> None:
     async with assemble(settings, once=patience is not None) as parts:
         actions, clock = Actions(parts), ClockWatch(parts.events.log)
-        parts.pump.paused = parts.state.paused.exists()
         signalled = False
 
         def on_signal() -> None:

@@ -31,7 +31,10 @@ class Job:
     """The bytes that it keeps in memory."""
     safe: bool = False
     """Accepted or parked: only settling remains."""
+    leased: bool = False
+    """It counts against the window."""
     settle_failures: int = 0
+    settle_error: str = ""
     too_large_for: int | None = None
     """The ceiling at the time when it was found too large."""
     task: asyncio.Task[None] | None = None

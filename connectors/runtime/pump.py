@@ -22,8 +22,8 @@ from connectors.contract import (
     SinkState,
     TooLargeError,
 )
-from connectors.runtime.custody import NOT_RETURNED, Custody
-from connectors.runtime.errors import described
+from connectors.runtime.custody import Custody
+from connectors.runtime.errors import ExitError, described
 from connectors.runtime.events import Events, is_milestone
 from connectors.runtime.job import Job, Origin
 from connectors.runtime.outage import Outage
@@ -54,7 +54,7 @@ class Pump:
         """How many items went back to the source undelivered."""
         self.fatal: Exception | None = None
         self.stopping = asyncio.Event()
-        self._job_ended = asyncio.Event()
+        self._room_made = asyncio.Event()
         self._backoff = delivery.backoff
         self._park_after = delivery.park_after
         self._records = records
@@ -76,9 +76,16 @@ class Pump:
 
     @property
     def state(self) -> SinkState:
-        if self.paused or (self.outage.active and (self.custody.jobs or self.custody.scout())):
+        if self.paused or self.waiting_for_sink:
             return SinkState.UNAVAILABLE
         return SinkState.REFUSING if self.custody.held or self._records.copies else SinkState.FLOWING
+
+    @property
+    def waiting_for_sink(self) -> bool:
+        """An outage counts only while there is something to send, which can show that it is over."""
+        if not self.outage.active:
+            return False
+        return bool(self._due or self._sending or (not self.custody.jobs and self.custody.scout()))
 
     def obstacle(self) -> Record | None:
         """The message that holds the queue: refused, first in line in an outage, or given back just now."""
@@ -137,7 +144,7 @@ class Pump:
     def stop(self, error: Exception | None = None) -> None:
         self.fatal = self.fatal or error
         self.stopping.set()
-        self._job_ended.set()
+        self._room_made.set()
 
     async def drain(self, deadline: float) -> None:
         """Lets requests in flight finish and settles those that were accepted."""
@@ -160,10 +167,10 @@ class Pump:
             self._end(job)
 
     async def until(self, condition: Callable[[], object]) -> None:
-        """For a condition that changes when a job ends or the pump stops."""
+        """For a condition that changes when a job or its lease ends, or the pump stops."""
         while not condition():
-            self._job_ended.clear()
-            await self._job_ended.wait()
+            self._room_made.clear()
+            await self._room_made.wait()
 
     def resume(self, job: Job) -> None:
         self._later(job, 0)
@@ -189,6 +196,7 @@ class Pump:
     def _advance(self, job: Job) -> None:
         """Starts whatever the job needs next."""
         self._unschedule(job)
+        job.too_large_for = None
         record = job.record
         if job.safe:
             self._run(job, self._settle(job))
@@ -216,6 +224,8 @@ class Pump:
         try:
             item = job.item or self._records.message(record)
             answer = await self.sink.deliver(item, record.correlation)
+        except ExitError:
+            raise  # A copy could not be read, which is no fault of the sink's.
         except Exception as error:
             answer = Answer(Outcome.UNAVAILABLE, detail=described(error))
         finally:
@@ -271,10 +281,10 @@ class Pump:
             await job.raw.settle()
         except Exception as error:
             job.settle_failures += 1
-            job.record.reply = described(error)
+            job.settle_error = described(error)
             self.custody.hold(job)
             quietly = not is_milestone(job.settle_failures)
-            self._events.about(job.record, "settle_failed", detail=job.record.reply, quietly=quietly)
+            self._events.about(job.record, "settle_failed", detail=job.settle_error, quietly=quietly)
             self._later(job, self._backoff.delay(job.settle_failures))
             return
         if job.record.kind is Kind.PARKED and not job.withdrawn:
@@ -348,11 +358,11 @@ class Pump:
 
     def _return_copy(self, job: Job) -> None:
         """A copy never holds the queue: nobody could remove it at the source."""
-        if job.origin is Origin.SCOUT:
+        self._end(job)
+        if job.origin is Origin.ORPHAN:
+            self.custody.park_unreturned(job.record)
+        elif job.record.at_source:
             self._records.release(job.record)
-            self._end(job)
-        else:
-            self.park(job, NOT_RETURNED)
 
     def _withdrawn(self, job: Job) -> None:
         assert job.raw
@@ -361,6 +371,7 @@ class Pump:
         if job.task:
             self.let_go += 1
             self.custody.give_back(job)
+            self._room_made.set()
         else:
             self.release(job)
         # Not at once: the source may be about to withdraw the next in line too.
@@ -409,4 +420,4 @@ class Pump:
     def _end(self, job: Job) -> None:
         self._unschedule(job)
         self.custody.end(job)
-        self._job_ended.set()
+        self._room_made.set()

@@ -8,8 +8,8 @@ from connectors.runtime.errors import ExitError
 from connectors.runtime.events import is_milestone
 from connectors.runtime.store import Kind, Record, Store
 
-NOTE_LIFETIME = 3600.0
-"""A note whose message stays away this long is dropped."""
+PATIENCE = 3600.0
+"""How long a note or a parked record waits for its message. Later, a look-alike is the likelier caller."""
 
 
 class Records:
@@ -24,7 +24,7 @@ class Records:
         self._log = log
         self._failures = 0
         self._away: dict[str, list[Record]] = {}
-        self._notes: dict[Record, float] = {}
+        self._waiting_since: dict[Record, float] = {}
         self._unsaved: dict[Record, None] = {}
         for record in store.still_at_source():
             self.release(record)
@@ -34,8 +34,8 @@ class Records:
         self._away.setdefault(record.fingerprint, []).append(record)
         if record.kind is Kind.COPY:
             self.copies[record] = None
-        elif record.kind is Kind.NOTE:
-            self._notes[record] = time.monotonic()
+        else:
+            self._waiting_since[record] = time.monotonic()
 
     def claim(self, raw: RawItem) -> Record | None:
         """The record of an item that was here before. Of two identical messages, each claims its own."""
@@ -54,7 +54,7 @@ class Records:
         if not alike:
             del self._away[record.fingerprint]
         self.copies.pop(record, None)
-        self._notes.pop(record, None)
+        self._waiting_since.pop(record, None)
         return True
 
     def take(self, record_id: int) -> Record | None:
@@ -86,6 +86,7 @@ class Records:
     def await_repeat(self, record: Record) -> None:
         """The message was accepted, but its source may offer it again: keep the note and drop the copy."""
         record.kind, record.unsaved_body, record.refusals = Kind.NOTE, None, 0
+        record.outcome, record.status, record.reply = None, None, ""
         self.save(record)
         self.release(record)
 
@@ -107,12 +108,14 @@ class Records:
     def tidy(self) -> None:
         if self.save():
             self.trouble = None
-        deadline = time.monotonic() - NOTE_LIFETIME
-        if self._notes and next(iter(self._notes.values())) < deadline:
-            expired = [record for record, released in self._notes.items() if released < deadline]
+        deadline = time.monotonic() - PATIENCE
+        if self._waiting_since and next(iter(self._waiting_since.values())) < deadline:
+            expired = [record for record, released in self._waiting_since.items() if released < deadline]
             for record in expired:
                 self.withdraw(record)
-            self.forget(*expired)
+                record.at_source = False
+            self.forget(*(record for record in expired if record.kind is Kind.NOTE))
+            self.save(*(record for record in expired if record.kind is Kind.PARKED))
 
     def _write(self, write: Callable[[], None]) -> bool:
         try:

@@ -56,7 +56,8 @@ class Location(Section):
     @property
     def state_path(self) -> Path:
         from_systemd = os.environ.get("STATE_DIRECTORY", "").split(":")[0]
-        return Path(self.state_dir or from_systemd or platformdirs.user_state_path("doorstep") / self.name)
+        default = from_systemd or platformdirs.user_state_path("doorstep") / self.name
+        return Path(self.state_dir or default).absolute()
 
     @field_validator("name")
     @classmethod

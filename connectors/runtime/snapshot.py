@@ -123,6 +123,12 @@ class Observer:
             safety_copies=records.store.count(Kind.COPY),
             journal_dropped=parts.journal.dropped,
         )
+        for job in pump.custody.held:
+            if snapshot.held and job.record is held and job.settle_error:
+                snapshot.held.status, snapshot.held.reply = (
+                    None,
+                    printable(f"cannot settle it: {job.settle_error}"),
+                )
         snapshot.add_source(parts.context.status)
         return snapshot
 
@@ -135,7 +141,7 @@ class Observer:
             return State.PAUSED
         if pump.custody.records.trouble:
             return State.STATE_UNWRITABLE
-        if pump.outage.active and pump.custody.jobs:
+        if pump.waiting_for_sink:
             return State.DOOR_UNAVAILABLE
         if status.trouble:
             return State.SOURCE_UNAVAILABLE

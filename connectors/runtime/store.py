@@ -27,6 +27,7 @@ MIGRATIONS = (
         envelope TEXT NOT NULL,
         has_body INTEGER NOT NULL,
         at_source INTEGER NOT NULL,
+        presumed_gone INTEGER NOT NULL,
         reason TEXT NOT NULL,
         since REAL,
         attempts INTEGER NOT NULL,
@@ -65,6 +66,8 @@ class Record:
     has_body: bool = False
     at_source: bool = True
     """Not settled, so the source may offer it again."""
+    presumed_gone: bool = False
+    """Parked only because its source did not return it. If it does after all, it is tried again."""
     reason: str = ""
     """Why it is parked."""
     since: float | None = None
@@ -78,7 +81,7 @@ class Record:
     reported: bool = field(default=False, repr=False)
     """Whether this process has logged its trouble."""
     doubted_at: int | None = field(default=None, repr=False)
-    """How many attempts the pump had begun when this message first got an ambiguous answer."""
+    """How many attempts the pump had begun when this message last got an ambiguous answer."""
 
     @property
     def keeps_body(self) -> bool:
@@ -102,7 +105,10 @@ class Record:
 _NOT_STORED = ("unsaved_body", "reported", "doubted_at")
 _COLUMNS = [column.name for column in fields(Record) if column.name not in _NOT_STORED]
 _RAW_TEXT = ("identity", "fingerprint")
-_SAVE = f"REPLACE INTO records ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
+_SAVE = f"""
+    INSERT INTO records ({", ".join(_COLUMNS)}) VALUES ({", ".join("?" * len(_COLUMNS))})
+    ON CONFLICT (id) DO UPDATE SET {", ".join(f"{column} = excluded.{column}" for column in _COLUMNS)}
+"""
 
 
 class Store:
@@ -168,7 +174,8 @@ class Store:
         row = {column: getattr(record, column) for column in _COLUMNS}
         row |= {column: row[column].encode("utf-8", "surrogateescape") for column in _RAW_TEXT}
         has_body = row["has_body"] = record.kind is not Kind.NOTE and record.keeps_body
-        record_id = cast(int, self._db.execute(_SAVE, [*row.values()]).lastrowid)
+        inserted = self._db.execute(_SAVE, [*row.values()]).lastrowid
+        record_id = record.id or cast(int, inserted)
         if not has_body:
             self._db.execute("DELETE FROM bodies WHERE id = ?", [record_id])
         elif body := record.unsaved_body:
@@ -184,6 +191,6 @@ class Store:
 def _record(row: sqlite3.Row) -> Record:
     values = dict(row)
     values |= {column: values[column].decode("utf-8", "surrogateescape") for column in _RAW_TEXT}
-    values |= {column: bool(values[column]) for column in ("has_body", "at_source")}
+    values |= {column: bool(values[column]) for column in ("has_body", "at_source", "presumed_gone")}
     values["kind"] = Kind(values["kind"])
     return Record(**values)

@@ -24,7 +24,7 @@ from connectors.contract import (
 )
 from connectors.sources.file._backlog import Entry
 from connectors.sources.file._directory import Directory, unreadable
-from connectors.sources.file._item import FileItem
+from connectors.sources.file._item import FileItem, identity_of
 from connectors.sources.file._poller import Poller
 from connectors.sources.file._settings import FileSettings
 
@@ -112,6 +112,11 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
                 directory.passed_over[name] = "cannot be read by this user"
         directory.backlog.retain(directory.backlog.entries.keys() - directory.passed_over)
         self._report()
+
+    def offers(self, identity: str) -> bool:
+        name = os.path.basename(identity).rsplit(":", 2)[0]
+        entry = self._directory.backlog.entries.get(name)
+        return entry is not None and identity_of(self.settings, name, entry) == identity
 
     def whereabouts(self, name: str) -> str | None:
         directory = self._directory

@@ -12,10 +12,16 @@ from connectors.contract import Oversize, RawItem
 from connectors.sources.file._backlog import Entry
 from connectors.sources.file._directory import Aside, Directory
 from connectors.sources.file._ledger import version_of
+from connectors.sources.file._settings import FileSettings
 
 _CHUNK = 1024 * 1024
 _RETRY_AFTER_413 = 300
 _CHANGED_IN_FLIGHT = "the file changed while it was on its way"
+
+
+def identity_of(settings: FileSettings, name: str, entry: Entry) -> str:
+    mtime = entry.mtime_ns // 10**9 if settings.mtime_resolution == "second" else entry.mtime_ns
+    return f"{settings.root}/{name}:{mtime}:{entry.size}"
 
 
 class FileItem(RawItem):
@@ -27,8 +33,7 @@ class FileItem(RawItem):
         settings = directory.settings
         self.entry = entry
         self.public_name = directory.disposal.public_name(entry.name)
-        mtime = entry.mtime_ns // 10**9 if settings.mtime_resolution == "second" else entry.mtime_ns
-        super().__init__(f"{settings.root}/{self.public_name}:{mtime}:{entry.size}", entry.size)
+        super().__init__(identity_of(settings, self.public_name, entry), entry.size)
         self.body: bytes | None = None
         """None if the file is over the ceiling."""
         self.is_reference = False
@@ -47,7 +52,7 @@ class FileItem(RawItem):
 
     @property
     def fingerprint(self) -> str:
-        return f"{self.identity}:{self._opened.st_ino}:{self._opened.st_ctime_ns}"
+        return f"{self.identity}:{self._opened.st_ino}:{self._opened.st_ctime_ns}:{self.is_reference}"
 
     async def load(self, *, as_reference: bool) -> bool:
         """Reads it, unless it is too large. False if it has changed since it was put in line."""
