@@ -1,0 +1,110 @@
+"""Short runs: the real build passes, and builds that are broken on purpose do not."""
+
+import sys
+
+import pytest
+
+from rig.brokers import BrokerMissingError
+from rig.chaos.plan import Moment, Plan, Step, make_plan
+from rig.chaos.run import run
+from rig.chaos.scenarios import SCENARIOS
+from rig.commands import BIN_DIR
+
+BY_NAME = {scenario.name: scenario for scenario in SCENARIOS}
+
+SETTLES_ON_PICKUP = """
+import asyncio
+from connectors.sources.{source} import {connector} as Connector
+
+normalize = Connector.normalize
+
+def settle_and_normalize(self, raw):
+    asyncio.ensure_future(raw.settle())
+    raw.settle = lambda: asyncio.sleep(0)
+    return normalize(self, raw)
+
+Connector.normalize = settle_and_normalize
+"""
+TAKES_A_302_FOR_SUCCESS = """
+from gateway_client import _door
+
+outcome_of = _door.outcome_of
+_door.outcome_of = lambda status: outcome_of(200 if status == 302 else status)
+"""
+
+
+def step(fault, moment=Moment.REQUEST, status=0):
+    return Step(fault, moment, messages=20, after=5, strength=0.1, status=status)
+
+
+@pytest.fixture
+def play(tmp_path_factory):
+    def play(plan, bin_dir=BIN_DIR):
+        try:
+            return run(plan, tmp_path_factory.mktemp("chaos"), bin_dir)
+        except BrokerMissingError as missing:
+            pytest.skip(str(missing))
+
+    return play
+
+
+@pytest.fixture
+def build(tmp_path):
+    """build(source, patch) is a folder with that source's daemon, which runs `patch` first."""
+
+    def build(source, patch):
+        program = tmp_path / f"doorstep-{source}"
+        start = f"from connectors.cli.daemons import {source}_app\n{source}_app()\n"
+        program.write_text(f"#!{sys.executable}\n{patch}\n{start}")
+        program.chmod(0o755)
+        return tmp_path
+
+    return build
+
+
+def broken(result):
+    return {violation.rule for violation in result.violations}
+
+
+@pytest.mark.parametrize(
+    "name", ["file-delete-1", "file-keep-8", pytest.param("rabbitmq-quorum-ids-8", marks=pytest.mark.broker)]
+)
+def test_a_seeded_run_breaks_no_rule(play, name):
+    result = play(make_plan(BY_NAME[name], seed=1, messages=500, faults=8))
+    assert result.violations == []
+    assert result.landed.total() >= 8
+    assert result.messages >= 500
+
+
+@pytest.mark.broker
+def test_a_pair_fails_over_and_back_over_tls(play):
+    steps = (step("broker killed", Moment.REPLY), step("broker killed"))
+    result = play(Plan(BY_NAME["activemq-pair-1"], 1, steps))
+    assert result.violations == []
+    assert result.landed == {"broker killed": 2}
+
+
+def test_a_parked_file_and_a_refused_credential_break_no_rule(play):
+    steps = (step("refused until parked"), step("status", status=401), step("status", status=302))
+    result = play(Plan(BY_NAME["file-move-parks-1"], 1, steps))
+    assert result.violations == []
+    assert result.landed.total() == 3
+
+
+@pytest.mark.broker
+def test_a_build_that_acks_early_is_caught(play, build):
+    acks_early = build("stomp", SETTLES_ON_PICKUP.format(source="stomp", connector="StompConnector"))
+    result = play(Plan(BY_NAME["activemq-pair-1"], 1, (step("door killed"),)), acks_early)
+    assert "settled early" in broken(result)
+
+
+def test_a_build_that_deletes_early_is_caught(play, build):
+    deletes_early = build("file", SETTLES_ON_PICKUP.format(source="file", connector="FileConnector"))
+    result = play(Plan(BY_NAME["file-delete-1"], 1, (step("door killed"),)), deletes_early)
+    assert "settled early" in broken(result)
+
+
+def test_a_build_that_takes_a_302_for_success_is_caught(play, build):
+    credulous = build("file", TAKES_A_302_FOR_SUCCESS)
+    result = play(Plan(BY_NAME["file-delete-1"], 1, (step("status", status=302),)), credulous)
+    assert [violation.rule for violation in result.violations] == ["lost", "settled early"]
