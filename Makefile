@@ -32,7 +32,7 @@ lint: $(INSTALLED)
 
 # Sizes are options: make bench BENCH_ARGS='--count 1000 --runs 1'. --help lists them.
 bench: $(INSTALLED)
-	$(BIN)/python -m benchmarks.drain $(BENCH_ARGS)
+	$(BIN)/python -m benchmarks $(BENCH_ARGS)
 
 soak: $(INSTALLED)
 	$(BIN)/python -m benchmarks.soak $(SOAK_ARGS)

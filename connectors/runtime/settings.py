@@ -2,14 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import platformdirs
 from pydantic import ConfigDict, Field, create_model, field_validator, model_validator
+from pydantic_settings import NoDecode
 
 from connectors.contract import SourceSettings, connector_class, installed_types
 from gateway_client import Backoff, DoorSettings
 from gateway_client.config import (
+    Address,
     ConfigError,
     ConfigPath,
     Period,
@@ -43,6 +45,11 @@ class DeliverySettings(Section):
         return self
 
 
+class HttpSettings(Section):
+    listen: Annotated[Address | None, NoDecode] = None
+    """Where to serve `/metrics`, `/healthz` and `/readyz`, as `host:port`. By default nothing listens."""
+
+
 class Location(Section):
     """Enough to find a connector's state, for a user who may not read its secrets or its source."""
 
@@ -73,6 +80,7 @@ class Settings(Location):
     source: SourceSettings
     door: DoorSettings
     delivery: DeliverySettings = Field(default_factory=DeliverySettings)
+    http: HttpSettings = Field(default_factory=HttpSettings)
 
 
 def settings_model(source_type: str) -> type[Settings]:

@@ -1,0 +1,5 @@
+"""Commands that write and explain configs."""
+
+import typer
+
+app = typer.Typer()
