@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -23,8 +24,10 @@ def run_command(only_type: str | None) -> Callable[..., None]:
 
                 with progress_bar(settings.name) as watcher:
                     daemon.run(settings, once_within=timeout, watcher=watcher)
+            elif once:
+                daemon.run(settings, once_within=timeout)
             else:
-                daemon.run(settings, once_within=timeout if once else None)
+                daemon.run(settings, reread=partial(load_settings, config, only_type))
 
     return run
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import typer
 
+from connectors.runtime import systemd
 from connectors.runtime.errors import ExitError, explained_errors
 from connectors.runtime.logs import make_log
 from gateway_client import printable
@@ -38,6 +39,8 @@ def plain_errors(config: Path | None = None, *, as_log: bool = False) -> Iterato
         with explained_errors(config):
             yield
     except ExitError as error:
+        if as_log:
+            systemd.notify(STATUS=" ".join(error.lines))
         for line in error.lines:
             if as_log and not sys.stderr.isatty():
                 make_log(None).error("exiting", detail=line, exit_code=int(error.code))

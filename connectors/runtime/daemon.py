@@ -1,13 +1,14 @@
 """A connector's process, from taking the state directory to the exit code."""
 
-import asyncio
-import signal
+import time
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from importlib.metadata import version
 
 import uvloop
 
-from connectors.runtime import last_run
+from connectors.contract import CredentialError, SettingError
+from connectors.runtime import last_run, systemd
 from connectors.runtime.actions import Actions
 from connectors.runtime.assembly import Assembly, assemble
 from connectors.runtime.clock import ClockWatch
@@ -15,63 +16,122 @@ from connectors.runtime.control import listening
 from connectors.runtime.engine import drive
 from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.intake import take_in
+from connectors.runtime.logs import make_log
 from connectors.runtime.settings import Settings
+from connectors.runtime.signals import Signals
+from connectors.runtime.snapshot import Observer
 from connectors.runtime.state import StateDirectory
+from gateway_client.config import ConfigError
 
 Watcher = Callable[[Assembly], None]
 
+_REPORT_INTERVAL = 1.0
 
-def run(settings: Settings, *, once_within: float | None = None, watcher: Watcher | None = None) -> None:
+
+def run(
+    settings: Settings,
+    *,
+    once_within: float | None = None,
+    watcher: Watcher | None = None,
+    reread: Callable[[], Settings] | None = None,
+) -> None:
     """Returns after a signal, or once everything is delivered. Any other end raises.
 
     With `once_within`, it delivers what is there now, and gives up after that long without progress.
+    With `reread`, SIGHUP rebuilds everything from the settings that it returns.
     """
     state = StateDirectory(settings.state_path)
     with state.hold(), last_run.recorded(state.last_run):
-        uvloop.run(_serve(settings, once_within, watcher))
+        uvloop.run(_Daemon(once_within, watcher).serve(settings, reread))
 
 
-async def _serve(settings: Settings, patience: float | None, watcher: Watcher | None) -> None:
-    async with assemble(settings, once=patience is not None) as parts:
-        actions, clock = Actions(parts), ClockWatch(parts.events.log)
-        signalled = False
+class _Daemon:
+    def __init__(self, patience: float | None, watcher: Watcher | None) -> None:
+        self._patience = patience
+        self._watcher = watcher
+        self._fallback: Settings | None = None
+        """The settings from before a reload, until the new ones have started."""
+        self._reported_at = 0.0
 
-        def on_signal() -> None:
-            nonlocal signalled
-            signalled = True
-            parts.pump.stop()
+    async def serve(self, settings: Settings, reread: Callable[[], Settings] | None) -> None:
+        signals = Signals(settings, reread, make_log(settings.name))
+        while not signals.stop_wanted:
+            try:
+                started = await self._run(settings, signals)
+            except (SettingError, ConfigError, CredentialError, ExitError) as error:
+                if not self._fallback:
+                    raise
+                signals.refuse_reload(error)
+                settings, self._fallback = self._fallback, None
+                continue
+            if not signals.next_settings:
+                return
+            if started:
+                self._fallback = settings
+            settings, signals.next_settings = signals.next_settings, None
 
-        def on_tick() -> None:
-            parts.history.flush()
-            actions.observer.look()
-            clock.look()
-            last_run.still_alive(parts.state.last_run)
-            if watcher:
-                watcher(parts)
+    async def _run(self, settings: Settings, signals: Signals) -> bool:
+        """Builds a connector and runs it until it is drained. True if it got as far as to start."""
+        patience = self._patience
+        async with assemble(settings, once=patience is not None) as parts:
+            actions, clock = Actions(parts), ClockWatch(parts.events.log)
 
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, on_signal)
-        try:
-            async with listening(parts.state.socket, actions, parts.events.log):
-                finished = await drive(parts.pump, _work(parts), patience=patience, on_tick=on_tick)
-            left = None if patience is None or signalled else _left_over(parts, finished, patience)
-        finally:
-            await parts.connector.aclose()
-            on_tick()
+            def on_tick() -> None:
+                parts.history.flush()
+                actions.observer.look()
+                clock.look()
+                last_run.still_alive(parts.state.last_run)
+                self._report(actions.observer)
+                if self._watcher:
+                    self._watcher(parts)
+
+            signals.connect(parts.pump.stop)
             counts = parts.events.counts
-            if counts["started"]:
-                parts.events.emit("stopped", {"delivered": counts["delivered"]})
-        if left:
-            raise ExitError(ExitCode.TRY_LATER, left)
+            try:
+                async with (
+                    _listener(parts, actions.observer),
+                    listening(parts.state.socket, actions, parts.events.log),
+                ):
+                    work = self._work(parts, actions.observer)
+                    finished = await drive(parts.pump, work, patience=patience, on_tick=on_tick)
+                left = (
+                    None if patience is None or signals.stop_wanted else _left_over(parts, finished, patience)
+                )
+            finally:
+                await parts.connector.aclose()
+                on_tick()
+                if counts["started"]:
+                    parts.events.emit("stopped", {"delivered": counts["delivered"]})
+            if left:
+                raise ExitError(ExitCode.TRY_LATER, left)
+            return bool(counts["started"])
+
+    async def _work(self, parts: Assembly, observer: Observer) -> None:
+        await parts.connector.open()
+        await parts.pump.sink.open()
+        self._fallback = None
+        parts.events.emit("started", {"source": parts.settings.source.type, "version": version("doorstep")})
+        if systemd.is_listening():
+            systemd.notify(READY=1, STATUS=observer.snapshot().summary)
+        if parts.pump.paused:
+            parts.events.log.warning("paused", detail="Nothing is sent until `doorstep resume`.")
+        await take_in(parts.connector, parts.pump)
+
+    def _report(self, observer: Observer) -> None:
+        """From the pump's tick, which a hang ends and an outage does not."""
+        if systemd.is_listening() and time.monotonic() - self._reported_at >= _REPORT_INTERVAL:
+            self._reported_at = time.monotonic()
+            systemd.notify(WATCHDOG=1)
+            with suppress(ExitError):  # A state that cannot be read must not stop deliveries.
+                systemd.notify(STATUS=observer.snapshot().summary)
 
 
-async def _work(parts: Assembly) -> None:
-    await parts.connector.open()
-    await parts.pump.sink.open()
-    parts.events.emit("started", {"source": parts.settings.source.type, "version": version("doorstep")})
-    if parts.pump.paused:
-        parts.events.log.warning("paused", detail="Nothing is sent until `doorstep resume`.")
-    await take_in(parts.connector, parts.pump)
+def _listener(parts: Assembly, observer: Observer) -> AbstractAsyncContextManager[None]:
+    if not (address := parts.settings.http.listen):
+        return nullcontext()
+    from connectors.runtime.listener import serving
+
+    return serving(address, parts, observer)
 
 
 def _left_over(parts: Assembly, finished: bool, patience: float) -> str | None:

@@ -10,7 +10,10 @@ import orjson
 import structlog
 from structlog.typing import EventDict, FilteringBoundLogger, Processor
 
+from connectors.runtime import systemd
 from gateway_client import printable
+
+_SYSLOG_PRIORITIES = {"error": 3, "warning": 4, "info": 6}
 
 
 def make_log(connector: str | None, *also: Processor, silent: bool = False) -> FilteringBoundLogger:
@@ -29,7 +32,7 @@ def make_log(connector: str | None, *also: Processor, silent: bool = False) -> F
             if value is not None
         }
 
-    render = _as_text() if sys.stderr.isatty() else _as_json
+    render = _as_text() if sys.stderr.isatty() else _for_journald if systemd.logs_to_journald() else _as_json
     log: FilteringBoundLogger = structlog.wrap_logger(
         structlog.ReturnLogger() if silent else _StandardError(),
         processors=[complete, *also, render],
@@ -44,6 +47,10 @@ def json_line(entry: EventDict) -> bytes:
 
 def _as_json(_: Any, __: str, entry: EventDict) -> str:
     return json_line(entry).decode()
+
+
+def _for_journald(logger: Any, level: str, entry: EventDict) -> str:
+    return f"<{_SYSLOG_PRIORITIES[level]}>{_as_json(logger, level, entry)}"
 
 
 def _as_text() -> Callable[[Any, str, EventDict], str]:

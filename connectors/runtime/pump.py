@@ -1,6 +1,7 @@
 """The engine: decides when each message is tried, and what follows from the answer."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -54,6 +55,9 @@ class Pump:
         """How many items went back to the source undelivered."""
         self.fatal: Exception | None = None
         self.stopping = asyncio.Event()
+        self.ticked_at = time.monotonic()
+        self.on_attempt: Callable[[Outcome, float], None] | None = None
+        """Hears each attempt's outcome, and how many seconds it took."""
         self._room_made = asyncio.Event()
         self._backoff = delivery.backoff
         self._park_after = delivery.park_after
@@ -128,6 +132,7 @@ class Pump:
 
     def tick(self) -> None:
         """Looks after what no event announces."""
+        self.ticked_at = time.monotonic()
         self._records.tidy()
         for job in list(self.custody.held):
             if job.timer and job.too_large_for not in (None, self.ceiling):
@@ -220,7 +225,7 @@ class Pump:
             asyncio.get_running_loop().call_soon(self.sink.flush)
 
     async def _attempt(self, job: Job, place: int, scout: bool) -> None:
-        record = job.record
+        record, began = job.record, time.monotonic()
         try:
             item = job.item or self._records.message(record)
             answer = await self.sink.deliver(item, record.correlation)
@@ -234,6 +239,8 @@ class Pump:
         record.attempts += 1
         if answer.ambiguous:
             answer = self._disambiguated(job, answer, scout)
+        if self.on_attempt:
+            self.on_attempt(answer.outcome, time.monotonic() - began)
         self.outage.note(answer, scout=scout)
         if answer.outcome is Outcome.ACCEPTED:
             self._latest_accepted = max(self._latest_accepted, place)

@@ -79,6 +79,21 @@ class Snapshot(_Model):
     journal_dropped: int = 0
     next_step: str = ""
 
+    @property
+    def summary(self) -> str:
+        """All of it that fits on one line."""
+        counts = {
+            "delivered": self.delivered,
+            "waiting": self.backlog,
+            "parked": self.parked,
+            "passed over": self.passed_over.count,
+        }
+        shown = ", ".join(f"{count} {what}" for what, count in counts.items() if count or what == "delivered")
+        why = self.detail
+        if (held := self.held) and self.state is State.HELD:
+            why = " ".join(filter(None, (f"{held.identity}:", str(held.status or ""), held.reply)))
+        return ": ".join(filter(None, (f"{self.state} ({shown})", why)))
+
     def add_source(self, status: SourceStatus) -> None:
         self.backlog = None if status.backlog is None else status.backlog + self.in_flight
         self.oldest = status.oldest
@@ -95,11 +110,12 @@ class Observer:
         self._settled = 0
         self._settled_at = -_STILL_FLOWING
 
-    def look(self) -> None:
+    def look(self) -> State:
         if (settled := self._parts.pump.custody.settled) != self._settled:
             self._settled, self._settled_at = settled, time.monotonic()
         if (state := self._current_state()) != self._state:
             self._state, self._since = state, time.time()
+        return state
 
     def snapshot(self) -> Snapshot:
         self.look()

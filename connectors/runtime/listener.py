@@ -1,0 +1,65 @@
+"""The daemon's HTTP listener: `/metrics`, `/healthz` and `/readyz`. Imported only if it is wanted."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+
+import uvicorn
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from connectors.contract import Address
+from connectors.runtime.assembly import Assembly
+from connectors.runtime.metrics import registry_for
+from connectors.runtime.snapshot import Observer, State
+from gateway_client.serving import bind, server_config
+
+MOST_CONNECTIONS = 64
+_IDLE_DEADLINE = 10
+_PUMP_DEADLINE = 30.0
+"""Longer than a drain, during which the pump does not tick."""
+
+
+@asynccontextmanager
+async def serving(address: Address, parts: Assembly, observer: Observer) -> AsyncIterator[None]:
+    with bind(address, key="http.listen") as listener:
+        config = server_config(_app(parts, observer), idle_deadline=_IDLE_DEADLINE, grace=1)
+        config.limit_concurrency = MOST_CONNECTIONS
+        server = _Server(config)
+        task = asyncio.create_task(server.serve([listener]))
+        parts.events.log.info("listening", url=f"http://{Address(*listener.getsockname()[:2])}")
+        try:
+            yield
+        finally:
+            server.should_exit = True
+            await task
+
+
+class _Server(uvicorn.Server):
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        """The signals are the daemon's."""
+        return nullcontext()
+
+
+def _app(parts: Assembly, observer: Observer) -> Starlette:
+    """No answer names a message or quotes the door, since anyone who reaches the port may ask."""
+    registry = registry_for(parts, observer)
+
+    async def metrics(_: Request) -> Response:
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    async def health(_: Request) -> Response:
+        alive = time.monotonic() - parts.pump.ticked_at < _PUMP_DEADLINE
+        return PlainTextResponse("alive\n" if alive else "the pump stands still\n", 200 if alive else 503)
+
+    async def readiness(_: Request) -> Response:
+        state = "stopping" if parts.pump.stopping.is_set() else observer.look()
+        return PlainTextResponse(f"{state}\n", 200 if state in (State.FLOWING, State.IDLE) else 503)
+
+    return Starlette(
+        routes=[Route("/metrics", metrics), Route("/healthz", health), Route("/readyz", readiness)]
+    )

@@ -1,0 +1,94 @@
+"""A connector's figures, in Prometheus's terms."""
+
+import time
+from collections.abc import Iterator
+from importlib.metadata import version
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.metrics import disable_created_metrics
+from prometheus_client.registry import Collector
+
+from connectors.contract import Outcome
+from connectors.runtime.assembly import Assembly
+from connectors.runtime.snapshot import Observer, State
+
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+
+
+def registry_for(parts: Assembly, observer: Observer) -> CollectorRegistry:
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    name, registry = parts.settings.name, CollectorRegistry()
+    attempts = Counter(
+        "doorstep_attempts", "Attempts to deliver, by outcome.", ["connector", "outcome"], registry=registry
+    )
+    durations = Histogram(
+        "doorstep_attempt_duration_seconds",
+        "How long an attempt took.",
+        ["connector"],
+        buckets=_BUCKETS,
+        registry=registry,
+    ).labels(name)
+    # Each starts at zero, so that Prometheus sees its first rise.
+    by_outcome = {outcome: attempts.labels(name, outcome.name.lower()) for outcome in Outcome}
+
+    def count(outcome: Outcome, seconds: float) -> None:
+        by_outcome[outcome].inc()
+        durations.observe(seconds)
+
+    parts.pump.on_attempt = count
+    registry.register(_Status(parts, observer))
+    ProcessCollector(registry=registry)
+    return registry
+
+
+class _Status(Collector):
+    """What `doorstep status` shows, read at each scrape."""
+
+    def __init__(self, parts: Assembly, observer: Observer) -> None:
+        self._parts = parts
+        self._observer = observer
+
+    def collect(self) -> Iterator[Metric]:
+        now, status = time.time(), self._observer.snapshot()
+        # The first in line during an outage is not held: nothing is wrong with it.
+        held = status.held
+        held_since = held.since if held and (held.refusals or status.state is State.HELD) else None
+
+        def age(since: float | None) -> float:
+            return max(0, now - since) if since else 0
+
+        gauges = (
+            ("in_flight_messages", "Messages taken from the source and not yet settled.", status.in_flight),
+            ("backlog_messages", "Messages not yet settled, if the source can count them.", status.backlog),
+            ("oldest_age_seconds", "The age of the oldest of them, or 0.", age(status.oldest)),
+            ("held_age_seconds", "How long the held message has been held, or 0.", age(held_since)),
+            ("parked_messages", "Messages in the parked list.", status.parked),
+            ("passed_over_messages", "Messages left at the source, undelivered.", status.passed_over.count),
+            ("safety_copies", "Messages with a safety copy on disk.", status.safety_copies),
+        )
+        for name, meaning, value in gauges:
+            if value is not None:
+                gauge = GaugeMetricFamily(f"doorstep_{name}", meaning, labels=["connector"])
+                gauge.add_metric([status.name], value)
+                yield gauge
+
+        states = GaugeMetricFamily(
+            "doorstep_state", "1 for the state it is in.", labels=["connector", "state"]
+        )
+        for state in State:
+            if state not in (State.STOPPED, State.NOT_RESPONDING):  # No scrape is answered then.
+                states.add_metric([status.name, state.name.lower()], state is status.state)
+        yield states
+
+        dropped = CounterMetricFamily(
+            "doorstep_journal_dropped_events", "Events that never reached the journal.", labels=["connector"]
+        )
+        dropped.add_metric([status.name], status.journal_dropped)
+        yield dropped
+
+        build = GaugeMetricFamily(
+            "doorstep_build_info", "Always 1.", labels=["connector", "source", "version"]
+        )
+        build.add_metric([status.name, self._parts.settings.source.type, version("doorstep")], 1)
+        yield build

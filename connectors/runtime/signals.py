@@ -1,0 +1,65 @@
+"""What the signals ask of a daemon: to stop, or to start over with its config read again."""
+
+import asyncio
+import signal
+import time
+from collections.abc import Callable
+
+from structlog.typing import FilteringBoundLogger
+
+from connectors.runtime import systemd
+from connectors.runtime.errors import described
+from connectors.runtime.settings import Settings
+from gateway_client.config import ConfigError, SettingError
+
+
+class Signals:
+    """With no way to read the config again, SIGHUP is one more way to say stop."""
+
+    def __init__(
+        self, settings: Settings, reread: Callable[[], Settings] | None, log: FilteringBoundLogger
+    ) -> None:
+        self.stop_wanted = False
+        self.next_settings: Settings | None = None
+        self._state_path = settings.state_path
+        self._reread = reread
+        self._log = log
+        self._drain: Callable[[], None] = lambda: None
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, self._stop)
+        loop.add_signal_handler(signal.SIGINT, self._stop)
+        loop.add_signal_handler(signal.SIGHUP, self._reload)
+
+    def connect(self, drain: Callable[[], None]) -> None:
+        """`drain` ends the present run. A signal that came between two runs is acted on now."""
+        self._drain = drain
+        if self.stop_wanted or self.next_settings:
+            drain()
+
+    def refuse_reload(self, error: Exception) -> None:
+        cause = error.at("") if isinstance(error, SettingError) else described(error)
+        for line in cause.splitlines():
+            self._log.error("reload_refused", detail=f"{line} The previous config runs on.")
+
+    def _stop(self) -> None:
+        self.stop_wanted = True
+        systemd.notify(STOPPING=1)
+        self._drain()
+
+    def _reload(self) -> None:
+        if not self._reread or self.stop_wanted:
+            return self._stop()
+        systemd.notify(RELOADING=1, MONOTONIC_USEC=time.monotonic_ns() // 1000)
+        try:
+            settings = self._reread()
+            if settings.state_path != self._state_path:
+                raise ConfigError(
+                    f"The state would be in {settings.state_path}, away from the ledger and the parked "
+                    f"messages in {self._state_path}. Stop the daemon, move that directory, and start it."
+                )
+        except Exception as error:
+            self.refuse_reload(error)
+            return systemd.notify(READY=1)
+        self._log.info("reloading")
+        self.next_settings = settings
+        return self._drain()

@@ -1,0 +1,34 @@
+"""What a daemon tells systemd. Anywhere else, it tells nothing."""
+
+import os
+import socket
+import sys
+from contextlib import suppress
+
+from gateway_client import printable
+
+_STATUS_LIMIT = 800
+
+
+def is_listening() -> bool:
+    return bool(os.environ.get("NOTIFY_SOCKET"))
+
+
+def notify(**fields: object) -> None:
+    """Never waits, and never fails: a daemon delivers whether or not systemd hears it."""
+    if not (address := os.environ.get("NOTIFY_SOCKET")):
+        return
+    lines = (f"{name}={printable(str(value))[:_STATUS_LIMIT]}\n" for name, value in fields.items())
+    with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+        abstract = address.startswith("@")
+        sender.sendto(
+            "".join(lines).encode(), socket.MSG_DONTWAIT, f"\0{address[1:]}" if abstract else address
+        )
+
+
+def logs_to_journald() -> bool:
+    """The variable alone proves nothing, since a child with a redirected log inherits it."""
+    with suppress(OSError):
+        log = os.fstat(sys.stderr.fileno())
+        return os.environ.get("JOURNAL_STREAM") == f"{log.st_dev}:{log.st_ino}"
+    return False
