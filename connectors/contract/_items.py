@@ -34,6 +34,8 @@ class RawItem(ABC):
     """The source may destroy it after taking it back, so the pump keeps a safety copy when in trouble."""
     endangered = False
     """That may be near, so the copy is written before anything else is done."""
+    deliveries: int | None = None
+    """How often the source has handed it out before, if the source counts."""
 
     def __init__(self, identity: str, size: int) -> None:
         self.identity = identity
@@ -45,6 +47,13 @@ class RawItem(ABC):
     def fingerprint(self) -> str:
         """How the pump knows this item again, when it is offered a second time."""
         return self.identity
+
+    def is_same_as_accepted(self, deliveries: int | None) -> bool:
+        """An item with this fingerprint was accepted after its lease had ended, at that many `deliveries`.
+
+        True if this is surely that item and no look-alike: it is then settled without being sent again.
+        """
+        return False
 
     @abstractmethod
     async def settle_at_source(self) -> None:

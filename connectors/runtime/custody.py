@@ -42,11 +42,14 @@ class Custody:
         raw = event.raw
         record = self.records.claim(raw)
         # A source hands out what was returned to it before anything new; one at a time, it keeps their order.
-        if self.records.copies and (self._window == 1 or not (record or raw.returned)):
-            self.adopt_orphans(older_than=record.id if record else None)
+        if not (record or raw.returned):
+            self.expect_no_returns()
+        elif self._window == 1:
+            self._adopt_orphans(older_than=record.id if record else None)
         record = record or Record(raw.identity, self._correlation_for(raw), raw.size)
         record.identity = raw.identity
-        job = Job(record, raw=raw, key=raw.key, leased=True)
+        job = Job(record, raw=raw, key=raw.key, leased=True, safe=self._was_accepted(record, raw))
+        record.deliveries = raw.deliveries
         if isinstance(event, Lease):
             job.item, job.weight = event.item, len(event.item.body)
         else:
@@ -59,22 +62,20 @@ class Custody:
         self._leases += 1
         self._bytes += job.weight
         self._enlist(job)
-        self._events.about(record, "picked_up")
-        if raw.endangered and not record.has_body:
+        self._events.about(
+            record, "picked_up", detail="accepted already, so only settled" if job.safe else None
+        )
+        if job.safe:
+            self.records.forget(record)
+        elif raw.endangered and not record.has_body:
             self.keep(job)
         return job
 
-    def adopt_orphans(self, older_than: int | None = None) -> None:
-        """The source will not return the messages behind the remaining copies."""
-        for record in sorted(self.records.copies, key=lambda record: record.id or 0):
-            if older_than and (record.id or 0) > older_than:
-                break
-            self.records.withdraw(record)
-            if record.refusals:
-                # An operator may have removed this one on purpose.
-                self.park_unreturned(record)
-            else:
-                self._enlist(Job(record, Origin.ORPHAN, key=Origin.ORPHAN))
+    def expect_no_returns(self) -> None:
+        """The source has offered again all that it will."""
+        self.records.accepted.clear()
+        if self.records.copies:
+            self._adopt_orphans(older_than=None)
 
     def scout(self) -> Record | None:
         """The copy to try in an outage: the oldest, unless it may itself be what the sink chokes on."""
@@ -166,6 +167,23 @@ class Custody:
         self.settled += job.safe
         self._end_lease(job)
         self._copy_jobs.pop(job, None)
+
+    def _adopt_orphans(self, older_than: int | None) -> None:
+        for record in sorted(self.records.copies, key=lambda record: record.id or 0):
+            if older_than and (record.id or 0) > older_than:
+                break
+            self.records.withdraw(record)
+            if record.refusals:
+                # An operator may have removed this one on purpose.
+                self.park_unreturned(record)
+            else:
+                self._enlist(Job(record, Origin.ORPHAN, key=Origin.ORPHAN))
+
+    def _was_accepted(self, record: Record, raw: RawItem) -> bool:
+        if record not in self.records.accepted:
+            return False
+        self.records.accepted.remove(record)
+        return raw.is_same_as_accepted(record.deliveries)
 
     def _end_lease(self, job: Job) -> None:
         if job.raw and job.leased:

@@ -111,7 +111,7 @@ class Pump:
     def catch_up(self, *, complete: bool) -> None:
         self.caught_up = True
         if complete:
-            self.custody.adopt_orphans()
+            self.custody.expect_no_returns()
         self.dispatch()
         asyncio.get_running_loop().call_soon(self.sink.flush)
 

@@ -21,6 +21,8 @@ class Records:
         """Why the last write failed, with the remedy."""
         self.copies: dict[Record, None] = {}
         """Safety copies whose messages are with their source, in the order they went."""
+        self.accepted: set[Record] = set()
+        """Notes on messages that the sink has, and that their source should be about to offer again."""
         self._log = log
         self._failures = 0
         self._away: dict[str, list[Record]] = {}
@@ -89,6 +91,7 @@ class Records:
         record.outcome, record.status, record.reply = None, None, ""
         self.save(record)
         self.release(record)
+        self.accepted.add(record)
 
     def message(self, record: Record) -> Message:
         """The message in a copy, also while the disk refuses to take it."""
@@ -113,6 +116,7 @@ class Records:
             expired = [record for record, released in self._waiting_since.items() if released < deadline]
             for record in expired:
                 self.withdraw(record)
+                self.accepted.discard(record)
                 record.at_source = False
             self.forget(*(record for record in expired if record.kind is Kind.NOTE))
             self.save(*(record for record in expired if record.kind is Kind.PARKED))

@@ -82,6 +82,8 @@ class Record:
     """Whether this process has logged its trouble."""
     doubted_at: int | None = field(default=None, repr=False)
     """How many attempts the pump had begun when this message last got an ambiguous answer."""
+    deliveries: int | None = field(default=None, repr=False)
+    """Its source's count when this process last took it."""
 
     @property
     def keeps_body(self) -> bool:
@@ -102,7 +104,7 @@ class Record:
         return Message(self.identity, body, **json.loads(self.envelope))
 
 
-_NOT_STORED = ("unsaved_body", "reported", "doubted_at")
+_NOT_STORED = ("unsaved_body", "reported", "doubted_at", "deliveries")
 _COLUMNS = [column.name for column in fields(Record) if column.name not in _NOT_STORED]
 _RAW_TEXT = ("identity", "fingerprint")
 _SAVE = f"""

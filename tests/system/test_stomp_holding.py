@@ -164,6 +164,22 @@ def test_in_an_outage_it_stays_unsubscribed_and_tries_the_oldest_copy(broker, do
     wait_for_all(door, ORDERS)
     wait_until(lambda: is_store_empty(daemon), "the copies to be removed")
     assert len({(post.identity, post.correlation) for post in door.posts}) == len(ORDERS)
+    assert sorted(door.bodies) == ORDERS
+
+
+@pytest.mark.parametrize("quorum", [False, True])
+def test_twins_without_ids_arrive_once_each_though_a_copy_ends_the_outage(rabbitmq, door, daemon_for, quorum):
+    queue = rabbitmq.new_queue(quorum=quorum)
+    rabbitmq.publish_many(queue, [Message(b"twin")] * 3)
+    door.answer(503)
+    daemon = daemon_for(rabbitmq, queue, in_flight=2).start()
+    daemon.wait_for("withdrawn", times=2)
+    door.answer(202)
+    daemon.wait_for("picked_up", times=5)
+    door.wait_for_accepted(3)
+    wait_until(lambda: is_store_empty(daemon), "the copies to be removed")
+    assert daemon.stop() == 0
+    assert (door.bodies, rabbitmq.drain(queue)) == ([b"twin"] * 3, [])
 
 
 def test_a_copy_that_the_broker_does_not_return_is_delivered_first(broker, door, daemon_for):

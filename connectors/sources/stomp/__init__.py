@@ -67,10 +67,7 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
             )
         if frame.body is None:
             raise TooLargeError
-        forwarded = {
-            name: frame.headers[name] for name in self.settings.forward_headers if name in frame.headers
-        }
-        return Message(raw.identity, frame.body, frame.headers.get("content-type"), headers=forwarded)
+        return Message(raw.identity, frame.body, frame.headers.get("content-type"), headers=raw.forwarded)
 
     async def list_catalog(self) -> list[CatalogEntry]:
         return [CatalogEntry("queue", self.settings.queue)]

@@ -4,7 +4,7 @@ import hashlib
 import io
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import BinaryIO
 
@@ -12,8 +12,10 @@ from connectors.contract import RawItem
 from connectors.sources.stomp._frames import Frame
 
 _ARTEMIS_CONSUMER_PREFIX = re.compile(r"^\d+,(?=\d+$)")
+_COUNT = re.compile(r"[0-9]{1,9}")
 _ID_HEADERS = ("amqp-message-id", "message-id")
-_DELIVERY_COUNTS = ("x-delivery-count", "x-acquired-count")
+_DELIVERY_COUNTS = ("x-acquired-count", "x-delivery-count")
+_PER_DELIVERY = {"ack", "message-id", "redelivered", "subscription", *_DELIVERY_COUNTS}
 
 
 class UnreadableFrameError(Exception):
@@ -23,7 +25,13 @@ class UnreadableFrameError(Exception):
 class StompItem(RawItem):
     perishable = True
 
-    def __init__(self, frame: Frame, identity_header: str | None, ack: Callable[["StompItem"], None]) -> None:
+    def __init__(
+        self,
+        frame: Frame,
+        identity_header: str | None,
+        ack: Callable[["StompItem"], None],
+        forward_headers: Sequence[str] = (),
+    ) -> None:
         headers = frame.headers
         chosen = next(name for name in (identity_header, *_ID_HEADERS) if name and headers.get(name))
         identity, from_broker = headers[chosen], chosen == "message-id"
@@ -34,13 +42,23 @@ class StompItem(RawItem):
         self.received = time.monotonic()
         self.returned = {"true": True, "false": False}.get(headers.get("redelivered", ""))
         # A quorum queue counts deliveries, and deletes the message at its limit.
-        self.endangered = bool(self.returned) and any(name in headers for name in _DELIVERY_COUNTS)
+        count = next((headers[name] for name in _DELIVERY_COUNTS if name in headers), None)
+        self.endangered = bool(self.returned) and count is not None
+        self.deliveries = int(count) if self.endangered and count and _COUNT.fullmatch(count) else 0
+        self.forwarded = {name: headers[name] for name in forward_headers if name in headers}
         self._ack = ack
 
     @property
     def fingerprint(self) -> str:
-        """With the body's hash even where the identity is stable, since publishers do reuse ids."""
-        return f"{self._body_hash} {self.identity if self.stable else ''}"
+        """With the content's hash even where the identity is stable, since publishers do reuse ids."""
+        return f"{self._content_hash} {self.identity if self.stable else ''}"
+
+    def is_same_as_accepted(self, deliveries: int | None) -> bool:
+        if self.stable:
+            return True
+        # Had the queue dropped the accepted one at its limit, no twin's count could be past that one's.
+        outlasted = not self.endangered or (deliveries is not None and (self.deliveries or 0) > deliveries)
+        return bool(self.returned) and outlasted
 
     async def settle_at_source(self) -> None:
         self._ack(self)
@@ -49,8 +67,11 @@ class StompItem(RawItem):
         return self.frame.spool if self.frame.body is None else io.BytesIO(self.frame.body)
 
     @cached_property
-    def _body_hash(self) -> str:
-        digest = hashlib.sha256(self.frame.body or b"")
+    def _content_hash(self) -> str:
+        """Of all that the door would see, less what changes with each delivery."""
+        lasting = sorted(pair for pair in self.forwarded.items() if pair[0] not in _PER_DELIVERY)
+        digest = hashlib.sha256(ascii((self.frame.headers.get("content-type"), lasting)).encode())
+        digest.update(self.frame.body or b"")
         if spool := self.frame.spool:
             spool.seek(0)
             while chunk := spool.read(1024 * 1024):

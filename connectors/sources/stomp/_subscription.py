@@ -92,7 +92,7 @@ class Subscription:
             raise BrokerError(
                 "it sent a message with no ack or message-id header", "It must speak STOMP 1.2."
             )
-        item = StompItem(frame, self._settings.identity_header, self._ack)
+        item = StompItem(frame, self._settings.identity_header, self._ack, self._settings.forward_headers)
         self._unsettled[item] = None
         self._offer(item)
         self._count(item.size + _OVERHEAD)
@@ -118,7 +118,7 @@ class Subscription:
             self._over.set()
 
     def _may_give_back(self) -> bool:
-        """Only in trouble, and only once every message is safe from a broker that counts deliveries."""
+        """Only in trouble, and only once all that the pump has is safe from a broker that counts deliveries."""
         keepable = all(item.salvage() for item in self._unsettled)
         return self._context.sink.state is not SinkState.FLOWING and keepable and self._context.safeguard()
 

@@ -1,0 +1,103 @@
+"""Messages that go back to their source, and are offered again."""
+
+import asyncio
+
+import pytest
+
+from connectors.contract import CaughtUp
+from connectors.runtime import records
+from connectors.runtime.store import Kind
+from tests.runtime.pump_bench import ACCEPTED, REFUSED, Bench, Item, ManualSink, Source, run_to_rest
+
+
+class Queue(Source):
+    async def fetch(self, since):
+        while True:
+            yield await self.offers.get()
+
+
+class Broker:
+    def __init__(self, folder, **delivery):
+        self.bench = Bench(folder, ManualSink(2), Queue, **delivery)
+        self.bench.source.offers = asyncio.Queue()
+        self.settled = []
+
+    async def offer(self, name, *, returned=False, sure=True):
+        item = Item(name, self.settled.append)
+        item.perishable, item.returned = True, returned
+        item.is_same_as_accepted = lambda _: sure
+        await self.say(item)
+        return item
+
+    async def say(self, event):
+        self.bench.source.offers.put_nowait(event)
+        await run_to_rest()
+
+    async def take_back(self, item):
+        item.withdraw("the connection ended")
+        await run_to_rest()
+
+
+async def start(folder, **delivery):
+    broker = Broker(folder, **delivery)
+    await broker.bench.start()
+    return broker, broker.bench.sink, broker.bench.store
+
+
+@pytest.mark.parametrize(
+    ("sure", "moved_on", "sent_again"), [(True, False, False), (False, False, True), (True, True, True)]
+)
+async def test_one_accepted_after_its_lease_ended_is_only_settled_if_it_is_surely_the_same(
+    tmp_path, sure, moved_on, sent_again
+):
+    broker, sink, store = await start(tmp_path)
+    await broker.take_back(await broker.offer("a"))
+    await sink.answer("a", ACCEPTED)
+    if moved_on:
+        await broker.say(CaughtUp())
+    assert broker.settled == []
+
+    await broker.offer("a", returned=True, sure=sure)
+    assert (sink.waiting, broker.settled) == ((["a"], []) if sent_again else ([], ["a"]))
+    assert len({attempt.correlation for attempt in sink.attempts}) == 1
+    assert store.count(Kind.NOTE) == sent_again
+
+
+async def test_one_parked_for_being_missing_is_tried_again_if_it_comes_back(tmp_path):
+    broker, sink, store = await start(tmp_path)
+    first = await broker.offer("a")
+    await sink.answer("a", REFUSED)
+    await broker.take_back(first)
+    await broker.say(CaughtUp())
+    assert store.count(Kind.PARKED) == 1
+
+    await broker.offer("a", returned=True)
+    await sink.answer("a", ACCEPTED)
+    assert (broker.settled, store.of_kind(*Kind)) == (["a"], [])
+
+
+async def test_a_parked_record_stops_waiting_so_that_a_late_look_alike_is_sent(tmp_path, monkeypatch):
+    broker, sink, store = await start(tmp_path)
+    first = await broker.offer("a")
+    await sink.answer("a", REFUSED)
+    await broker.take_back(first)
+    await broker.say(CaughtUp())
+    monkeypatch.setattr(records, "PATIENCE", 0)
+    broker.bench.pump.tick()
+
+    await broker.offer("a", returned=True)
+    await sink.answer("a", ACCEPTED)
+    assert [store.read(record) for record in store.of_kind(*Kind)] == [b"a"]
+
+
+async def test_one_that_returns_while_its_copy_is_in_flight_keeps_its_correlation(tmp_path):
+    broker, sink, _ = await start(tmp_path)
+    first = await broker.offer("a")
+    broker.bench.pump.paused = True
+    await broker.take_back(first)
+    await broker.bench.pump.interrupt(next(iter(broker.bench.pump.custody.jobs)))
+    broker.bench.pump.paused = False
+    await broker.say(CaughtUp())
+    await broker.offer("a", returned=True)
+    assert sink.waiting == ["a", "a"]
+    assert len({attempt.correlation for attempt in sink.attempts}) == 1
