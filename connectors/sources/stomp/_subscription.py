@@ -118,7 +118,7 @@ class Subscription:
             self._over.set()
 
     def _may_give_back(self) -> bool:
-        """Only in trouble, and only once all that the pump has is safe from a broker that counts deliveries."""
+        """Only in trouble, and once all that the pump has is safe from a broker that counts deliveries."""
         keepable = all(item.salvage() for item in self._unsettled)
         return self._context.sink.state is not SinkState.FLOWING and keepable and self._context.safeguard()
 
