@@ -9,10 +9,9 @@ from typing import Any
 
 import typer
 
-from connectors.runtime import systemd
 from connectors.runtime.errors import ExitError, explained_errors
 from connectors.runtime.logs import make_log
-from gateway_client import printable
+from gateway_client import printable, systemd
 
 
 class Program(typer.Typer):

@@ -8,7 +8,7 @@ from importlib.metadata import version
 import uvloop
 
 from connectors.contract import CredentialError, SettingError
-from connectors.runtime import last_run, systemd
+from connectors.runtime import last_run
 from connectors.runtime.actions import Actions
 from connectors.runtime.assembly import Assembly, assemble
 from connectors.runtime.clock import ClockWatch
@@ -21,6 +21,7 @@ from connectors.runtime.settings import Settings
 from connectors.runtime.signals import Signals
 from connectors.runtime.snapshot import Observer
 from connectors.runtime.state import StateDirectory
+from gateway_client import systemd
 from gateway_client.config import ConfigError
 
 Watcher = Callable[[Assembly], None]

@@ -10,8 +10,7 @@ import orjson
 import structlog
 from structlog.typing import EventDict, FilteringBoundLogger, Processor
 
-from connectors.runtime import systemd
-from gateway_client import printable
+from gateway_client import printable, systemd
 
 _SYSLOG_PRIORITIES = {"error": 3, "warning": 4, "info": 6}
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 from structlog.typing import FilteringBoundLogger
 
-from connectors.runtime import systemd
 from connectors.runtime.errors import described
 from connectors.runtime.settings import Settings
+from gateway_client import systemd
 from gateway_client.config import ConfigError, SettingError
 
 

@@ -130,7 +130,7 @@ class World:
         others = asyncio.all_tasks() - {asyncio.current_task()}
         for task in others:
             task.cancel()
-        await asyncio.gather(*others, return_exceptions=True)
+        await asyncio.gather(self.bench.task, *others, return_exceptions=True)
         self.requeue()
         await self.start()
 

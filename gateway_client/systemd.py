@@ -5,7 +5,7 @@ import socket
 import sys
 from contextlib import suppress
 
-from gateway_client import printable
+from gateway_client._text import printable
 
 _STATUS_LIMIT = 800
 
