@@ -1,0 +1,92 @@
+"""The shipped alert rules and dashboard, against a real Prometheus that scrapes a real daemon."""
+
+import json
+import re
+import sqlite3
+import subprocess
+from contextlib import closing, suppress
+from pathlib import Path
+
+import httpx
+import pytest
+import yaml
+
+from rig.ports import HOST
+from rig.process import Process
+from rig.service import Service
+
+MONITORING = Path(__file__).parents[2] / "config" / "monitoring"
+RULES = MONITORING / "alerts.yml"
+
+
+class Prometheus(Service):
+    def __init__(self, folder, target):
+        super().__init__(folder, "prometheus")
+        self.address = f"{HOST}:{self._ports.reserve()}"
+        config = {
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "rule_files": [str(RULES)],
+            "scrape_configs": [{"job_name": "doorstep", "static_configs": [{"targets": [target]}]}],
+        }
+        (self.folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+
+    def _launch(self):
+        options = [f"--web.listen-address={self.address}", "--storage.tsdb.path=data"]
+        return Process(["prometheus", "--config.file=prometheus.yml", *options], log_file=self.log_file)
+
+    def query(self, expression):
+        with suppress(httpx.TransportError):
+            url = f"http://{self.address}/api/v1/query"
+            response = httpx.get(url, params={"query": expression}, trust_env=False)
+            assert response.status_code != 400, response.text
+            return response.json()["data"]["result"] if response.is_success else []
+
+    def wait_for(self, expression):
+        return self.process.wait_until(lambda: self.query(expression), f"a result for {expression}", 60)
+
+
+@pytest.fixture
+def held(start_daemon, inbox, door):
+    """A daemon whose message has been refused for ten minutes, by its state."""
+    door.answer(422)
+    inbox.put("order.json", b"{}")
+    daemon = start_daemon(source=inbox.source(), door=door.settings(), http={"listen": f"{HOST}:0"})
+    daemon.wait_for("refused")
+    daemon.stop()
+    with closing(sqlite3.connect(daemon.state_dir / "parked.db")) as db, db:
+        db.execute("UPDATE records SET since = since - 600")
+    return daemon.start()
+
+
+@pytest.fixture
+def prometheus(adopt, tmp_path, held):
+    target = held.wait_for("listening")["url"].removeprefix("http://")
+    return adopt(Prometheus(tmp_path / "prometheus", target)).start()
+
+
+def test_the_alert_for_a_held_message_fires_and_parking_it_ends_that(prometheus, held):
+    (alert,) = prometheus.wait_for('ALERTS{alertname="DoorstepMessageHeld", alertstate="firing"}')
+    assert alert["metric"]["connector"] == "orders"
+
+    assert held.command("park").returncode == 0
+    prometheus.wait_for('ALERTS{alertname="DoorstepMessagesParked", alertstate="firing"}')
+    prometheus.wait_for('absent(ALERTS{alertname="DoorstepMessageHeld"})')
+
+    held.stop()
+    prometheus.wait_for('ALERTS{alertname="DoorstepDown"}')
+
+
+def test_every_query_of_the_dashboard_and_every_series_of_the_rules_has_data(prometheus):
+    panels = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
+    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    series = re.findall(r"doorstep_\w+(?:\{.*?\})?", RULES.read_text())
+    assert queries
+    assert series
+    for query in [*queries, *series]:
+        prometheus.wait_for(query.replace("$connector", ".*").replace("$__rate_interval", "1m"))
+
+
+def test_promtool_passes_the_rules_and_the_metrics(held):
+    metrics = httpx.get(f"{held.wait_for('listening')['url']}/metrics", trust_env=False).content
+    subprocess.run(["promtool", "check", "rules", RULES], check=True, timeout=60)
+    subprocess.run(["promtool", "check", "metrics"], input=metrics, check=True, timeout=60)
