@@ -31,6 +31,11 @@ class Answer:
     ambiguous: bool = False
     """Unavailable for now, but a refusal if other messages turn out to pass."""
 
+    @property
+    def throttled(self) -> bool:
+        """Unavailable, because the caller is going too fast."""
+        return self.status == 429 and self.outcome is Outcome.UNAVAILABLE
+
     def __str__(self) -> str:
         return " ".join(filter(None, (str(self.status or ""), self.detail)))
 

@@ -46,6 +46,9 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
 
     manifest: ClassVar[Manifest]
 
+    lookahead = 0
+    """How many items the pump takes beyond the sink's window, so that other keys can pass a held one."""
+
     def __init__(self, settings: SettingsT, context: Context) -> None:
         self.settings = settings
         self.context = context

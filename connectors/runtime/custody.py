@@ -29,10 +29,9 @@ class Custody:
         self._leases = 0
         self._bytes = 0
 
-    @property
-    def has_room(self) -> bool:
+    def has_room_for(self, leases: int) -> bool:
         """Copies take no room: whatever the source has handed out must get here, to be copied in turn."""
-        return self._leases < self._window and not self.heavy
+        return self._leases < leases and not self.heavy
 
     @property
     def heavy(self) -> bool:
@@ -41,13 +40,13 @@ class Custody:
     def take_in(self, event: Lease | Failed) -> Job:
         raw = event.raw
         record = self.records.claim(raw)
-        # A source hands out what was returned to it before anything new; one at a time, it keeps their order.
+        # A source hands out what was returned to it before anything new; in one line, it keeps their order.
         if not (record or raw.returned):
             self.expect_no_returns()
-        elif self._window == 1:
-            self._adopt_orphans(older_than=record.id if record else None)
+        elif self._window == 1 or raw.key is not None:
+            self._adopt_orphans(older_than=record.id if record else None, key=raw.key)
         record = record or Record(raw.identity, self._correlation_for(raw), raw.size)
-        record.identity = raw.identity
+        record.identity, record.key = raw.identity, raw.key
         job = Job(record, raw=raw, key=raw.key, leased=True, safe=self._was_accepted(record, raw))
         record.deliveries = raw.deliveries
         if isinstance(event, Lease):
@@ -75,17 +74,20 @@ class Custody:
         """The source has offered again all that it will."""
         self.records.accepted.clear()
         if self.records.copies:
-            self._adopt_orphans(older_than=None)
+            self._adopt_orphans()
 
     def scout(self) -> Record | None:
         """The copy to try in an outage: the oldest, unless it may itself be what the sink chokes on."""
-        unrefused = (record for record in self.records.copies if not record.refusals)
+        oldest_first = sorted(self.records.copies, key=lambda record: record.id or 0)
+        # Of those with one key, only the first may go.
+        firsts = {record if record.key is None else record.key: record for record in reversed(oldest_first)}
+        unrefused = (record for record in firsts.values() if not record.refusals)
         return min(unrefused, key=lambda r: (r.attempts if r.doubted_at else 0, r.id or 0), default=None)
 
     def enlist_scout(self) -> None:
         if record := self.scout():
             self.records.withdraw(record)
-            self._enlist(Job(record, Origin.SCOUT))
+            self._enlist(Job(record, Origin.SCOUT, key=record.key))
 
     def enlist_replay(self, record: Record, corrected: Item | None) -> Job:
         """It needs no lane, so a held message does not block it. The record stays parked meanwhile."""
@@ -148,7 +150,10 @@ class Custody:
 
     def park_unreturned(self, record: Record) -> None:
         record.presumed_gone = True
-        self.park_copy(record, "it was refused, and then its source did not return it")
+        self.park_copy(
+            record,
+            "it was refused, and then its source did not return it: it is gone, or with another consumer",
+        )
 
     def give_back(self, job: Job) -> None:
         """The source has the message again. Its record waits for it, if there is anything to remember."""
@@ -168,8 +173,9 @@ class Custody:
         self._end_lease(job)
         self._copy_jobs.pop(job, None)
 
-    def _adopt_orphans(self, older_than: int | None) -> None:
-        for record in sorted(self.records.copies, key=lambda record: record.id or 0):
+    def _adopt_orphans(self, older_than: int | None = None, key: str | None = None) -> None:
+        copies = (record for record in self.records.copies if key in (None, record.key))
+        for record in sorted(copies, key=lambda record: record.id or 0):
             if older_than and (record.id or 0) > older_than:
                 break
             self.records.withdraw(record)
@@ -177,7 +183,9 @@ class Custody:
                 # An operator may have removed this one on purpose.
                 self.park_unreturned(record)
             else:
-                self._enlist(Job(record, Origin.ORPHAN, key=Origin.ORPHAN))
+                self._enlist(
+                    Job(record, Origin.ORPHAN, key=Origin.ORPHAN if record.key is None else record.key)
+                )
 
     def _was_accepted(self, record: Record, raw: RawItem) -> bool:
         if record not in self.records.accepted:

@@ -46,13 +46,12 @@ async def _until_empty(pump: Pump) -> None:
 
 
 async def _read(connector: BaseConnector[Any, Any], pump: Pump) -> None:
-    custody = pump.custody
     async with aclosing(cast(AsyncGenerator[StreamEvent, None], connector.stream())) as stream:
         async for event in stream:
             if not isinstance(event, CaughtUp):
                 pump.take(event)
                 del event  # Its body must not stay in memory while the next is read.
-                await pump.until(lambda: custody.has_room)
+                await pump.until(lambda: pump.has_room)
                 continue
             pump.catch_up(complete=event.complete)
             if event.complete and connector.context.once:

@@ -1,4 +1,7 @@
-"""Who goes next. A job keeps its lane until it ends, which is how a held message holds the queue."""
+"""Who goes next. A job keeps its lane until it ends, which is how a held message holds the queue.
+
+A job with an ordering key needs no lane. It holds its key instead, and so holds back no other key.
+"""
 
 from collections import deque
 
@@ -10,6 +13,7 @@ class Lanes:
         self._count = count
         self._occupied: set[Job] = set()
         self._waiting: deque[Job] = deque()
+        self._key_holders: set[Job] = set()
         self._behind: dict[object, deque[Job]] = {}
         """For each key in use, the jobs that wait for it."""
 
@@ -22,16 +26,22 @@ class Lanes:
         self._waiting.append(job)
 
     def next(self) -> Job | None:
-        """Gives a free lane to the first job in line."""
-        if not self._waiting or len(self._occupied) >= self._count:
+        """The first job in line, if it may go."""
+        if not self._waiting:
             return None
-        job = self._waiting.popleft()
-        self._occupied.add(job)
-        return job
+        if isinstance(self._waiting[0].key, str):
+            self._key_holders.add(self._waiting[0])
+        elif len(self._occupied) < self._count:
+            self._occupied.add(self._waiting[0])
+        else:
+            return None
+        return self._waiting.popleft()
 
     def remove(self, job: Job) -> None:
         if job in self._occupied:
             self._occupied.remove(job)
+        elif job in self._key_holders:
+            self._key_holders.remove(job)
         elif job in self._waiting:
             self._waiting.remove(job)
         else:

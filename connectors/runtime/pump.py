@@ -28,6 +28,7 @@ from connectors.runtime.errors import ExitError, described
 from connectors.runtime.events import Events, is_milestone
 from connectors.runtime.job import Job, Origin
 from connectors.runtime.outage import Outage
+from connectors.runtime.pacer import Pacer
 from connectors.runtime.records import Records
 from connectors.runtime.settings import DeliverySettings
 from connectors.runtime.store import Kind, Record
@@ -59,6 +60,7 @@ class Pump:
         self.on_attempt: Callable[[Outcome, float], None] | None = None
         """Hears each attempt's outcome, and how many seconds it took."""
         self._room_made = asyncio.Event()
+        self._pacer = Pacer()
         self._backoff = delivery.backoff
         self._park_after = delivery.park_after
         self._records = records
@@ -90,6 +92,10 @@ class Pump:
         if not self.outage.active:
             return False
         return bool(self._due or self._sending or (not self.custody.jobs and self.custody.scout()))
+
+    @property
+    def has_room(self) -> bool:
+        return self.custody.has_room_for(self.sink.window + self.connector.lookahead)
 
     def obstacle(self) -> Record | None:
         """The message that holds the queue: refused, first in line in an outage, or given back just now."""
@@ -123,7 +129,7 @@ class Pump:
         while job := self.custody.lanes.next():
             self._advance(job)
         while self._due and self._sending < self.sink.window and not self.outage.scouting:
-            if wait := self.outage.wait:
+            if wait := self.outage.wait or self._pacer.admit():
                 if self._wake_up:
                     self._wake_up.cancel()
                 self._wake_up = asyncio.get_running_loop().call_later(wait, self.dispatch)
@@ -241,7 +247,9 @@ class Pump:
             answer = self._disambiguated(job, answer, scout)
         if self.on_attempt:
             self.on_attempt(answer.outcome, time.monotonic() - began)
+        was_out = self.outage.active
         self.outage.note(answer, scout=scout)
+        self._pacer.note(answer, 0 if was_out else self.outage.wait)
         if answer.outcome is Outcome.ACCEPTED:
             self._latest_accepted = max(self._latest_accepted, place)
             await self._accepted(job, answer)

@@ -24,6 +24,7 @@ MIGRATIONS = (
         correlation TEXT NOT NULL,
         size INTEGER NOT NULL,
         fingerprint BLOB NOT NULL,
+        key BLOB,
         envelope TEXT NOT NULL,
         has_body INTEGER NOT NULL,
         at_source INTEGER NOT NULL,
@@ -61,6 +62,8 @@ class Record:
     id: int | None = None
     kind: Kind = Kind.NOTE
     fingerprint: str = ""
+    key: str | None = None
+    """Its ordering key."""
     envelope: str = "{}"
     """The content type, file name and headers, as JSON."""
     has_body: bool = False
@@ -106,7 +109,7 @@ class Record:
 
 _NOT_STORED = ("unsaved_body", "reported", "doubted_at", "deliveries")
 _COLUMNS = [column.name for column in fields(Record) if column.name not in _NOT_STORED]
-_RAW_TEXT = ("identity", "fingerprint")
+_RAW_TEXT = ("identity", "fingerprint", "key")
 _SAVE = f"""
     INSERT INTO records ({", ".join(_COLUMNS)}) VALUES ({", ".join("?" * len(_COLUMNS))})
     ON CONFLICT (id) DO UPDATE SET {", ".join(f"{column} = excluded.{column}" for column in _COLUMNS)}
@@ -174,7 +177,7 @@ class Store:
 
     def _write(self, record: Record) -> tuple[int, bool]:
         row = {column: getattr(record, column) for column in _COLUMNS}
-        row |= {column: row[column].encode("utf-8", "surrogateescape") for column in _RAW_TEXT}
+        row |= {c: row[c].encode("utf-8", "surrogateescape") for c in _RAW_TEXT if row[c] is not None}
         has_body = row["has_body"] = record.kind is not Kind.NOTE and record.keeps_body
         inserted = self._db.execute(_SAVE, [*row.values()]).lastrowid
         record_id = record.id or cast(int, inserted)
@@ -192,7 +195,7 @@ class Store:
 
 def _record(row: sqlite3.Row) -> Record:
     values = dict(row)
-    values |= {column: values[column].decode("utf-8", "surrogateescape") for column in _RAW_TEXT}
+    values |= {c: values[c].decode("utf-8", "surrogateescape") for c in _RAW_TEXT if values[c] is not None}
     values |= {column: bool(values[column]) for column in ("has_body", "at_source", "presumed_gone")}
     values["kind"] = Kind(values["kind"])
     return Record(**values)

@@ -30,6 +30,8 @@ from connectors.sources.file._settings import FileSettings
 
 _WATCH_INTERVAL = 0.5
 """However rare the polls, a held file that is removed ends its retries this soon."""
+_MOST_HELD_KEYS = 256
+"""Each keeps a file open, and a process may be allowed only 1,024."""
 
 
 @register
@@ -38,6 +40,7 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
 
     def __init__(self, settings: FileSettings, context: Context) -> None:
         super().__init__(settings, context)
+        self.lookahead = _MOST_HELD_KEYS if settings.order_by else 0
         self._items: dict[FileItem, None] = {}
         self._by_reference: set[Entry] = set()
         self._watcher: asyncio.Task[None] | None = None
@@ -70,7 +73,7 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
             wait = head.ripe_at - now if head else None
             if wait is None or wait > 0:
                 directory.changed.clear()
-                yield CaughtUp(complete=poller.ready and not head)
+                yield CaughtUp(complete=poller.ready and not directory.backlog.entries)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(wait):
                         await directory.changed.wait()

@@ -79,6 +79,12 @@ class Backlog:
         """Takes the ripe file that `head` has just shown."""
         return self.entries.pop(heapq.heappop(self._line).name)
 
+    def begin_turn(self, entry: Entry) -> None:
+        """The file has been opened for the pump."""
+
+    def end_turn(self, entry: Entry) -> None:
+        """The pump has done with it."""
+
     def retain(self, names: Set[str]) -> None:
         if not self.entries or not self.entries.keys() <= names:
             self.entries = {name: entry for name, entry in self.entries.items() if name in names}

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from connectors.contract import Context
 from connectors.sources.file._backlog import CLOCK_TICK, Backlog, Entry
 from connectors.sources.file._disposal import Disposal, is_private
+from connectors.sources.file._keyed_backlog import KeyedBacklog
 from connectors.sources.file._ledger import MIGRATIONS, Ledger, Version, version_of
 from connectors.sources.file._markers import Markers
 from connectors.sources.file._names import Names
@@ -40,7 +41,7 @@ class Directory:
         self.markers = Markers(self.prefix, self.names)
         self.ledger = Ledger(db, settings.root)
         self.disposal = Disposal(settings, db)
-        self.backlog = Backlog(settings)
+        self.backlog = KeyedBacklog(settings, self.key_of) if settings.order_by else Backlog(settings)
         self.taken: set[str] = set()
         """The names that items in the pump's care stand for."""
         self.stray_markers: set[str] = set()
@@ -82,6 +83,9 @@ class Directory:
                 await asyncio.sleep(0)
                 pause_at = time.monotonic() + _SLICE
         return listed, skipped
+
+    def key_of(self, name: str) -> str | None:
+        return self.names.key(self.disposal.public_name(name))
 
     def consider(self, name: str, before: Entry | None = None) -> None:
         """Puts one file in line, if it belongs there."""

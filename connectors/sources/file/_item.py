@@ -34,6 +34,7 @@ class FileItem(RawItem):
         self.entry = entry
         self.public_name = directory.disposal.public_name(entry.name)
         super().__init__(identity_of(settings, self.public_name, entry), entry.size)
+        self.key = directory.names.key(self.public_name)
         self.body: bytes | None = None
         """None if the file is over the ceiling."""
         self.is_reference = False
@@ -49,6 +50,7 @@ class FileItem(RawItem):
         self._marker_claimed = False
         self._names = {entry.name}
         directory.taken.add(entry.name)
+        directory.backlog.begin_turn(entry)
 
     @property
     def fingerprint(self) -> str:
@@ -131,6 +133,7 @@ class FileItem(RawItem):
         if self._names:
             self._directory.taken -= self._names
             self._names = set()
+            self._directory.backlog.end_turn(self.entry)
             self._on_close(self)
 
     def _keep(self) -> None:

@@ -1,4 +1,4 @@
-"""What a file's name says: whether it is wanted, which marker it waits for, and its content type."""
+"""What a file's name says: whether it is wanted, and its marker, ordering key and content type."""
 
 import fnmatch
 import mimetypes
@@ -27,6 +27,7 @@ class Names:
         self._included = _any_of(settings.include)
         self._excluded = _any_of(settings.exclude)
         self._temporary = _any_of(TEMPORARY if settings.default_excludes else (), re.IGNORECASE)
+        self._order_by = re.compile(settings.order_by) if settings.order_by else None
         self._marker = settings.marker
         self._markers = re.compile(".+".join(map(re.escape, re.split(r"\{\w+\}", self._marker or "/"))), re.S)
         given = settings.content_type or {}
@@ -51,6 +52,13 @@ class Names:
 
     def marker_for(self, name: str) -> str | None:
         return self._marker and self._marker.format(name=name, stem=os.path.splitext(name)[0])
+
+    def key(self, name: str) -> str | None:
+        """Its ordering key. Names that the pattern does not match share one."""
+        if not self._order_by:
+            return None
+        match = self._order_by.search(name)
+        return "/".join(match.groups("") or [match[0]]) if match else ""
 
     def content_type(self, name: str) -> str | None:
         for glob, content_type in self._content_types:

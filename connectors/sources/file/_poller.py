@@ -47,7 +47,7 @@ class Poller:
     async def _scan_if_due(self) -> None:
         directory = self._directory
         began = time.monotonic()
-        if directory.backlog.entries:
+        if directory.backlog.head():
             # New files could not go yet anyway.
             sweep = began - self._swept_at >= self._sweep_gap
             if not sweep:

@@ -29,6 +29,9 @@ class FileSettings(SourceSettings):
     """Globs for names to leave alone, beside the default ones."""
     default_excludes: bool = True
     """Whether to leave dotfiles and the usual temporary names alone."""
+    order_by: str | None = None
+    """A regular expression, such as `'^([^_]+)_'`. Files whose names agree in its groups, or else in its
+    whole match, go one after another; others go side by side."""
     marker: str | None = None
     """A file waits until this one exists too, such as `"{name}.done"` or `"{stem}.ok"`."""
     content_type: str | dict[str, str] | None = None
@@ -58,6 +61,17 @@ class FileSettings(SourceSettings):
                     'Give one glob for each kind of name: ["*.xml", "*.csv"].',
                 )
         return globs
+
+    @field_validator("order_by")
+    @classmethod
+    def _check_order_by(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except (re.error, OverflowError) as error:
+            raise SettingError(
+                f"is not a regular expression ({error})", "For all before the first _, write '^([^_]+)_'."
+            ) from None
+        return pattern
 
     @field_validator("marker")
     @classmethod

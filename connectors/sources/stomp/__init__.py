@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator
 from dataclasses import replace
 from datetime import datetime
+from functools import cached_property
 
 from connectors.contract import (
     Address,
@@ -23,9 +24,10 @@ from connectors.contract import (
 )
 from connectors.sources.stomp._connection import Connection
 from connectors.sources.stomp._errors import BrokerError
+from connectors.sources.stomp._exposure import Exposure
 from connectors.sources.stomp._item import StompItem, UnreadableFrameError
 from connectors.sources.stomp._settings import StompSettings
-from connectors.sources.stomp._subscription import Subscription
+from connectors.sources.stomp._subscription import LOOKAHEAD, Subscription
 
 _LONGEST_GIVE_BACK = 30.0
 """How long a refused message lies at the broker, where an operator can remove it."""
@@ -38,11 +40,16 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
 
     def __init__(self, settings: StompSettings, context: Context) -> None:
         super().__init__(settings, context)
+        self.lookahead = LOOKAHEAD if settings.order_by else 0
         self._consumer: asyncio.Task[None] | None = None
         self._subscription: Subscription | None = None
         self._arrival = asyncio.Event()
         self._failures = 0
         self._warned: set[str] = set()
+
+    @cached_property
+    def _exposure(self) -> Exposure | None:
+        return Exposure(self.context) if self.settings.order_by else None
 
     async def fetch(self, since: datetime | None) -> AsyncIterator[StompItem | CaughtUp]:
         # The connection outlives this stream: the last ACKs are sent after the pump has stopped reading.
@@ -52,7 +59,7 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
         while not consumer.done():
             if event := self._subscription and self._subscription.next():
                 if isinstance(event, StompItem):
-                    self._check_identity(event)
+                    self._check_headers(event)
                 yield event
             else:
                 self._arrival.clear()
@@ -120,7 +127,9 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
     async def _subscribe(self, address: Address) -> bool:
         context = self.context
         connection = Connection(self.settings, context.scratch)
-        subscription = self._subscription = Subscription(connection, self.settings, context, self._arrival)
+        subscription = self._subscription = Subscription(
+            connection, self.settings, context, self._arrival, self._exposure
+        )
         subscribed = None
         try:
             await connection.open(address, client_id=self.settings.durable_subscription)
@@ -166,12 +175,17 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
         passcode = self.settings.secret_setting("passcode")
         return f"Check source.login, source.{passcode} and source.vhost, and the user's rights to the queue."
 
-    def _check_identity(self, item: StompItem) -> None:
+    def _check_headers(self, item: StompItem) -> None:
         header = self.settings.identity_header
         if header and not item.frame.headers.get(header):
             self._warn_once(
                 "identity_header_missing",
                 f"A message has no {header} header, so the broker's id stands for it.",
+            )
+        if self.settings.order_by and not item.key:
+            self._warn_once(
+                "order_by_missing",
+                f"A message has no {self.settings.order_by} header. All such go one after another.",
             )
         if not item.stable:
             self._warn_once(

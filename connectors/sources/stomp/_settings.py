@@ -19,6 +19,7 @@ from connectors.contract import (
 PREFETCH_HEADERS = ("prefetch-count", "activemq.prefetchSize")
 _OWN_HEADERS = {"ack", "id", "destination", "receipt", *PREFETCH_HEADERS}
 _MAKES_DURABLE = {"durable", "persistent", "activemq.subscriptionName", "durable-subscription-name"}
+_DELETES_QUEUE = ("exclusive", "auto-delete")
 _HTTP_HEADER_NAME = re.compile(r"[\w.-]+", re.ASCII)
 
 
@@ -58,6 +59,8 @@ class StompSettings(SourceSettings):
     """How long a message is held before it is given back to the broker for a while."""
     identity_header: Line | None = None
     """The header that holds the identity. Default: `amqp-message-id`, else `message-id`."""
+    order_by: Line | None = None
+    """A header. Messages that agree in it go one after another; others go side by side."""
     forward_headers: TextList = Field(default=[])
     """The broker headers to pass on to the door."""
     subscribe_headers: dict[Line, Annotated[Line, BeforeValidator(_as_text)]] = Field(default={})
@@ -86,6 +89,19 @@ class StompSettings(SourceSettings):
             raise SettingError(
                 f"{min(own)} is the connector's to set",
                 "Remove it; the prefetch follows delivery.in_flight.",
+                key="subscribe_headers",
+            )
+        for name in _DELETES_QUEUE:
+            if self.subscribe_headers.get(name, "").lower() == "true":
+                raise SettingError(
+                    f"{name} has RabbitMQ delete the queue, messages and all, when the connector leaves",
+                    "Remove it. For one consumer at a time, declare the queue with x-single-active-consumer.",
+                    key="subscribe_headers",
+                )
+        if "x-single-active-consumer" in self.subscribe_headers:
+            raise SettingError(
+                "RabbitMQ ignores x-single-active-consumer here",
+                "Declare the queue with that argument, and attach to it with /amq/queue/NAME.",
                 key="subscribe_headers",
             )
         durable = self.durable_subscription or _MAKES_DURABLE & self.subscribe_headers.keys()

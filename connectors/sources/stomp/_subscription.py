@@ -8,12 +8,16 @@ from contextlib import suppress
 from connectors.contract import CaughtUp, Context, SinkState
 from connectors.sources.stomp._connection import Connection
 from connectors.sources.stomp._errors import BrokerError
+from connectors.sources.stomp._exposure import Exposure
 from connectors.sources.stomp._frames import Frame
 from connectors.sources.stomp._item import StompItem
 from connectors.sources.stomp._settings import StompSettings
 
 BUFFER_LIMIT = 16 * 1024 * 1024
 """Reading pauses while this much has arrived that the pump has no room for."""
+
+LOOKAHEAD = 256
+"""With `order_by`, the prefetch beyond `in_flight`: how many may wait behind their keys before all do."""
 
 _OVERHEAD = 1024
 _LOOK_INTERVAL = 0.1
@@ -23,7 +27,12 @@ _QUIET = 1.0
 
 class Subscription:
     def __init__(
-        self, connection: Connection, settings: StompSettings, context: Context, arrival: asyncio.Event
+        self,
+        connection: Connection,
+        settings: StompSettings,
+        context: Context,
+        arrival: asyncio.Event,
+        exposure: Exposure | None,
     ) -> None:
         self.acknowledged = 0
         self._connection = connection
@@ -34,13 +43,17 @@ class Subscription:
         self._buffered = 0
         self._unsettled: dict[StompItem, None] = {}
         # Whatever else is prefetched beside a held message would lose a delivery at each give-back.
-        self._narrow = context.sink.window > 1 and context.sink.state is not SinkState.FLOWING
+        self._prefetch = context.sink.window + (LOOKAHEAD if exposure else 0)
+        in_trouble = context.sink.state is not SinkState.FLOWING
+        self._narrow = self._prefetch > 1 and in_trouble and (not exposure or exposure.too_high)
+        self._exposure = None if self._narrow else exposure
+        self._exposed = False
         self._over = asyncio.Event()
         connection.on_message = self._on_message
         connection.on_end = lambda reason: self.end(f"the connection ended: {reason.cause}")
 
     async def start(self) -> None:
-        await self._connection.subscribe(1 if self._narrow else self._context.sink.window)
+        await self._connection.subscribe(1 if self._narrow else self._prefetch)
 
     async def run(self) -> bool:
         """Returns when it should be made anew: True after a give-back. A lost connection raises."""
@@ -59,6 +72,8 @@ class Subscription:
             if now - active_at > _QUIET and emptied != active_at and await self._queue_is_empty():
                 flushed = emptied = connection.active_at
                 self._offer(CaughtUp())
+            if self._exposed and now - active_at > _QUIET and await self._all_is_taken():
+                self._end_exposure()
             self._widen_if_flowing()
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LOOK_INTERVAL):
@@ -73,6 +88,8 @@ class Subscription:
         event = self._arrived.popleft()
         if isinstance(event, StompItem):
             self._count(-event.size - _OVERHEAD)
+            if not event.returned:  # What was returned comes first, so the pump has all of that.
+                self._end_exposure()
         return event
 
     def end(self, reason: str) -> None:
@@ -93,6 +110,11 @@ class Subscription:
                 "it sent a message with no ack or message-id header", "It must speak STOMP 1.2."
             )
         item = StompItem(frame, self._settings.identity_header, self._ack, self._settings.forward_headers)
+        if order_by := self._settings.order_by:
+            item.key = frame.headers.get(order_by, "")
+        if self._exposure and item.endangered and not self._exposed:
+            self._exposure.rise()
+            self._exposed = True
         self._unsettled[item] = None
         self._offer(item)
         self._count(item.size + _OVERHEAD)
@@ -121,6 +143,17 @@ class Subscription:
         """Only in trouble, and once all that the pump has is safe from a broker that counts deliveries."""
         keepable = all(item.salvage() for item in self._unsettled)
         return self._context.sink.state is not SinkState.FLOWING and keepable and self._context.safeguard()
+
+    def _end_exposure(self) -> None:
+        if self._exposure:
+            self._exposure.end()
+            self._exposed = False
+
+    async def _all_is_taken(self) -> bool:
+        if self._arrived or self._connection.receiving:
+            return False
+        await self._connection.ping()
+        return not (self._arrived or self._connection.receiving)
 
     async def _queue_is_empty(self) -> bool:
         if self._unsettled or self._connection.receiving:

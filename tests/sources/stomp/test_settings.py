@@ -26,6 +26,8 @@ def load(make_daemon):
         ({"passcode": "secret"}, "source.login.*needs its login"),
         ({"subscribe_headers": {"ack": "auto"}}, "ack is the connector's to set"),
         ({"subscribe_headers": {"prefetch-count": 9}}, "follows delivery.in_flight"),
+        ({"subscribe_headers": {"exclusive": True}}, "exclusive has RabbitMQ delete the queue"),
+        ({"subscribe_headers": {"x-single-active-consumer": True}}, "Declare the queue with that"),
         ({"forward_headers": ["a b"]}, "cannot name an HTTP header"),
         ({"tls": {"ca_file": "missing.pem"}}, "source.tls.ca_file.*cannot load"),
     ],

@@ -1,0 +1,47 @@
+"""The line under `order_by`: a file waits for the one before it with the same key, and for no other."""
+
+import heapq
+from collections.abc import Callable
+
+from connectors.sources.file._backlog import Backlog, Entry
+from connectors.sources.file._settings import FileSettings
+
+
+class KeyedBacklog(Backlog):
+    """Followers wait here, unopened, so any number of them can queue behind a held file."""
+
+    def __init__(self, settings: FileSettings, key_of: Callable[[str], str | None]) -> None:
+        super().__init__(settings)
+        self._key_of = key_of
+        self._busy: set[str | None] = set()
+        self._followers: dict[str | None, list[Entry]] = {}
+        self._called: dict[str | None, Entry | None] = {}
+        """For each key that has become free, the follower that was put back in line."""
+
+    def begin_turn(self, entry: Entry) -> None:
+        key = self._key_of(entry.name)
+        self._busy.add(key)
+        self._called.pop(key, None)
+
+    def end_turn(self, entry: Entry) -> None:
+        key = self._key_of(entry.name)
+        self._busy.discard(key)
+        self._called[key] = None
+
+    def head(self) -> Entry | None:
+        for key, called in list(self._called.items()):
+            if not (called and self._is_current(called)):
+                self._call_follower(key)
+        while (entry := super().head()) and self._line and (key := self._key_of(entry.name)) in self._busy:
+            heapq.heappush(self._followers.setdefault(key, []), heapq.heappop(self._line))
+        return entry
+
+    def _call_follower(self, key: str | None) -> None:
+        followers = self._followers.get(key, [])
+        while followers:
+            if self._is_current(entry := heapq.heappop(followers)):
+                heapq.heappush(self._line, entry)
+                self._called[key] = entry
+                return
+        self._followers.pop(key, None)
+        del self._called[key]
