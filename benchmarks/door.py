@@ -1,8 +1,9 @@
-"""A door that only checks and counts, in a process of its own, so that the daemon sets the pace."""
+"""A door that only checks and counts, in a process of its own, so that the sender sets the pace."""
 
 import asyncio
 import json
 import sys
+import time
 from contextlib import closing
 from dataclasses import asdict
 from http.client import HTTPConnection
@@ -12,20 +13,23 @@ from typing import cast
 import httptools
 import uvloop
 
-from benchmarks.tally import Checker, Tally
+from benchmarks.pace import Allowance, Pace
+from benchmarks.tally import Checker, Tally, Upload
 from rig.commands import environment
 from rig.ports import HOST, is_listening
 from rig.process import Process
 from rig.service import Service
 from rig.waiting import TIMEOUT
 
-_ACCEPTED = b"HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n"
+_ACCEPTED = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"  # rclone takes no other 2xx.
+_THROTTLED = b"HTTP/1.1 429 Too Many Requests\r\nRetry-After: 1\r\nContent-Length: 0\r\n\r\n"
+_CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 
 
 class CountingDoor(Service):
-    def __init__(self, folder: Path, count: int) -> None:
+    def __init__(self, folder: Path, count: int, size: int, pace: Pace) -> None:
         super().__init__(folder, "door")
-        self._count = count
+        self._orders = json.dumps([count, size, asdict(pace)])
         self._port = self._ports.reserve()
         self.url = f"http://{HOST}:{self._port}"
 
@@ -38,18 +42,21 @@ class CountingDoor(Service):
         self.process.wait_until(lambda: is_listening(self._port), "the counting door to listen")
 
     def _launch(self) -> Process:
-        argv = [sys.executable, "-m", "benchmarks.door", str(self._port), str(self._count)]
+        argv = [sys.executable, "-m", "benchmarks.door", str(self._port), self._orders]
         env = environment({"PYTHONPATH": str(Path(__file__).parents[1])})
         return Process(argv, log_file=self.log_file, env=env)
 
 
 class _Connection(asyncio.Protocol):
-    """The `on_` methods are the parser's callbacks."""
+    """The `on_` methods are the parser's callbacks. Any POST or PUT is a message, but for the journal's."""
 
-    def __init__(self, checker: Checker) -> None:
+    def __init__(self, checker: Checker, delay: float, allowance: Allowance) -> None:
         self._checker = checker
+        self._delay = delay
+        self._allowance = allowance
         self._parser = httptools.HttpRequestParser(self)
-        self._url = self._body = b""
+        self._url = b""
+        self._upload: Upload | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._send = cast(asyncio.Transport, transport).write
@@ -60,27 +67,51 @@ class _Connection(asyncio.Protocol):
     def on_url(self, piece: bytes) -> None:
         self._url += piece
 
+    def on_header(self, name: bytes, _: bytes) -> None:
+        if name == b"Expect":  # Unanswered, it would cost rclone a second for each large file.
+            self._send(_CONTINUE)
+
+    def on_headers_complete(self) -> None:
+        if self._url != b"/journal" and self._parser.get_method() in (b"POST", b"PUT"):
+            self._upload = self._checker.begin()
+
     def on_body(self, piece: bytes) -> None:
-        self._body += piece
+        if self._upload:
+            self._upload.add(piece)
+        else:
+            self._checker.tally.journal_events += piece.count(b"\n")
 
     def on_message_complete(self) -> None:
-        answer = _ACCEPTED
-        if self._url == b"/tally":
+        if self._upload:
+            self._answer(self._upload)
+        elif self._url == b"/tally":
             tally = json.dumps(asdict(self._checker.tally)).encode()
-            answer = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(tally), tally)
-        elif self._url == b"/journal":
-            self._checker.tally.journal_events += self._body.count(b"\n")
-        elif self._parser.get_method() == b"POST":
-            self._checker.take(self._body)
-        self._url = self._body = b""
-        self._send(answer)
+            self._send(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(tally), tally))
+        else:
+            self._send(_ACCEPTED)
+        self._url, self._upload = b"", None
+
+    def _answer(self, upload: Upload) -> None:
+        if not self._allowance.spend(time.monotonic()):
+            self._checker.tally.throttled += 1
+            self._send(_THROTTLED)
+        elif self._delay:
+            asyncio.get_running_loop().call_later(self._delay, self._accept, upload)
+        else:
+            self._accept(upload)
+
+    def _accept(self, upload: Upload) -> None:
+        self._checker.accept(upload)
+        self._send(_ACCEPTED)
 
 
-async def _serve(port: int, count: int) -> None:
-    checker = Checker(count)
-    server = await asyncio.get_running_loop().create_server(lambda: _Connection(checker), HOST, port)
+async def _serve(port: int, checker: Checker, pace: Pace) -> None:
+    allowance = Allowance(pace)
+    loop = asyncio.get_running_loop()
+    server = await loop.create_server(lambda: _Connection(checker, pace.delay, allowance), HOST, port)
     await server.serve_forever()
 
 
 if __name__ == "__main__":
-    uvloop.run(_serve(*map(int, sys.argv[1:])))
+    count, size, pace = json.loads(sys.argv[2])
+    uvloop.run(_serve(int(sys.argv[1]), Checker(count, size), Pace(**pace)))

@@ -1,40 +1,22 @@
-"""`make bench`: how fast a daemon drains a backlog of 1 KiB messages, and what that costs it.
-
-The rate runs from the door's first request to its last. CPU is the daemon's, user and system, from its
-`started` event (seen within 50 ms) to the last message. Peak memory is its VmHWM. A run counts only if every
-body arrived once, byte for byte, and at in_flight 1 in order. Files and state lie in $TMPDIR.
-"""
+"""Doorstep alone, draining a backlog of 1 KiB messages at any in_flight. Measured as in `make bench`."""
 
 import argparse
-from collections.abc import Callable
-from dataclasses import replace
-from pathlib import Path
-from statistics import median
 
-from benchmarks.feeds import Feed
-from benchmarks.trial import CASES, feeds, plain_failures, positive, trial
-from benchmarks.usage import MIB, Usage
+from benchmarks.results import Series
+from benchmarks.senders import DOORSTEP, doorstep
+from benchmarks.trial import CASES, feeds, plain_failures, positive
+from benchmarks.usage import MIB
+from benchmarks.work import Work, measure
 
 _ROW = "{:<13} {:>9} {:>11} {:>16} {:>15} {:>9}"
 
 
-def drain(make_feed: Callable[[Path], Feed], count: int, in_flight: int) -> tuple[float, Usage]:
-    with trial(make_feed, count, in_flight) as run:
-        run.feed.produce(range(count))
-        run.daemon.start().wait_for("started")
-        start_up = Usage.of(run.daemon.pid).cpu_seconds
-        run.wait_for(count)
-        usage = Usage.of(run.daemon.pid)
-        return run.finish(count).rate, replace(usage, cpu_seconds=usage.cpu_seconds - start_up)
-
-
-def summary(runs: list[tuple[float, Usage]], count: int) -> list[str]:
-    rates = [rate for rate, _ in runs]
+def summary(series: Series) -> list[str]:
     return [
-        f"{median(rates):,.0f}",
-        f"{min(rates):,.0f} to {max(rates):,.0f}",
-        f"{median(usage.cpu_seconds for _, usage in runs) / count * 1e6:,.0f}",
-        f"{median(usage.peak_memory for _, usage in runs) / MIB:.1f}",
+        f"{series.median('rate'):,.0f}",
+        "{:,.0f} to {:,.0f}".format(*series.rate_range),
+        f"{series.median('cpu_per_message') * 1e6:,.0f}",
+        f"{series.median('peak_memory') / MIB:.1f}",
     ]
 
 
@@ -53,8 +35,10 @@ def main() -> None:
     for case in options.cases:
         with feeds(case) as make_feed:
             for in_flight in options.in_flight:
-                runs = [drain(make_feed, options.count, in_flight) for _ in range(options.runs)]
-                print(_ROW.format(case, in_flight, *summary(runs, options.count)), flush=True)
+                work = Work(case, case, in_flight, options.count)
+                runs = [measure(work, make_feed, doorstep) for _ in range(options.runs)]
+                series = Series(case, work.count, DOORSTEP, runs)
+                print(_ROW.format(case, in_flight, *summary(series)), flush=True)
     print("Every message arrived once, byte for byte, and in order where in_flight was 1.")
 
 

@@ -13,7 +13,7 @@ class Feed(Protocol):
     source: dict[str, Any]
     """The daemon's `[source]` table. Whatever it leaves out is as shipped."""
 
-    def produce(self, numbers: range) -> None: ...
+    def produce(self, numbers: range, size: int = BODY_SIZE) -> None: ...
 
     def unsettled(self) -> int:
         """How many that should have gone are still at the source, once the daemon has stopped."""
@@ -25,14 +25,21 @@ class Files:
         self.source: dict[str, Any] = {"type": "file", "path": str(path), "after": after}
         self._path = str(path)
 
-    def produce(self, numbers: range) -> None:
+    def produce(self, numbers: range, size: int = BODY_SIZE) -> None:
         draft = f"{self._path}/.draft"
         mtime = int(time.time()) - 60  # Shared by the batch, so that the names give the order.
         for number in numbers:
             with open(draft, "wb", buffering=0) as file:
-                file.write(body(number))
+                file.write(body(number, size))
                 os.utime(file.fileno(), (mtime, mtime))
-            os.rename(draft, f"{self._path}/{number:012}.bin")
+            os.rename(draft, self._file(number))
+
+    def write_in_place(self, name: int, number: int) -> None:
+        """Put body `number` into the file of body `name`, as of now, and with no rename."""
+        Path(self._file(name)).write_bytes(body(number))
+
+    def _file(self, number: int) -> str:
+        return f"{self._path}/{number:012}.bin"
 
     def unsettled(self) -> int:
         return 0 if self.source["after"] == "keep" else len(os.listdir(self._path))
@@ -46,17 +53,17 @@ class Messages:
         self._queue = broker.new_queue()
         self.source = broker.source(self._queue)
 
-    def produce(self, numbers: range) -> None:
+    def produce(self, numbers: range, size: int = BODY_SIZE) -> None:
         headers = {
             "destination": self._queue.destination,
             "persistent": "true",
-            "content-length": str(BODY_SIZE),
+            "content-length": str(size),
         }
         # Over STOMP, where a message costs us one write.
         with self._broker.connect() as client:
             for number in numbers:
                 send = client.request if number == numbers[-1] else client.send
-                send("SEND", {**headers, "amqp-message-id": f"message-{number}"}, body(number))
+                send("SEND", {**headers, "amqp-message-id": f"message-{number}"}, body(number, size))
 
     def unsettled(self) -> int:
         self._broker.wait_for_consumers(self._queue, 0)

@@ -9,6 +9,8 @@ import time
 from dataclasses import dataclass
 from typing import Self
 
+from benchmarks.feeds import Feed
+from benchmarks.senders import doorstep
 from benchmarks.tally import BenchmarkError
 from benchmarks.trial import Trial, feeds, plain_failures, positive, trial
 from benchmarks.usage import MIB, Usage
@@ -70,25 +72,25 @@ def compare(early: Sample, late: Sample) -> list[str]:
     return [name for name, _, after, limit in rows if after > limit]
 
 
-def carry(run: Trial, numbers: range, batch: int) -> Sample:
+def carry(run: Trial[Feed, Daemon], numbers: range, batch: int) -> Sample:
     for start in numbers[::batch]:
         run.wait_for(start - (_BACKLOG_BATCHES - 1) * batch)
         run.feed.produce(range(start, min(start + batch, numbers.stop)))
     run.wait_for(numbers.stop)
     time.sleep(1)  # The door counts a message before the daemon has settled it and closed its file.
-    return Sample.of(run.daemon)
+    return Sample.of(run.sender)
 
 
 def soak(case: str, baseline: int, count: int, batch: int, in_flight: int) -> list[str]:
     print(
         _ROW.format(f"{case}, in_flight {in_flight}", f"{baseline:,}", f"{count:,}", "limit", ""), flush=True
     )
-    with feeds(case) as make_feed, trial(make_feed, count, in_flight) as run:
-        run.daemon.start()
+    with feeds(case) as make_feed, trial(make_feed, doorstep, count, in_flight) as run:
+        run.sender.start()
         early = carry(run, range(baseline), batch)
         late = carry(run, range(baseline, count), batch)
         over = compare(early, late)
-        peak = Usage.of(run.daemon.pid).peak_memory / MIB
+        peak = Usage.of(run.sender.pid).peak_memory / MIB
         rate = run.finish(count).rate
     print(f"All arrived once, byte for byte, at {rate:,.0f} a second. Peak memory: {peak:.1f} MiB.\n")
     return [f"{case} ({name})" for name in over]

@@ -1,4 +1,4 @@
-"""One daemon between a feed and the counting door."""
+"""One sender between a feed and the counting door."""
 
 import argparse
 import sys
@@ -6,50 +6,64 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from benchmarks.door import CountingDoor
 from benchmarks.feeds import Feed, Files, Messages
-from benchmarks.tally import BenchmarkError, Tally
+from benchmarks.pace import AT_ONCE, Pace
+from benchmarks.senders import Job
+from benchmarks.tally import BODY_SIZE, BenchmarkError, Tally
+from benchmarks.usage import Meter
 from rig.brokers import BrokerMissingError, RabbitMQ, install_rabbitmq
 from rig.daemon import Daemon
 from rig.process import tail
+from rig.service import Service
 
 FILE_CASES = {"files-keep": "keep", "files-delete": "delete"}
 CASES = [*FILE_CASES, "rabbitmq"]
-# An installed daemon has its bytecode. Compiling at each start would count toward the peak memory.
-_AS_INSTALLED = {"PYTHONDONTWRITEBYTECODE": ""}
-_PATIENCE = 60.0
-_POLL_INTERVAL = 0.1
+_PATIENCE = 180.0  # A million files are listed before the first is sent.
+_POLL_INTERVAL = 0.05
+
+F = TypeVar("F", bound=Feed)
+S = TypeVar("S", bound=Service)
 
 
 @dataclass(frozen=True)
-class Trial:
-    feed: Feed
+class Trial(Generic[F, S]):
+    feed: F
     door: CountingDoor
-    daemon: Daemon
+    sender: S
+    in_flight: int
+    meter: Meter = field(default_factory=Meter)
 
-    def wait_for(self, count: int) -> None:
+    def wait_for(self, count: int) -> Tally:
         """Wait until the door has taken that many bodies, for as long as they keep coming."""
         began = time.monotonic()
-        while (tally := self.door.tally()).arrived + tally.altered < count:
-            if not self.daemon.running or time.monotonic() - max(began, tally.last_at) > _PATIENCE:
+        while True:
+            exited = self.meter.exited  # As of before the tally, so that its last requests still count.
+            tally = self.door.tally()
+            self.meter.read(self.sender.pid)
+            if tally.arrived + tally.altered >= count:
+                return tally
+            if exited or time.monotonic() - max(began, tally.last_at) > _PATIENCE:
                 raise self._failure(f"delivery ended at {tally.arrived} of {count}")
             time.sleep(_POLL_INTERVAL)
 
     def finish(self, count: int) -> Tally:
-        """Stop the daemon, and check its work."""
-        if code := self.daemon.stop():
-            raise self._failure(f"the daemon exited with {code}")
+        """Stop the sender, and check its work. Only Doorstep promises an order and a journal."""
+        if code := self.sender.stop():
+            raise self._failure(f"the sender exited with {code}")
         tally = self.door.tally()
-        tally.verify(count, ordered=self.daemon.config["delivery"]["in_flight"] == 1)
+        ours = isinstance(self.sender, Daemon)
+        tally.verify(count, ordered=ours and self.in_flight == 1, journaled=ours)
         if left := self.feed.unsettled():
             raise self._failure(f"{left} accepted messages are still at the source")
         return tally
 
     def _failure(self, what: str) -> BenchmarkError:
-        return BenchmarkError(f"{what}. Its log ends:\n{tail(self.daemon.log_file, lines=10)}")
+        return BenchmarkError(f"{what}. Its log ends:\n{tail(self.sender.log_file, lines=10)}")
 
 
 @contextmanager
@@ -64,20 +78,19 @@ def feeds(case: str) -> Iterator[Callable[[Path], Feed]]:
 
 
 @contextmanager
-def trial(make_feed: Callable[[Path], Feed], count: int, in_flight: int) -> Iterator[Trial]:
-    """The door is listening, and the daemon is not yet started. It logs to a file, with the journal on."""
-    with _scratch() as name, CountingDoor(Path(name), count) as door:
+def trial(
+    make_feed: Callable[[Path], F],
+    make_sender: Callable[[Job], S],
+    count: int,
+    in_flight: int,
+    size: int = BODY_SIZE,
+    pace: Pace = AT_ONCE,
+) -> Iterator[Trial[F, S]]:
+    """The door is listening, the feed is empty, and the sender is not yet started."""
+    with _scratch() as name, CountingDoor(Path(name), count, size, pace) as door:
         feed = make_feed(door.folder)
-        settings = {"url": door.url, "flow": "orders", "token": "benchmark-token"}
-        daemon = Daemon(
-            door.folder,
-            source=feed.source,
-            door=settings,
-            delivery={"in_flight": in_flight},
-            env=_AS_INSTALLED,
-        )
-        with closing(daemon):
-            yield Trial(feed, door, daemon)
+        with closing(make_sender(Job(door.folder, feed.source, door.url, in_flight))) as sender:
+            yield Trial(feed, door, sender, in_flight)
 
 
 def _scratch() -> tempfile.TemporaryDirectory[str]:

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Self
 
 MIB = 1024 * 1024
+MB = 1_000_000
 
 
 @dataclass(frozen=True)
 class Usage:
-    cpu_seconds: float
     memory: int
     peak_memory: int
     descriptors: int
@@ -18,14 +18,36 @@ class Usage:
 
     @classmethod
     def of(cls, pid: int) -> Self:
-        process = Path("/proc", str(pid))
-        status = {name: rest for name, *rest in map(str.split, (process / "status").read_text().splitlines())}
-        user, system = (process / "stat").read_text().rpartition(")")[2].split()[11:13]
+        status = _status(pid)
         return cls(
-            cpu_seconds=(int(user) + int(system)) / os.sysconf("SC_CLK_TCK"),
             memory=int(status["VmRSS:"][0]) * 1024,
-            # Not getrusage, whose peak starts at that of the process which launched this one.
-            peak_memory=int(status["VmHWM:"][0]) * 1024,
-            descriptors=len(os.listdir(process / "fd")),
+            peak_memory=_peak_memory(status),
+            descriptors=len(os.listdir(f"/proc/{pid}/fd")),
             threads=int(status["Threads:"][0]),
         )
+
+
+@dataclass
+class Meter:
+    """Follows a process that may exit by itself. Its CPU time can be read until it is waited for."""
+
+    cpu_seconds: float = 0
+    peak_memory: int = 0
+    exited: bool = False
+
+    def read(self, pid: int) -> None:
+        status = _status(pid)
+        self.exited = status["State:"][0] == "Z"
+        self.peak_memory = max(self.peak_memory, _peak_memory(status))
+        user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        self.cpu_seconds = (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def _status(pid: int) -> dict[str, list[str]]:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return {name: rest for name, *rest in map(str.split, lines)}
+
+
+def _peak_memory(status: dict[str, list[str]]) -> int:
+    """0 once it is exiting. Not getrusage, whose peak starts at that of the process which launched it."""
+    return int(status.get("VmHWM:", ["0"])[0]) * 1024

@@ -1,0 +1,178 @@
+"""The cases, and the target that each is held to."""
+
+import operator
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import median
+
+from benchmarks.bench import Bench, Race
+from benchmarks.idle import NEW_FILES, REWRITES, measure_idle
+from benchmarks.pace import Pace
+from benchmarks.peers import NODE_RED, RCLONE
+from benchmarks.results import Verdict
+from benchmarks.senders import DOORSTEP, doorstep
+from benchmarks.tally import BODY_SIZE
+from benchmarks.trial import feeds
+from benchmarks.usage import MB, MIB
+from benchmarks.work import Work, measure
+from connectors.runtime.custody import BYTES_IN_FLIGHT
+from rig.waiting import TIMEOUT
+
+_FILES = Work("Files, 32 in flight", "files-delete", peers=(RCLONE, NODE_RED))
+_FILES_1 = replace(_FILES, title="Files, 1 in flight", in_flight=1)
+_KEEP_1 = Work("Kept files, 1 in flight", "files-keep", in_flight=1)
+_STOMP = Work("STOMP, 32 in flight", "rabbitmq", peers=(NODE_RED,))
+_STOMP_1 = Work("STOMP, 1 in flight", "rabbitmq", in_flight=1)
+# Where the door sets the pace, or the run is long, one run is enough.
+_SLOW_FILES = replace(_FILES, title="Files, a 50 ms door", count=3_200, pace=Pace(delay=0.05), runs=1)
+_SLOW_STOMP = replace(_SLOW_FILES, title="STOMP, a 50 ms door", source="rabbitmq", peers=(NODE_RED,))
+_ALLOWED = 200
+_THROTTLED = Work(
+    "200 a second, in bursts of 20", "files-delete", count=3_000, pace=Pace(per_second=_ALLOWED), runs=1
+)
+_THROTTLED_DEEP = replace(
+    _THROTTLED, title="200 a second, in bursts of 200", pace=Pace(per_second=_ALLOWED, burst=_ALLOWED)
+)
+_LARGE = Work("Files of 10 MiB", "files-delete", count=100, size=10 * MIB, peers=(RCLONE,))
+_BACKLOG = Work("A long backlog of files", "files-delete", count=1_000_000, runs=1)
+_IDLE = Work("Idle, with kept files", "files-keep", count=100_000)
+_START = Work("Start to first delivery", "files-delete", in_flight=1, count=100, min_age=0, runs=7)
+_IMPORTS = "import httpx, typer, pydantic_settings, structlog"
+
+_RELATIONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
+_TIMES, _SHARE, _MEGABYTES, _SECONDS = "{:.2f}x", "{:.1%}", "{:.1f} MB", "{:.2f} s"
+
+
+def judge(what: str, figure: float | None, relation: str, limit: float, form: str) -> Verdict:
+    target = f"{relation} {form.format(limit)}"
+    if figure is None:
+        return Verdict(what, "not run", target)
+    return Verdict(what, form.format(figure), target, _RELATIONS[relation](figure, limit))
+
+
+def _ratio(race: Race, peer: str, of: str) -> float | None:
+    return race[DOORSTEP].median(of) / race[peer].median(of) if peer in race else None
+
+
+def _against(race: Race, times: dict[str, float]) -> list[Verdict]:
+    return [
+        judge(f"Rate against {peer}", _ratio(race, peer, "rate"), "≥", times[peer], _TIMES) for peer in times
+    ]
+
+
+def _drain(times: dict[str, float], bench: Bench, work: Work) -> list[Verdict]:
+    race = bench.race(work)
+    return _against(race, times) or [Verdict("Messages a second", f"{race[DOORSTEP].median('rate'):,.0f}")]
+
+
+def _slow_door(bench: Bench, work: Work) -> list[Verdict]:
+    limit = work.in_flight / work.pace.delay
+    rate = bench.race(work)[DOORSTEP].median("rate")
+    return [judge(f"Share of the limit of {limit:.0f} a second", rate / limit, "≥", 0.85, _SHARE)]
+
+
+def _throttled(bench: Bench, work: Work) -> list[Verdict]:
+    ours = bench.race(work)[DOORSTEP]
+    return [
+        judge("Share of the door's rate", ours.median("rate") / _ALLOWED, "≥", 0.85, _SHARE),
+        judge("Requests throttled", ours.median("throttled_share"), "<", 0.1, _SHARE),
+    ]
+
+
+def _large(bench: Bench, work: Work) -> list[Verdict]:
+    race = bench.race(work)
+    small = bench.race(replace(work, title="As many files of 1 KiB", size=BODY_SIZE, peers=(), runs=1))
+    growth = max(run.peak_memory for run in race[DOORSTEP].runs) - small[DOORSTEP].median("peak_memory")
+    bound = 2 * (BYTES_IN_FLIGHT + work.size)  # As the manual has it: one body more, and two copies of each.
+    return [
+        *(
+            Verdict(f"MB a second, {name}", f"{race[name].median('rate') * work.size / MB:,.0f}")
+            for name in race
+        ),
+        *_against(race, {RCLONE: 1}),
+        judge("Highest peak memory above that for 1 KiB", growth / MB, "≤", bound / MB, _MEGABYTES),
+    ]
+
+
+def _backlog(bench: Bench, work: Work) -> list[Verdict]:
+    short = bench.race(replace(work, title="A tenth of that backlog", count=work.count // 10))[DOORSTEP]
+    long = bench.race(work)[DOORSTEP]
+    draining = short.median("rate") / long.median("rate")
+    overall = (long.median("seconds_to_last") / long.count) / (short.median("seconds_to_last") / short.count)
+    per_file = (long.median("peak_memory") - short.median("peak_memory")) / (long.count - short.count)
+    return [
+        judge(f"Time per file, {long.count:,} against {short.count:,}", draining, "≤", 1.3, _TIMES),
+        judge("The same, counted from the launch", overall, "≤", 1.3, _TIMES),
+        Verdict("Memory per waiting file", f"{per_file:,.0f} bytes"),
+    ]
+
+
+def _idle(bench: Bench, work: Work) -> list[Verdict]:
+    seconds = bench.options.idle_seconds
+    idle = measure_idle(work, seconds, bench.profile(1))
+    return [
+        judge(f"Share of a core over {seconds} s, {work.count:,} files", idle.core_share, "<", 0.1, _SHARE),
+        judge(f"A new file, worst of {NEW_FILES}", idle.new_file_seconds, "≤", 3, _SECONDS),
+        judge(f"One rewritten in place, worst of {REWRITES}", idle.rewrite_seconds, "≤", 30, _SECONDS),
+        Verdict("Peak memory", _MEGABYTES.format(idle.peak_memory / MB)),
+    ]
+
+
+def _memory(bench: Bench, _: Work) -> list[Verdict]:
+    verdicts = []
+    for source, work in {"Files": _FILES, "STOMP": _STOMP}.items():
+        race = bench.race(bench.sized(work))
+        verdicts.append(judge(source, race[DOORSTEP].median("peak_memory") / MB, "≤", 70, _MEGABYTES))
+        for peer in work.peers:
+            verdicts.append(
+                judge(f"{source}, against {peer}", _ratio(race, peer, "peak_memory"), "<", 1, _TIMES)
+            )
+    return verdicts
+
+
+def _start(bench: Bench, work: Work) -> list[Verdict]:
+    starts, imports = [], []
+    with feeds(work.source) as make_feed:
+        for _ in range(work.runs):
+            starts.append(measure(work, make_feed, doorstep).seconds_to_first)
+            began = time.monotonic()
+            # With pipes the wait ends at the exit. Without, it would poll.
+            subprocess.run([sys.executable, "-c", _IMPORTS], capture_output=True, check=True, timeout=TIMEOUT)
+            imports.append(time.monotonic() - began)
+    return [
+        Verdict(f"Launch to first request, median of {work.runs}", _with_range(starts)),
+        Verdict("Importing four libraries", _with_range(imports)),
+        judge("The first against the second", median(starts) / median(imports), "≤", 3, _TIMES),
+    ]
+
+
+def _with_range(seconds: list[float]) -> str:
+    return f"{median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
+
+
+@dataclass(frozen=True)
+class Case:
+    work: Work
+    run: Callable[[Bench, Work], list[Verdict]]
+
+
+CASES = {
+    "files-32": Case(_FILES, partial(_drain, {RCLONE: 1.5, NODE_RED: 5})),
+    "files-1": Case(_FILES_1, partial(_drain, {RCLONE: 1.2})),
+    "keep-1": Case(_KEEP_1, partial(_drain, {})),
+    "stomp-32": Case(_STOMP, partial(_drain, {NODE_RED: 4})),
+    "stomp-1": Case(_STOMP_1, partial(_drain, {})),
+    "memory": Case(replace(_FILES, title="Peak memory, 32 in flight"), _memory),
+    "slow-files": Case(_SLOW_FILES, _slow_door),
+    "slow-stomp": Case(_SLOW_STOMP, _slow_door),
+    "throttled": Case(_THROTTLED, _throttled),
+    "throttled-deep": Case(_THROTTLED_DEEP, _throttled),
+    "large": Case(_LARGE, _large),
+    "start": Case(_START, _start),
+    "idle": Case(_IDLE, _idle),
+    "backlog": Case(_BACKLOG, _backlog),
+}

@@ -1,0 +1,9 @@
+"""The programs that Doorstep is measured against. They are installed into the user's cache folder."""
+
+from benchmarks.peers._node_red import NODE_RED, install_node_red
+from benchmarks.peers._rclone import RCLONE, install_rclone
+
+INSTALLERS = {RCLONE: install_rclone, NODE_RED: install_node_red}
+"""Each gives its contender, or says on standard error why it cannot and gives None."""
+
+__all__ = ["INSTALLERS", "NODE_RED", "RCLONE"]

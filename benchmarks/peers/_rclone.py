@@ -1,0 +1,38 @@
+"""rclone, with the door as an S3 bucket: one PUT for each file, which it then deletes."""
+
+from functools import partial
+
+from benchmarks.peers._peer import CACHE, Peer, output_of
+from benchmarks.senders import Contender
+from rig.install import from_conda_forge, install_once
+from rig.process import Process
+from rig.waiting import TIMEOUT
+
+RCLONE = "rclone"
+_SERIES = "1.73"
+_BUCKET = "--config /dev/null --s3-provider Other --s3-env-auth=false"
+_NO_EXTRA_WORK = (
+    "--s3-no-head --s3-no-check-bucket --s3-disable-checksum --no-check-dest --no-traverse --ignore-checksum"
+)
+_OLDEST_FIRST = "--max-depth 1 --check-first --order-by modtime,ascending"
+
+
+class Rclone(Peer):
+    def stop(self, timeout: float = TIMEOUT) -> int:
+        """It exits after one pass."""
+        return self.wait(timeout)
+
+    def _launch(self) -> Process:
+        job = self._job
+        options = f"{_BUCKET} {_NO_EXTRA_WORK} {_OLDEST_FIRST} --transfers {job.in_flight}".split()
+        move = ["move", job.source["path"], ":s3:door", "--s3-endpoint", job.door_url]
+        return self._spawn([self._prefix / "bin/rclone", *move, *options], AWS_EC2_METADATA_DISABLED="true")
+
+
+def install_rclone() -> Contender | None:
+    prefix = CACHE / f"rclone-{_SERIES}"
+    download = partial(from_conda_forge, f"rclone {_SERIES}.*", prefix)
+    if not install_once("rclone from conda-forge", prefix, download):
+        return None
+    version = output_of(prefix / "bin/rclone", "version").split()[1].removeprefix("v")
+    return Contender(RCLONE, version, partial(Rclone, prefix))

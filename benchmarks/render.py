@@ -1,0 +1,37 @@
+"""Putting saved results into the manual."""
+
+from pathlib import Path
+
+from benchmarks import tables
+from benchmarks.cases import CASES
+from benchmarks.chart import CHARTED, chart
+from benchmarks.results import Results
+from benchmarks.tally import BenchmarkError
+
+_BEGIN, _END = "<!-- results -->", "<!-- /results -->"
+
+
+def render(saved: Results, folder: Path) -> None:
+    """Rewrite the marked part of the folder's performance.md, and draw benchmark.svg beside it."""
+    results = {name: saved[name] for name in CASES if name in saved}
+    if not results.keys() & CHARTED:
+        raise BenchmarkError(f"nothing to chart: first run one of {', '.join(CHARTED)}")
+    page = folder / "performance.md"
+    before, _, rest = (page.read_text("utf-8") if page.is_file() else "").partition(_BEGIN)
+    _, marked, after = rest.partition(_END)
+    if not marked:
+        raise BenchmarkError(f"{page} must exist, and hold {_BEGIN} and then {_END}")
+    blocks = [
+        "## Results",
+        "![Messages a second and peak memory, as in the table of measurements](benchmark.svg)",
+        tables.settings(results),
+        "### Targets",
+        tables.targets(results),
+        "### Measurements",
+        tables.measurements(results),
+    ]
+    page.write_text("\n\n".join([before + _BEGIN, *blocks, _END + after]), "utf-8")
+    (folder / "benchmark.svg").write_text(chart(results), "utf-8")
+    print(f"Wrote {page} and {folder / 'benchmark.svg'}")
+    if missing := [name for name in CASES if name not in results]:
+        print(f"No results yet for: {', '.join(missing)}")
