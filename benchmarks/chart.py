@@ -9,8 +9,8 @@ from benchmarks.usage import MB
 
 CHARTED = ["files-32", "files-1", "stomp-32"]
 _WIDTH, _MARGIN, _ROW, _BAR = 800, 24, 24, 16
-_RATE_X, _RATE_WIDTH = 110, 350
-_MEMORY_X, _MEMORY_WIDTH = 540, 190
+_RATE_X, _RATE_WIDTH = 110, 345
+_MEMORY_X, _MEMORY_WIDTH = 528, 205
 # It brings its own background, so it stays readable where the page's theme is not the system's.
 _STYLE = """
 text { font: 13px system-ui, "Segoe UI", Helvetica, Arial, sans-serif; fill: #1f2328 }

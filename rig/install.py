@@ -24,7 +24,7 @@ def install_once(name: str, prefix: Path, download: Callable[[], object]) -> boo
             try:
                 download()
             except Exception as error:  # rattler's errors share no base class
-                print(f"Could not install {name}: {error!r}", file=sys.stderr)
+                print(f"Could not install {name}: {str(error) or type(error).__name__}", file=sys.stderr)
             else:
                 (prefix / _COMPLETE).touch()
     return is_installed(prefix)
