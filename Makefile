@@ -6,11 +6,11 @@ WORKERS ?= 4
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint bench soak chaos
+.PHONY: install demo test test-deploy binaries lint bench soak chaos
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml
+$(INSTALLED): pyproject.toml $(wildcard systemd/*)
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Doorstep needs Python 3.11 or later: try make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
@@ -23,6 +23,19 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	-$(BIN)/python -m rig.brokers install
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -ra $(PYTEST_ARGS)
+
+# Real systemd, containers and Prometheus. Needs root and Debian 12, and installs what is missing.
+test-deploy: $(INSTALLED) binaries
+	.ci/apt-install activemq buildah mmdebstrap podman prometheus runc systemd-container
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[test-deploy]'
+	$(BIN)/python -m rig.brokers install
+	DOORSTEP_REQUIRE_BROKERS=1 $(BIN)/pytest tests/deploy -ra $(PYTEST_ARGS)
+
+# Into dist/doorstep/, from an environment without the development tools. PLUGINS names further packages.
+binaries:
+	$(PYTHON) -m venv --clear build/venv
+	build/venv/bin/pip install --quiet --disable-pip-version-check . 'pyinstaller>=6.10,<7' $(PLUGINS)
+	build/venv/bin/pyinstaller --noconfirm --clean --log-level WARN packaging/doorstep.spec
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

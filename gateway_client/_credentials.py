@@ -2,10 +2,12 @@
 
 import asyncio
 import math
+import os
 import time
 from base64 import b64encode
 from collections import deque
 from collections.abc import Iterable
+from pathlib import Path
 from urllib.parse import quote_plus
 
 import httpx
@@ -16,6 +18,8 @@ from gateway_client._outcomes import Answer, Outcome, retry_after
 from gateway_client._settings import DoorSettings, OAuth2Settings
 from gateway_client._text import public_url, quoted
 from gateway_client.config import SettingError
+
+_RESTART = ", then restart the unit: LoadCredential copies a secret only at the start."
 
 
 class NoCredentialError(Exception):
@@ -67,9 +71,10 @@ class _Stored(Credential):
         self._key = key
         if key == "token":
             self.header = settings.token_header
-        where = f" ({path})" if (path := getattr(settings, f"{key}_file")) else ""
+        path = getattr(settings, f"{key}_file")
         self.remedy = (
-            f"Put a valid {key} with the right to post there in door.{settings.secret_setting(key)}{where}."
+            f"Put a valid {key} with the right to post there in door.{settings.secret_setting(key)}"
+            f"{_RESTART if _is_systemds_copy(path) else f' ({path}).' if path else '.'}"
         )
         self._value = self._read()
 
@@ -106,7 +111,8 @@ class _OAuth2(Credential):
         self._asking: asyncio.Task[None] | None = None
         self.remedy = (
             f"Check door.oauth2.client_id, door.oauth2.{settings.secret_setting('client_secret')} "
-            f"and the client's scopes at {self._issuer}."
+            f"and the client's scopes at {self._issuer}"
+            f"{_RESTART if _is_systemds_copy(settings.client_secret_file) else '.'}"
         )
 
     async def value(self) -> str | None:
@@ -155,6 +161,11 @@ class _OAuth2(Credential):
     def _failure(self, outcome: Outcome, words: str, wait: float | None = None) -> NoCredentialError:
         detail = f"the token endpoint {self._issuer} {quoted(words, self.secrets)}"
         return NoCredentialError(Answer(outcome, None, detail, wait))
+
+
+def _is_systemds_copy(path: Path | None) -> bool:
+    copies = os.environ.get("CREDENTIALS_DIRECTORY")
+    return bool(path and copies and path.is_relative_to(copies))
 
 
 def credential_for(settings: DoorSettings, exchange: Exchange) -> Credential:

@@ -1,6 +1,6 @@
 """The `doorstep` command."""
 
-from connectors.cli import act, check, configure, daemons, door, parked, status, trace
+from connectors.cli import act, check, configure, daemons, door, parked, status, trace, units
 from connectors.cli.exits import Program
 from connectors.cli.options import Version
 
@@ -12,6 +12,7 @@ app.command()(trace.trace)
 for action in (act.park, act.retry, act.pause, act.resume, act.resend, act.skip):
     app.command()(action)
 app.add_typer(configure.app)
+app.command()(units.units)
 app.add_typer(parked.app, name="parked")
 app.add_typer(door.app, name="door")
 

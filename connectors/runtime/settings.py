@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, create_model, field_validator, model_val
 from pydantic_settings import NoDecode
 
 from connectors.contract import SourceSettings, connector_class, installed_types
+from connectors.runtime.service import as_service
 from gateway_client import Backoff, DoorSettings
 from gateway_client.config import (
     Address,
@@ -58,7 +59,8 @@ class Location(Section):
     name: str
     """The connector's name. Default: the config file's name without its ending."""
     state_dir: ConfigPath | None = None
-    """Its state. Default: `$STATE_DIRECTORY`, else `doorstep/NAME` in the user's state folder."""
+    """Its state. Default: `$STATE_DIRECTORY`; else `/var/lib/doorstep/NAME` for `/etc/doorstep/NAME.toml`;
+    else `doorstep/NAME` in the user's state folder."""
 
     @property
     def state_path(self) -> Path:
@@ -90,7 +92,7 @@ def settings_model(source_type: str) -> type[Settings]:
 def load_settings(path: Path | None, only_type: str | None = None) -> Settings:
     """Reads the file, if there is one, and the environment. A daemon for one source gives `only_type`."""
     origin = path or "environment"
-    values = read_toml(path) if path else {}
+    values = _read(path)
     source = values.setdefault("source", {})
     try:
         source_type = _source_type(source, only_type)
@@ -103,12 +105,16 @@ def load_settings(path: Path | None, only_type: str | None = None) -> Settings:
 
 
 def locate(path: Path | None) -> Location:
-    values = read_toml(path) if path else {}
+    values = _read(path)
     if not path and not {f"{ENV_PREFIX}NAME", f"{ENV_PREFIX}STATE_DIR"} & os.environ.keys():
         return load_settings(None)
     return validate(
         Location, {"name": path.stem if path else "doorstep"} | values, path, env_prefix=ENV_PREFIX
     )
+
+
+def _read(path: Path | None) -> dict[str, Any]:
+    return as_service(read_toml(path), path) if path else {}
 
 
 def _source_type(source: Any, only_type: str | None) -> str:

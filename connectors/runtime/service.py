@@ -1,0 +1,31 @@
+"""Makes one config mean the same inside a systemd unit and in a shell beside it."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+CONFIGS = Path("/etc/doorstep")
+STATES = Path("/var/lib/doorstep")
+
+
+def as_service(values: dict[str, Any], config: Path) -> dict[str, Any]:
+    """The unit reads its copies of the secrets, which only root may read; the shell uses the unit's state."""
+    folder = os.path.realpath(config.parent)
+    if copies := os.environ.get("CREDENTIALS_DIRECTORY"):
+        values = _with_copies(values, os.path.abspath(config.parent), copies)
+    if folder == os.path.realpath(CONFIGS) and not os.environ.get("STATE_DIRECTORY"):
+        values = {"state_dir": str(STATES / config.stem)} | values
+    return values
+
+
+def _with_copies(table: dict[str, Any], folder: str, copies: str) -> dict[str, Any]:
+    """LoadCredential names a file in a folder by its path, with `_` for `/`."""
+    table = dict(table)
+    for key, value in table.items():
+        if isinstance(value, dict):
+            table[key] = _with_copies(value, folder, copies)
+        elif key.endswith("_file") and isinstance(value, str):
+            name = os.path.relpath(os.path.join(folder, value), folder).replace("/", "_")
+            if os.path.isfile(copy := os.path.join(copies, name)):
+                table[key] = copy
+    return table

@@ -1,0 +1,34 @@
+# For PyInstaller, by way of `make binaries`. It freezes the Doorstep that is installed beside it.
+#
+# The executables share a folder of libraries. A one-file build would unpack itself at each start and run as
+# a child of its unpacker, so a signal, systemd's watchdog and the state's lock would see different processes.
+
+from importlib.metadata import distribution, entry_points
+
+from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
+
+OURS = ["connectors", "gateway_client"]
+plugins = entry_points(group="doorstep.connectors")
+
+analysis = Analysis(
+    ["launcher.py"],
+    # Sources are found by name while running, and pyreqwest imports from native code.
+    hiddenimports=[
+        *(module for package in [*OURS, "pyreqwest"] for module in collect_submodules(package)),
+        *(plugin.module for plugin in plugins),
+    ],
+    datas=[
+        *(found for name in {"doorstep", *(plugin.dist.name for plugin in plugins)} for found in copy_metadata(name)),
+        *(found for package in OURS for found in collect_data_files(package)),
+        (str(distribution("doorstep").locate_file("doorstep_units")), "doorstep_units"),
+    ],
+    # A setting's description is read from its source code.
+    module_collection_mode=dict.fromkeys(OURS, "pyz+py"),
+    excludes=["setuptools", "tkinter"],
+)
+archive = PYZ(analysis.pure)
+executables = [
+    EXE(archive, analysis.scripts, name=name, exclude_binaries=True, contents_directory="lib")
+    for name in distribution("doorstep").entry_points.select(group="console_scripts").names
+]
+COLLECT(*executables, analysis.binaries, analysis.datas, name="doorstep")
