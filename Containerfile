@@ -16,6 +16,7 @@ COPY --from=build /opt/doorstep /opt/doorstep
 RUN install -d -m 770 -o 10001 -g 0 /var/lib/doorstep
 ENV PATH=/opt/doorstep/bin:/usr/local/bin:/usr/bin:/bin \
     STATE_DIRECTORY=/var/lib/doorstep \
+    TMPDIR=/var/lib/doorstep \
     DOORSTEP_HTTP__LISTEN=127.0.0.1:9464
 USER 10001:10001
 VOLUME /var/lib/doorstep

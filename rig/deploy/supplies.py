@@ -1,0 +1,68 @@
+"""What the deployment tests download or build. What is slow to get stays in .cache/deploy."""
+
+import asyncio
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+CHECKOUT = Path(__file__).parents[2]
+_CACHE = CHECKOUT / ".cache" / "deploy"
+_DEADLINE = 900
+
+
+def run(*argv: str | Path, check: bool = True, input: str = "") -> subprocess.CompletedProcess[str]:
+    result = subprocess.run(argv, input=input, capture_output=True, encoding="utf-8", timeout=_DEADLINE)
+    if check and result.returncode:
+        raise ChildProcessError(f"{argv} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
+    return result
+
+
+def debian(target: Path, *packages: str) -> Path:
+    """Puts a minimal Debian 12 with these packages at `target`."""
+    include = ",".join(["ca-certificates", *packages])
+    pristine = _cached(
+        "-".join(["debian", *packages]),
+        lambda folder: run("mmdebstrap", "--variant=minbase", f"--include={include}", "bookworm", folder),
+    )
+    run("cp", "--archive", "--reflink=auto", pristine, target)
+    return target
+
+
+def wheels(folder: Path) -> Path:
+    """Doorstep's wheel, and all that Debian's Python needs to build and install it."""
+    run(sys.executable, "-m", "build", "--outdir", folder, CHECKOUT)
+    (wheel,) = folder.glob("*.whl")
+    for_debian = ["--only-binary=:all:", "--python-version=3.11"]
+    run(sys.executable, "-m", "pip", "download", *for_debian, "--dest", folder, wheel, "hatchling")
+    return folder
+
+
+def offer_wheels(root: Path, folder: Path) -> None:
+    """Lets pip in `root` install from `folder`, so that it needs no network."""
+    shutil.copytree(folder, root / "wheels")
+    (root / "etc/pip.conf").write_text("[global]\nno-index = true\nfind-links = /wheels\n")
+
+
+def docker_compose() -> Path:
+    import rattler
+
+    async def install(folder: Path) -> None:
+        system = rattler.VirtualPackage.detect()
+        packages = await rattler.solve(["conda-forge"], ["docker-compose >=2.23"], virtual_packages=system)
+        await rattler.install(packages, folder, show_progress=False)
+
+    prefix = _cached("compose", lambda folder: asyncio.run(asyncio.wait_for(install(folder), _DEADLINE)))
+    return prefix / "bin/docker-compose"
+
+
+def _cached(name: str, make: Callable[[Path], object]) -> Path:
+    folder, complete = _CACHE / name, _CACHE / f"{name}.complete"
+    if not complete.exists():
+        _CACHE.mkdir(parents=True, exist_ok=True)
+        # An interrupted mmdebstrap may have left /dev or /proc mounted in there.
+        run("rm", "--recursive", "--force", "--one-file-system", folder)
+        make(folder)
+        complete.touch()
+    return folder

@@ -1,0 +1,35 @@
+"""Root file systems, booted or made into an image. Each is built once for a run."""
+
+import os
+
+import pytest
+
+from rig.deploy import supplies
+
+
+@pytest.fixture(scope="session")
+def scratch(tmp_path_factory):
+    """For what takes gigabytes, and so is not left for inspection."""
+    if os.geteuid():
+        pytest.fail("Booting systemd and running podman need root.", pytrace=False)
+    folder = tmp_path_factory.mktemp("deploy")
+    yield folder
+    supplies.run("rm", "--recursive", "--force", "--one-file-system", folder, check=False)
+
+
+@pytest.fixture(scope="session")
+def debian_with_wheels(scratch):
+    """debian_with_wheels(name) gives a new root with systemd and Python, where pip can install Doorstep."""
+    wheels = supplies.wheels(scratch / "wheels")
+
+    def make(name):
+        root = supplies.debian(scratch / name, "dbus", "python3-venv", "systemd")
+        supplies.offer_wheels(root, wheels)
+        return root
+
+    return make
+
+
+@pytest.fixture
+def taken_port(start_door):
+    return start_door().address
