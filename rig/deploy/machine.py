@@ -29,7 +29,16 @@ class Machine(Service):
 
     def shell(self, script: str, *, check: bool = True) -> subprocess.CompletedProcess[str]:
         """A root shell, with nothing of a unit's environment."""
-        enter = ["nsenter", f"--target={self._init()}", "--mount", "--pid", "--uts", "--ipc", "--root", "--wd"]
+        enter = [
+            "nsenter",
+            f"--target={self._init()}",
+            "--mount",
+            "--pid",
+            "--uts",
+            "--ipc",
+            "--root",
+            "--wd",
+        ]
         return run(*enter, "env", "-i", f"PATH={_PATH}", "HOME=/root", "bash", "-ec", script, check=check)
 
     def wait_until_ready(self) -> None:

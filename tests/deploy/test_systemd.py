@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from rig.commands import toml_text
+from rig.commands import _toml_pairs
 from rig.deploy.machine import Machine, Unit
 from rig.deploy.supplies import CHECKOUT
 from rig.ports import HOST, Ports
@@ -62,7 +62,7 @@ class Connector(Unit):
     def configure(self, **tables):
         for name, table in tables.items():
             self.config[name] = self.config.get(name, {}) | table
-        self.machine.write(self.config_file, toml_text(self.config))
+        self.machine.write(self.config_file, "\n".join(_toml_pairs(self.config)))
 
     def start(self):
         self.systemctl("start")
@@ -118,7 +118,9 @@ def test_the_manuals_connector_moves_another_users_file_to_the_manuals_door(mach
         address = f"{HOST}:{ports.reserve()}"
         script = "\n".join(["TOKEN=a-token", documented("The local door"), documented("Add a connector")])
         machine.shell(
-            script.replace("127.0.0.1:8080", address).replace("https://platform.example.com", f"http://{address}")
+            script.replace("127.0.0.1:8080", address).replace(
+                "https://platform.example.com", f"http://{address}"
+            )
         )
         units = [Unit(machine, name) for name in ("doorstep-door", "doorstep-file@documents")]
 
@@ -179,7 +181,9 @@ def test_a_queue_is_delivered_and_a_refused_login_is_not_restarted(start_rabbitm
 def test_a_broker_that_is_down_does_not_hold_up_the_start(connector, start_door):
     nobody = start_door()
     nobody.stop()
-    unit = connector("doorstep-stomp", source={"type": "stomp", "brokers": nobody.address, "queue": "/queue/a"})
+    unit = connector(
+        "doorstep-stomp", source={"type": "stomp", "brokers": nobody.address, "queue": "/queue/a"}
+    )
 
     unit.start().wait_for("StatusText", "source unavailable")
 
@@ -238,7 +242,9 @@ def test_a_door_outage_shows_in_the_status_and_the_journal_and_does_not_trip_the
     pid = unit.start()["MainPID"]
 
     first = door.wait_for_posts()[0]
-    wait_until(lambda: door.posts[-1].time - first.time > 2 * watchdog, "the outage to outlast the watchdog", 90)
+    wait_until(
+        lambda: door.posts[-1].time - first.time > 2 * watchdog, "the outage to outlast the watchdog", 90
+    )
 
     assert unit["StatusText"].startswith("door unavailable")
     assert "door unavailable" in unit.command("status").stdout

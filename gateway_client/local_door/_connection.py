@@ -1,3 +1,0 @@
-from gateway_client.serving import Connection
-
-__all__ = ["Connection"]
