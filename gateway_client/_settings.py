@@ -67,7 +67,7 @@ class OAuth2Settings(Section):
     client_secret: SecretStr | None = None
     """The client's secret."""
     client_secret_file: ConfigPath | None = None
-    """A file that holds it."""
+    """A file that holds the client's secret."""
     scopes: TextList = Field(default=[])
     """The scopes to ask for."""
     params: dict[str, str] = Field(default={})
@@ -110,7 +110,7 @@ class MovedStatuses(Section):
 
 class DoorSettings(Section):
     url: Url | None = None
-    """The platform's base URL."""
+    """The platform's base URL. Give this and `flow`, or `endpoint`."""
     flow: str | None = None
     """The flow that gets the messages."""
     endpoint: Url | None = Field(default=None, repr=False)
@@ -123,7 +123,7 @@ class DoorSettings(Section):
     token: SecretStr | None = None
     """A bearer token or API key."""
     token_file: ConfigPath | None = None
-    """A file that holds it. It is read again when the door refuses the token."""
+    """A file that holds the token. It is read again when the door refuses the token."""
     token_header: HeaderName = Field(default="Authorization", min_length=1)
     """The header that carries the token."""
     token_prefix: str = "Bearer"
@@ -131,10 +131,11 @@ class DoorSettings(Section):
     username: str | None = None
     """The name for Basic authentication."""
     password: SecretStr | None = None
-    """Its password."""
+    """The password for Basic authentication."""
     password_file: ConfigPath | None = None
-    """A file that holds it."""
+    """A file that holds the password. It is read again when the door refuses the password."""
     oauth2: OAuth2Settings | None = None
+    """OAuth2 client credentials, in place of a token or password."""
     tls: TlsSettings = Field(default_factory=TlsSettings)
 
     queue_path: UrlPath = "/queues/{flow}"
@@ -162,7 +163,7 @@ class DoorSettings(Section):
     proxy: SecretStr | None = None
     """The URL of an HTTP proxy. Proxy variables in the environment are ignored."""
     proxy_file: ConfigPath | None = None
-    """A file that holds it."""
+    """A file that holds the proxy's URL."""
     transport: Literal["native", "httpx"] = "native"
     """The HTTP implementation: a fast native one, or httpx's own."""
 

@@ -16,6 +16,7 @@ from pydantic import (
     GetCoreSchemaHandler,
     SecretStr,
     ValidationInfo,
+    WithJsonSchema,
     model_validator,
 )
 from pydantic_core import core_schema
@@ -54,7 +55,11 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=float | str)]
+Duration = Annotated[
+    float,
+    BeforeValidator(_seconds),
+    WithJsonSchema({"title": "duration", "anyOf": [{"type": "number", "minimum": 0}, {"type": "string"}]}),
+]
 """Seconds, written as a number or as text such as "500ms"."""
 
 Period = Annotated[Duration, AfterValidator(_above_zero)]
@@ -90,6 +95,10 @@ class Address(NamedTuple):
         return core_schema.no_info_after_validator_function(
             cls.parse, core_schema.str_schema(), serialization=core_schema.to_string_ser_schema()
         )
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, _: Any, __: Any) -> dict[str, str]:
+        return {"title": "host:port", "type": "string"}
 
 
 class Section(BaseModel):

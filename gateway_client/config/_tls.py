@@ -11,7 +11,7 @@ from gateway_client.config._fields import ConfigPath, Section
 
 class TlsSettings(Section):
     ca_file: ConfigPath | None = None
-    """A private CA (PEM), trusted beside the system's."""
+    """One or more private CAs (PEM), trusted beside the system's."""
     cert_file: ConfigPath | None = None
     """The client certificate (PEM)."""
     key_file: ConfigPath | None = None

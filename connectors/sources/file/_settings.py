@@ -14,7 +14,7 @@ _CONTENT_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+( *;[ -~]*)?", re.ASCII)
 
 class FileSettings(SourceSettings):
     path: ConfigPath
-    """The directory to poll. Its subdirectories are not read."""
+    """The directory to poll. It must be readable at the start. Its subdirectories are not read."""
     poll_interval: Period = 1
     """How often to look for new files."""
     min_age: Duration = 1
@@ -22,17 +22,19 @@ class FileSettings(SourceSettings):
     after: Literal["keep", "delete", "move"] = "keep"
     """What becomes of a file once it is accepted."""
     move_to: ConfigPath | None = None
-    """Where `after = "move"` puts files. It is created if its parent exists."""
+    """Where `after = "move"` puts files. It is created at the start if its parent exists."""
     include: TextList = Field(default=["*"], min_length=1)
-    """Globs for the names to send."""
+    """Globs for the names to send. Case counts."""
     exclude: TextList = Field(default=[])
     """Globs for names to leave alone, beside the default ones."""
     default_excludes: bool = True
-    """Whether to leave dotfiles and the usual temporary names alone."""
+    """Whether to leave these names alone, in any case: `.*`, `~$*`, `*~`, `*.tmp`, `*.temp`, `*.part`,
+    `*.partial`, `*.filepart`, `*.crdownload` and `*.swp`."""
     marker: str | None = None
     """A file waits until this one exists too, such as `"{name}.done"` or `"{stem}.ok"`."""
     content_type: str | dict[str, str] | None = None
-    """A content type, or a table of them by glob. Default: guessed from the name's ending."""
+    """A content type, or a table such as `{ "*.edi" = "application/edifact" }`, where the first match wins.
+    Default: guessed from the name's ending, else `application/octet-stream`."""
     oversize: Literal["skip", "hold", "reference"] = "skip"
     """For a file over the ceiling: leave it and go on, hold the queue, or send a reference to it."""
     send_empty: bool = False
@@ -40,7 +42,7 @@ class FileSettings(SourceSettings):
     mtime_resolution: Literal["second", "nanosecond"] = "second"
     """How exact the mtime in an identity is."""
     identity_root: str | None = None
-    """Stands for `path` in identities, so that they stay the same when the directory is mounted elsewhere."""
+    """Stands for `path` in identities and the ledger, so that the directory can be mounted elsewhere."""
     forget_after: Duration = 7 * 24 * 3600
     """How long the ledger remembers a kept file after it has gone."""
 

@@ -38,28 +38,33 @@ Line = Annotated[str, AfterValidator(_one_line)]
 
 class StompSettings(SourceSettings):
     brokers: list[Address] = Field(min_length=1)
-    """Each as `host:port`. They are tried in turn."""
+    """The brokers' STOMP listeners, each as `host:port`. They are tried in turn."""
     queue: Line
-    """The destination: `/queue/NAME`, or on RabbitMQ `/amq/queue/NAME` for a queue that exists."""
+    """The destination, such as `/queue/orders`. On RabbitMQ that declares the queue: write `/amq/queue/orders`
+    for one that exists, such as a quorum queue or one with a dead-letter exchange."""
     login: Line | None = None
     """The user's name at the broker."""
     passcode: SecretStr | None = None
-    """Its password."""
+    """The password at the broker."""
     passcode_file: ConfigPath | None = None
-    """A file that holds it. It is read again at each connection."""
+    """A file that holds the passcode. It is read again at each connection."""
     vhost: Line = "/"
     """RabbitMQ's virtual host."""
     tls: TlsSettings | None = None
+    """Turns TLS on, even when it is empty. Default: plain TCP."""
     heartbeat: Duration = 5
-    """How often each side shows life. Four missed in a row end the connection; 0 turns them off."""
+    """How often each side shows life. Four missed in a row end the connection. With 0 none is sent, and a
+    dead link can go unnoticed for hours."""
     connect_timeout: Period = 10
     """The deadline for connecting, and for each answer from the broker."""
     hold_limit: Period = 300
-    """How long a message is held before it is given back to the broker for a while."""
+    """How long a message is held before it is given back to the broker for a while. Keep it below
+    RabbitMQ's `consumer_timeout`."""
     identity_header: Line | None = None
     """The header that holds the identity. Default: `amqp-message-id`, else `message-id`."""
     forward_headers: TextList = Field(default=[])
-    """The broker headers to pass on to the door."""
+    """The broker headers to pass on to the door, percent-encoded where HTTP needs it. Of the rest, only
+    `content-type` is passed."""
     subscribe_headers: dict[Line, Annotated[Line, BeforeValidator(_as_text)]] = Field(default={})
     """Further headers for SUBSCRIBE, such as a `selector`."""
     durable_subscription: Line | None = None

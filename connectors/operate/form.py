@@ -1,0 +1,132 @@
+"""The settings of one type of connector as a flat list: what to ask for, and how to read an answer."""
+
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from connectors.operate.schema import Schema, config_schema
+from connectors.operate.toml_text import toml_value
+
+_PARSED_AS: dict[str, type] = {"boolean": bool, "integer": int, "number": float}
+_KINDS = {"string": "text", "boolean": "true or false", "integer": "whole number", "object": "table"}
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+
+
+@dataclass(frozen=True)
+class Setting:
+    key: str
+    """Dotted, such as `door.tls.ca_file`."""
+    schema: Schema
+    required: bool
+    """Within its own table, which may itself be optional."""
+
+    @property
+    def table(self) -> str:
+        return self.key.rpartition(".")[0]
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition(".")[2]
+
+    @property
+    def meaning(self) -> str:
+        return " ".join(self.schema.get("description", "").split())
+
+    @property
+    def kind(self) -> str:
+        """What it takes, in a few words."""
+        return _kind(self.schema)
+
+    @property
+    def default(self) -> Any:
+        """As one would write it in a file. None if it has none."""
+        value = self.schema.get("default")
+        return duration_text(value) if self.kind == "duration" and isinstance(value, int | float) else value
+
+    @property
+    def is_table(self) -> bool:
+        """Whether it holds further settings, as `door.tls` does."""
+        return "properties" in self.schema
+
+    @property
+    def has_entries(self) -> bool:
+        """Whether it takes keys of the user's choice, as `door.headers` does."""
+        return not self.is_table and any(form.get("type") == "object" for form in _forms(self.schema))
+
+    @property
+    def is_secret(self) -> bool:
+        return not self.is_table and _holds_secret(self.schema)
+
+    def parse(self, text: str) -> Any:
+        """The value that `text` stands for. What does not parse stays text, for validation to explain."""
+        return _parsed(text, self.schema)
+
+
+def form(source_type: str) -> dict[str, Setting]:
+    """Every setting by its key, each table before what it holds."""
+    return {setting.key: setting for setting in _settings(config_schema(source_type), "")}
+
+
+def duration_text(seconds: float) -> str:
+    for unit, length in _UNITS:
+        if seconds >= length and seconds % length == 0:
+            return f"{int(seconds // length)}{unit}"
+    return f"{seconds * 1000:g}ms" if 0 < seconds < 1 else f"{seconds:.15g}s"
+
+
+def _settings(table: Schema, prefix: str) -> Iterator[Setting]:
+    for name, schema in table["properties"].items():
+        setting = Setting(prefix + name, schema, name in table.get("required", ()))
+        yield setting
+        if setting.is_table:
+            yield from _settings(schema, f"{setting.key}.")
+
+
+def _forms(schema: Schema) -> list[Schema]:
+    forms: list[Schema] = schema.get("anyOf", [schema])
+    return forms
+
+
+def _holds_secret(node: object) -> bool:
+    if isinstance(node, dict):
+        return node.get("writeOnly") is True or any(map(_holds_secret, node.values()))
+    return isinstance(node, list) and any(map(_holds_secret, node))
+
+
+def _kind(schema: Schema) -> str:
+    if "title" in schema:
+        return str(schema["title"])
+    if "enum" in schema:
+        return " or ".join(map(toml_value, schema["enum"]))
+    if "anyOf" in schema:
+        kinds = list(map(_kind, schema["anyOf"]))
+        return kinds[0] if kinds[0].startswith("list") else " or ".join(kinds)
+    if schema.get("type") == "array":
+        return f"list ({_kind(schema.get('items', {}))})"
+    if schema.get("writeOnly"):
+        return "secret"
+    if schema.get("format", "").endswith("path"):
+        return "path"
+    kind = _KINDS.get(schema.get("type", ""), schema.get("type", "any"))
+    if "minimum" in schema:
+        kind += f" from {schema['minimum']}"
+    return f"{kind} to {schema['maximum']}" if "maximum" in schema else str(kind)
+
+
+def _parsed(text: str, schema: Schema) -> Any:
+    forms = {form.get("type"): form for form in _forms(schema)}
+    with suppress(tomllib.TOMLDecodeError):
+        literal, *more = tomllib.loads(f"value = {text}").values()
+        if not more and {list: "array", dict: "object"}.get(type(literal), "") in forms:
+            return literal
+    if "array" in forms:
+        return [_parsed(text, forms["array"].get("items", {}))]
+    for name, python_type in _PARSED_AS.items():
+        if name in forms and "string" not in forms:
+            with suppress(ValidationError):
+                return TypeAdapter(python_type).validate_python(text.strip())
+    return text

@@ -1,0 +1,99 @@
+"""A config as JSON Schema: for editors, and as the one description that forms and references are made from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import core_schema
+
+from connectors.runtime.settings import settings_model
+
+Schema = dict[str, Any]
+
+_DIALECT = "http://json-schema.org/draft-07/schema#"  # The newest that every TOML editor reads.
+
+
+def config_schema(source_type: str) -> Schema:
+    schema = model_schema(settings_model(source_type))
+    # Loading fills these in: the name from the file's, and the type from the daemon's.
+    source = schema["properties"]["source"]
+    schema["required"].remove("name")
+    source["required"].remove("type")
+    source["properties"]["type"]["enum"] = [source_type]
+    return schema
+
+
+def any_type_schema(source_types: Sequence[str]) -> Schema:
+    """For a config of any of these types, where `source.type` decides which keys `[source]` may have."""
+    schemas = {source_type: config_schema(source_type) for source_type in source_types}
+    chooser = {
+        "type": "object",
+        "required": ["type"],
+        "properties": {"type": {"enum": list(schemas)}},
+        "allOf": [
+            {
+                "if": {"required": ["type"], "properties": {"type": {"const": source_type}}},
+                "then": schema["properties"]["source"],
+            }
+            for source_type, schema in schemas.items()
+        ],
+    }
+    shared = schemas[source_types[0]]
+    return shared | {"properties": shared["properties"] | {"source": chooser}}
+
+
+def model_schema(model: type[BaseModel]) -> Schema:
+    schema = model.model_json_schema(schema_generator=_ForToml)
+    definitions = schema.pop("$defs", {})
+    return {"$schema": _DIALECT, **_inlined(schema, definitions)}
+
+
+class _ForToml(GenerateJsonSchema):
+    """TOML has no null, keys keep their order, and the names of our classes mean nothing to a reader."""
+
+    def sort(self, value: Schema, parent_key: str | None = None) -> Schema:
+        return value
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> Schema:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> Schema:
+        described = super().default_schema(schema)
+        if described.get("default") is None or described.get("writeOnly"):
+            described.pop("default", None)
+        return described
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> Schema:
+        described = super().model_schema(schema)
+        return {key: value for key, value in described.items() if key not in ("title", "description")}
+
+    def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> Schema:
+        """A validator that does not declare its input is taken to allow the usual short forms."""
+        described = super().function_before_schema(schema)
+        if "json_schema_input_schema" in schema:
+            return described
+        if described.get("type") == "array":
+            return {"anyOf": [described, described.get("items", {})]}
+        if described.get("type") == "string" and "format" not in described:
+            return {"anyOf": [described, {"type": "integer"}, {"type": "boolean"}]}
+        return described
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Schema:
+        return {}
+
+
+def _inlined(node: Any, definitions: Schema) -> Any:
+    """Without references. A table that holds itself is left open at the second level."""
+    if isinstance(node, list):
+        return [_inlined(part, definitions) for part in node]
+    if not isinstance(node, dict):
+        return node
+    own = {key: _inlined(value, definitions) for key, value in node.items() if key != "$ref"}
+    if "$ref" not in node:
+        return own
+    others = dict(definitions)
+    return _inlined(others.pop(node["$ref"].rpartition("/")[2], {}), others) | own
