@@ -5,14 +5,17 @@ import json
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from connectors.cli.check import Configs
 from connectors.cli.exits import plain_errors
 from connectors.cli.options import AsJson
 from connectors.cli.output import age, local_time, table
+from connectors.operate import fleet
 from connectors.operate import status as reading
 from connectors.runtime.errors import ExitError, explained_errors
 from connectors.runtime.snapshot import Reasons, Snapshot
@@ -23,16 +26,15 @@ _HEADER = ("NAME", "STATE", "FOR", "BACKLOG", "OLDEST", "DELIVERED", "PARKED")
 
 
 def status(
-    configs: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="CONFIG...", help="Connectors' TOML files.", show_default=False),
-    ] = None,
+    configs: Configs = None,
     as_json: AsJson = False,
     watch: Annotated[bool, typer.Option("--watch", help="Show it again every two seconds.")] = False,
 ) -> None:
     """Show how connectors are doing. Exits 0 if fine, 1 if worth a look, 2 if stuck."""
     while True:
-        results = asyncio.run(_read_all(configs or [None]))
+        with plain_errors():
+            found = fleet.connectors_in(configs) if configs else [None]
+        results = asyncio.run(_read_all(found))
         snapshots = [result for result in results if isinstance(result, Snapshot)]
         errors = [result for result in results if isinstance(result, ExitError)]
         if as_json:
@@ -43,7 +45,8 @@ def status(
             print(_text(snapshots))
         sys.stdout.flush()
         if errors:
-            with plain_errors():
+            # One broken config does not end the watch over the others.
+            with suppress(typer.Exit) if watch and snapshots else nullcontext(), plain_errors():
                 raise ExitError(errors[0].code, *(line for error in errors for line in error.lines))
         if not watch:
             raise typer.Exit(max(map(reading.health, snapshots)))
@@ -51,9 +54,13 @@ def status(
 
 
 async def _read_all(configs: list[Path] | list[None]) -> list[Snapshot | ExitError]:
+    clashes = fleet.state_clashes([config for config in configs if config])
+
     async def read(config: Path | None) -> Snapshot | ExitError:
         try:
             with explained_errors(config):
+                if config in clashes:
+                    raise clashes[config]  # Its row would be that of another connector.
                 return await reading.status(config)
         except ExitError as error:
             return error

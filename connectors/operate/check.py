@@ -1,18 +1,86 @@
 """`doorstep check`: probes the state, the source and the sink. It consumes and posts nothing."""
 
+import asyncio
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from connectors.contract import Stage, Verdict
+from connectors.operate import fleet
 from connectors.operate.inspection import inspect
-from connectors.runtime.errors import ExitCode
-from connectors.runtime.settings import Settings
+from connectors.runtime.errors import ExitCode, ExitError, explained_errors
+from connectors.runtime.settings import Settings, load_settings
+from gateway_client.config import Address
 
 _NETWORK_FILE_SYSTEMS = re.compile(
     r"nfs\d?|cifs|smb\w*|9p|ceph|afs|lustre|glusterfs|fuse\.(sshfs|s3fs|rclone|glusterfs|gcsfuse)"
 )
+
+
+@dataclass
+class Report:
+    """What was found for one config of several."""
+
+    config: Path
+    parts: dict[str, list[Stage]] = field(default_factory=lambda: {"config": []})
+    settings: Settings | None = None
+    listen: Address | None = None
+
+    @property
+    def exit_code(self) -> ExitCode:
+        if exit_code(self.parts["config"]):
+            return ExitCode.CONFIG
+        return exit_code(stage for stages in self.parts.values() for stage in stages)
+
+    def fail(self, stage: str, *lines: str) -> None:
+        details = (line.removeprefix(f"{self.config}: ") for line in lines)
+        self.parts["config"] += [Stage(stage, Verdict.FAILED, detail) for detail in details]
+
+
+async def check_all(configs: Sequence[Path], *, offline: bool) -> list[Report]:
+    """Checks each, whatever is wrong with the others, and that they can run side by side."""
+    reports = list(map(_validated, configs))
+    addresses = {report.config: report.listen for report in reports if report.listen}
+    connectors = [report.config for report in reports if report.settings]
+    for clashes in (fleet.state_clashes(connectors), fleet.port_clashes(addresses)):
+        for report in reports:
+            if clash := clashes.get(report.config):
+                report.fail("distinct", clash.at(report.config))
+    if not offline:
+        await asyncio.gather(*map(_probe, reports))
+    return reports
+
+
+def valid_stage(settings: Settings) -> Stage:
+    return Stage("valid", Verdict.PASSED, f"{settings.name}, a {settings.source.type} connector")
+
+
+def _validated(config: Path) -> Report:
+    report = Report(config)
+    try:
+        with explained_errors(config):
+            if fleet.is_local_door(config):
+                from gateway_client import local_door
+
+                report.listen = local_door.load_settings(config).listen
+                report.parts["config"].append(Stage("valid", Verdict.PASSED, "the local door"))
+            else:
+                report.settings = load_settings(config)
+                report.listen = report.settings.http.listen
+                report.parts["config"].append(valid_stage(report.settings))
+    except ExitError as error:
+        report.fail("valid", *error.lines)
+    return report
+
+
+async def _probe(report: Report) -> None:
+    try:
+        with explained_errors(report.config):
+            report.parts |= await check(report.settings) if report.settings else {}
+    except ExitError as error:
+        report.fail("usable", *error.lines)
 
 
 async def check(settings: Settings) -> dict[str, list[Stage]]:

@@ -12,6 +12,7 @@ from connectors.operate.schema import Schema, config_schema
 from connectors.operate.toml_text import toml_value
 
 _PARSED_AS: dict[str, type] = {"boolean": bool, "integer": int, "number": float}
+_LITERALS: dict[str, type] = {"array": list, "object": dict}
 _KINDS = {"string": "text", "boolean": "true or false", "integer": "whole number", "object": "table"}
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
@@ -111,17 +112,18 @@ def _kind(schema: Schema) -> str:
         return "secret"
     if schema.get("format", "").endswith("path"):
         return "path"
-    kind = _KINDS.get(schema.get("type", ""), schema.get("type", "any"))
+    json_type: str = schema.get("type", "any")
+    kind = _KINDS.get(json_type, json_type)
     if "minimum" in schema:
         kind += f" from {schema['minimum']}"
-    return f"{kind} to {schema['maximum']}" if "maximum" in schema else str(kind)
+    return f"{kind} to {schema['maximum']}" if "maximum" in schema else kind
 
 
 def _parsed(text: str, schema: Schema) -> Any:
-    forms = {form.get("type"): form for form in _forms(schema)}
+    forms = {form.get("type", ""): form for form in _forms(schema)}
     with suppress(tomllib.TOMLDecodeError):
         literal, *more = tomllib.loads(f"value = {text}").values()
-        if not more and {list: "array", dict: "object"}.get(type(literal), "") in forms:
+        if not more and any(isinstance(literal, _LITERALS.get(name, ())) for name in forms):
             return literal
     if "array" in forms:
         return [_parsed(text, forms["array"].get("items", {}))]

@@ -1,4 +1,4 @@
-"""A config as JSON Schema: for editors, and as the one description that forms and references are made from."""
+"""A config as JSON Schema: for editors, and as the description that forms and references are made from."""
 
 from collections.abc import Sequence
 from typing import Any

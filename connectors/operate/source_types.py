@@ -28,5 +28,7 @@ def source_type(name: str) -> SourceType:
     except SettingError as error:
         return SourceType(name, trouble=str(error))
     except (Exception, SystemExit) as error:
-        return SourceType(name, trouble=f"the {name} source failed to load ({error!r}). Mend or reinstall it.")
+        return SourceType(
+            name, trouble=f"the {name} source failed to load ({error!r}). Mend or reinstall it."
+        )
     return SourceType(name, title)

@@ -3,7 +3,7 @@
 from gateway_client.config._errors import ConfigError, SettingError
 from gateway_client.config._fields import Address, ConfigPath, Duration, Period, Section, TextList
 from gateway_client.config._files import read_secret, read_text, read_toml
-from gateway_client.config._loading import load, validate
+from gateway_client.config._loading import load, set_by_environment, validate, variable_for
 from gateway_client.config._tls import TlsSettings
 
 __all__ = [
@@ -20,5 +20,7 @@ __all__ = [
     "read_secret",
     "read_text",
     "read_toml",
+    "set_by_environment",
     "validate",
+    "variable_for",
 ]

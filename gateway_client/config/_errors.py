@@ -1,5 +1,6 @@
 """What is wrong with a configuration, in words that say how to mend it."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 
@@ -21,5 +22,7 @@ class SettingError(ValueError):
 class ConfigError(Exception):
     """A configuration that cannot be used. Its text has one line for each mistake."""
 
-    def __init__(self, *lines: str) -> None:
+    def __init__(self, *lines: str, mistakes: Mapping[str, SettingError] | None = None) -> None:
         super().__init__("\n".join(lines))
+        self.mistakes = dict(mistakes or {})
+        """Those that can be mended in the file, by dotted key: for a form to show each beside its field."""

@@ -1,6 +1,7 @@
 """From a file and the environment to a validated model."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -8,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_settings import EnvSettingsSource, SettingsError
 
-from gateway_client.config._errors import ConfigError
+from gateway_client.config._errors import ConfigError, SettingError
 from gateway_client.config._explain import explain, known_keys, table_at
 from gateway_client.config._fields import Section
 from gateway_client.config._files import read_toml
@@ -28,15 +29,34 @@ def validate(model: type[Model], values: dict[str, Any], path: Path | None, *, e
         return model.model_validate(merged, context={"folder": path.parent if path else ""})
     except ValidationError as invalid:
         lines = []
+        mistakes: dict[str, SettingError] = {}
         for key, error in explain(invalid, model):
-            variable = _variable(env_prefix, key)
+            variable = variable_for(env_prefix, key)
             origin = f"${variable}" if variable in os.environ else path or "environment"
             lines.append(error.at(origin, key))
-        raise ConfigError(*dict.fromkeys(lines)) from None
+            if variable not in os.environ:
+                mistakes.setdefault(".".join(filter(None, (key, error.key))), error)
+        raise ConfigError(*dict.fromkeys(lines), mistakes=mistakes) from None
 
 
-def _variable(prefix: str, key: str) -> str:
+def variable_for(prefix: str, key: str) -> str:
     return prefix + key.replace(".", "__").upper()
+
+
+def set_by_environment(model: type[BaseModel], prefix: str) -> dict[tuple[str, ...], str]:
+    """The variable behind each value that the environment sets, by the value's path of keys."""
+    spellings = {name.upper(): name for name in os.environ}
+
+    def below(table: dict[str, Any], path: tuple[str, ...], outer: str) -> Iterator[tuple[Any, str]]:
+        for key, value in table.items():
+            # A variable may hold a whole table, as JSON.
+            variable = spellings.get(variable_for(prefix, ".".join((*path, key))), outer)
+            if isinstance(value, dict) and value:
+                yield from below(value, (*path, key), variable)
+            else:
+                yield (*path, key), variable
+
+    return dict(below(_environment(model, prefix), (), ""))
 
 
 class _Environment(EnvSettingsSource):
@@ -48,7 +68,7 @@ class _Environment(EnvSettingsSource):
 
 def _environment(model: type[BaseModel], prefix: str) -> dict[str, Any]:
     for key in known_keys(model):
-        variable = _variable(prefix, key)
+        variable = variable_for(prefix, key)
         if "." in key and (mistyped := variable.replace("__", "_")) in os.environ:
             raise ConfigError(f"${mistyped}: not a setting. Write {variable}, with the double underscore.")
     source = _Environment(

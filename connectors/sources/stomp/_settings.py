@@ -40,8 +40,8 @@ class StompSettings(SourceSettings):
     brokers: list[Address] = Field(min_length=1)
     """The brokers' STOMP listeners, each as `host:port`. They are tried in turn."""
     queue: Line
-    """The destination, such as `/queue/orders`. On RabbitMQ that declares the queue: write `/amq/queue/orders`
-    for one that exists, such as a quorum queue or one with a dead-letter exchange."""
+    """The destination, such as `/queue/orders`. On RabbitMQ that declares the queue: write
+    `/amq/queue/orders` for one that exists, such as a quorum queue or one with a dead-letter exchange."""
     login: Line | None = None
     """The user's name at the broker."""
     passcode: SecretStr | None = None

@@ -1,0 +1,160 @@
+"""A config in the making: what it has been told, what is wrong with that, and what to ask next."""
+
+import os
+from collections.abc import Iterator
+from difflib import get_close_matches
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from connectors.operate.form import Setting, form
+from connectors.runtime.settings import ENV_PREFIX, settings_model
+from gateway_client.config import ConfigError, SettingError, validate, variable_for
+
+
+class Draft:
+    """It touches no file. Secrets are kept apart from the values, since they go in files of their own."""
+
+    def __init__(self, source_type: str, path: Path) -> None:
+        self.source_type = source_type
+        self.path = path
+        self.form = form(source_type)
+        self.values: dict[str, Any] = {"source.type": source_type}
+        self.secrets: dict[str, str] = {}
+        self._answered = {"source.type"}
+        for setting in self.form.values():
+            if setting.table == "source" and setting.is_table and setting.required:
+                self.values[setting.key] = {}  # So that its own keys are missed, and asked for.
+
+    def add(self, key: str, text: str) -> None:
+        """Sets a value from its text. A list grows by it, and `TABLE.NAME` sets one entry of a table."""
+        setting, entry = self._setting(key)
+        if setting.is_secret:
+            raise SettingError("is a secret, which others could see here", self._instead(setting), key=key)
+        _check_encoding(key, key + text)
+        value = self._parsed(setting, text) if entry is None else {entry: text}
+        before = self.values.get(setting.key)
+        if isinstance(before, list) and isinstance(value, list):
+            value = before + value
+        elif isinstance(before, dict) and isinstance(value, dict):
+            value = before | value
+        elif before not in (None, value):
+            raise SettingError("is already set", "Give it once.", key=key)
+        self.values[setting.key] = value
+        self._answered.add(setting.key)
+
+    def secret(self, key: str) -> Setting:
+        """The secret with this key, if it is one that can be kept in a file."""
+        setting, _ = self._setting(key)
+        if not self._has_file(setting):
+            remedy = self._instead(setting) if setting.is_secret else f"Use --set {key}=VALUE."
+            raise SettingError("is not a secret that can be kept in a file", remedy, key=key)
+        return setting
+
+    def answer(self, setting: Setting, text: str) -> None:
+        """Replaces any earlier value. An empty answer leaves the setting out."""
+        self._answered.add(setting.key)
+        store = self.secrets if setting.is_secret else self.values
+        store.pop(setting.key, None)
+        if text := text.strip():
+            _check_encoding(setting.key, text)
+            store[setting.key] = text if setting.is_secret else self._parsed(setting, text)
+
+    def validate(self) -> None:
+        """As a daemon would, with this process's environment. Raises `ConfigError`."""
+        tables: dict[str, Any] = {"name": self.path.stem, "door": {}}
+        for key, value in (self.values | self.secrets).items():
+            *above, name = key.split(".")
+            table = tables
+            for part in above:
+                table = table.setdefault(part, {})
+            table[name] = table.get(name, {}) if self.form[key].is_table else value
+        validate(settings_model(self.source_type), tables, self.path, env_prefix=ENV_PREFIX)
+
+    def mistakes(self) -> dict[str, SettingError]:
+        """By the key of the setting to correct. Raises `ConfigError` where no answer could mend it."""
+        try:
+            self.validate()
+        except ConfigError as error:
+            mendable = {}
+            for key, mistake in error.mistakes.items():
+                setting = self._holder(key.partition("[")[0])
+                if setting and not setting.is_table and (self._has_file(setting) or not setting.is_secret):
+                    mendable[setting.key] = mistake
+            if not mendable:
+                raise
+            return mendable
+        return {}
+
+    def next_question(self) -> tuple[Setting, SettingError | None] | None:
+        """A wrong answer first, then the usual questions, then whatever those answers still call for."""
+        mistakes = self.mistakes()
+        wrong = (key for key in mistakes if key in self._answered and self._is_needed(key))
+        unasked = (key for key in self._usual_questions() if not self._is_answered(key))
+        if key := next(wrong, None) or next(unasked, None):
+            return self.form[key], mistakes.get(key) if key in self._answered else None
+        return next(((self.form[key], mistake) for key, mistake in mistakes.items()), None)
+
+    def _usual_questions(self) -> Iterator[str]:
+        source = [setting for setting in self.form.values() if setting.table == "source"]
+        yield from (setting.key for setting in source if setting.required and not setting.is_table)
+        for before, setting in pairwise(source):
+            if self._has_file(setting):
+                # A secret follows the name that it goes with, if there is one.
+                has_name = before.kind == "text" and before.default is None and not before.required
+                if has_name:
+                    yield before.key
+                if not has_name or before.key in self.values:
+                    yield setting.key
+        if "door.endpoint" not in self.values:
+            yield "door.url"
+            yield "door.flow" if "door.url" in self.values else "door.endpoint"
+        if not any(
+            key.startswith(("door.username", "door.password", "door.oauth2")) for key in self._answered
+        ):
+            yield "door.token"
+
+    def _is_answered(self, key: str) -> bool:
+        forms = {key, f"{key}_file"} if self.form[key].is_secret else {key}
+        in_environment = any(variable_for(ENV_PREFIX, form) in os.environ for form in forms)
+        return in_environment or bool(forms & self._answered)
+
+    def _is_needed(self, key: str) -> bool:
+        """An optional setting that was left out may yet be made up for by another."""
+        return self.form[key].required or key in self.values or key in self.secrets
+
+    def _has_file(self, setting: Setting) -> bool:
+        return setting.is_secret and f"{setting.key}_file" in self.form
+
+    def _instead(self, secret: Setting) -> str:
+        if self._has_file(secret):
+            return f"Use --secret {secret.key}, which reads standard input, or --set {secret.key}_file=PATH."
+        return (
+            f"Set {variable_for(ENV_PREFIX, secret.key)} in the environment, or edit the config afterwards."
+        )
+
+    def _parsed(self, setting: Setting, text: str) -> Any:
+        if setting.is_table and text.strip() != "{}":
+            raise SettingError("is a table", f"Set each of its keys, as {setting.key}.KEY.", key=setting.key)
+        if setting.kind == "path" and text and not os.path.samefile(self.path.parent, os.curdir):
+            # It was typed from the working directory, but would be read from the config's folder.
+            return os.path.abspath(os.path.expanduser(text))
+        return setting.parse(text)
+
+    def _holder(self, key: str) -> Setting | None:
+        tables = (s for s in self.form.values() if s.has_entries and key.startswith(f"{s.key}."))
+        return self.form.get(key) or next(tables, None)
+
+    def _setting(self, key: str) -> tuple[Setting, str | None]:
+        if setting := self._holder(key):
+            return setting, None if setting.key == key else key.removeprefix(f"{setting.key}.")
+        alike = [s.key for s in self.form.values() if s.name == key] or get_close_matches(key, self.form, n=1)
+        remedy = f'Did you mean "{alike[0]}"?' if alike else "`doorstep schema --markdown` lists the keys."
+        raise SettingError("unknown key", remedy, key=key)
+
+
+def _check_encoding(key: str, text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise SettingError("is not UTF-8 text", "Set the terminal to UTF-8.", key=key) from None

@@ -1,0 +1,104 @@
+"""`doorstep config show`: the settings in effect, where each comes from, and no secret."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
+
+from pydantic import BaseModel, SecretBytes, SecretStr
+from pydantic_core import to_jsonable_python
+
+from connectors.operate.form import duration_text, form
+from connectors.operate.toml_text import toml_key
+from connectors.runtime.settings import ENV_PREFIX, load_settings
+from gateway_client.config import Address, read_toml, set_by_environment
+
+MASK = "***"
+
+_LOGIN = re.compile(r"(?<=://).*@", re.DOTALL)
+_QUERY = re.compile(r"(?<=[?#;]).+", re.DOTALL)
+
+Keys = tuple[str, ...]
+
+
+class Origin(StrEnum):
+    FILE = "file"
+    ENVIRONMENT = "environment"
+    DEFAULT = "default"
+
+
+@dataclass(frozen=True)
+class InEffect:
+    key: str
+    value: Any
+    """As JSON, with secrets masked. None if it is not set."""
+    origin: Origin
+    variable: str | None = None
+
+
+def in_effect(config: Path | None) -> list[InEffect]:
+    settings = load_settings(config)
+    written = read_toml(config) if config else {}
+    variables = set_by_environment(type(settings), ENV_PREFIX)
+    kinds = {key: setting.kind for key, setting in form(settings.source.type).items()}
+    if not settings.state_dir and os.environ.get("STATE_DIRECTORY"):
+        variables["state_dir",] = "STATE_DIRECTORY"
+    rows = []
+    for keys, value in _values(settings.model_copy(update={"state_dir": settings.state_path}), ()):
+        key = toml_key(*keys)
+        if value is None:  # Unset, or a secret that the environment displaced.
+            rows.append(InEffect(key, None, Origin.DEFAULT))
+            continue
+        shown = duration_text(value) if kinds.get(key) == "duration" else value
+        if variable := variables.get(keys):
+            rows.append(InEffect(key, shown, Origin.ENVIRONMENT, variable))
+        else:
+            rows.append(InEffect(key, shown, Origin.FILE if _holds(written, keys) else Origin.DEFAULT))
+    return rows
+
+
+def _values(table: BaseModel, above: Keys) -> Iterator[tuple[Keys, Any]]:
+    for name, field in type(table).model_fields.items():
+        keys, value = (*above, name), getattr(table, name)
+        if isinstance(value, BaseModel):
+            yield from _values(value, keys)
+        elif isinstance(value, dict) and value:
+            # Where one plain text may stand for the whole table, its entries are no more secret than that.
+            is_plain = (
+                field.repr
+                and str in get_args(field.annotation)
+                and get_origin(field.annotation) in (Union, UnionType)
+            )
+            for entry, inner in value.items():
+                yield (*keys, str(entry)), _masked(inner) if is_plain else MASK
+        elif field.repr or not value or "://" in str(value):
+            yield keys, _masked(value)
+        else:
+            yield keys, MASK
+
+
+def _masked(value: object) -> Any:
+    """Nothing says which of a table's entries is a key, as among headers, so all count as secrets."""
+    match value:
+        case SecretStr() | SecretBytes():
+            return MASK
+        case BaseModel():
+            return {toml_key(*keys): inner for keys, inner in _values(value, ()) if inner is not None}
+        case dict():
+            return dict.fromkeys(map(str, value), MASK)
+        case Address() | Path():
+            return str(value)
+        case list() | tuple() | set() | frozenset():
+            return list(map(_masked, value))
+    plain = to_jsonable_python(value, fallback=lambda _: MASK)
+    if isinstance(plain, str) and ("://" in plain or plain.startswith("/")):
+        return _QUERY.sub(MASK, _LOGIN.sub(f"{MASK}@", plain))
+    return plain
+
+
+def _holds(table: Any, keys: Keys) -> bool:
+    return not keys or (isinstance(table, dict) and keys[0] in table and _holds(table[keys[0]], keys[1:]))

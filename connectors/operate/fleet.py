@@ -1,0 +1,79 @@
+"""Several configs on one host: finding them in a folder, and what they must not share."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import combinations
+from pathlib import Path
+
+from connectors.runtime.settings import locate
+from gateway_client.config import Address, ConfigError, SettingError, read_toml
+
+_LOCAL_DOOR_KEYS = {"credentials", "flows_dir", "data_dir"}
+_EVERY_INTERFACE = {"0.0.0.0", "::"}
+
+
+def configs_in(paths: Iterable[Path]) -> list[Path]:
+    """A folder stands for the configs directly in it. One that is named twice counts once."""
+    found: dict[str, Path] = {}
+    for path in paths:
+        for config in _listed(path) if os.path.isdir(path) else [path]:
+            found.setdefault(os.path.abspath(config), config)
+    return list(found.values())
+
+
+def connectors_in(paths: Iterable[Path]) -> list[Path]:
+    configs = configs_in(paths)
+    if connectors := [config for config in configs if not is_local_door(config)]:
+        return connectors
+    raise ConfigError(f"{configs[0]} is the local door's config. Name a connector's, or a folder with some.")
+
+
+def is_local_door(config: Path) -> bool:
+    """By its keys, since it may have any name. Any other file is a connector's config, or a mistake."""
+    try:
+        keys = read_toml(config).keys()
+    except ConfigError:
+        return False
+    return bool(keys & _LOCAL_DOOR_KEYS) and not keys & {"source", "door"}
+
+
+def state_clashes(configs: Iterable[Path]) -> dict[Path, SettingError]:
+    """The configs whose state directory is also an earlier one's."""
+    owners: dict[str, Path] = {}
+    clashes = {}
+    for config in configs:
+        with suppress(ConfigError):  # Whoever reads that config next reports it.
+            state = os.path.realpath(locate(config).state_path)
+            if (owner := owners.setdefault(state, config)) != config:
+                clashes[config] = SettingError(
+                    f"{state} is also the state directory of {owner}, so only one of them can run",
+                    "Give each its own name or state_dir.",
+                    key="state_dir",
+                )
+    return clashes
+
+
+def port_clashes(addresses: Mapping[Path, Address]) -> dict[Path, SettingError]:
+    """The configs that would listen where an earlier one does."""
+    return {
+        config: SettingError(f"{other} listens on port {ours.port} too", "Give each its own port.")
+        for (other, theirs), (config, ours) in combinations(addresses.items(), 2)
+        if ours.port == theirs.port != 0 and _overlap(ours.host, theirs.host)
+    }
+
+
+def _overlap(*hosts: str) -> bool:
+    distinct = {"127.0.0.1" if host == "localhost" else host for host in hosts}
+    return len(distinct) == 1 or bool(distinct & _EVERY_INTERFACE)
+
+
+def _listed(folder: Path) -> list[Path]:
+    """Editors' backups and locks end otherwise, or are hidden. A broken link is listed, to be reported."""
+    try:
+        named = [path for path in folder.iterdir() if path.suffix.lower() == ".toml" and path.name[0] != "."]
+    except OSError as error:
+        raise ConfigError(f"cannot list {folder} ({error.strerror}). Let this user read it.") from None
+    if configs := sorted(path for path in named if os.path.isfile(path) or not os.path.exists(path)):
+        return configs
+    raise ConfigError(f"{folder} holds no NAME.toml. Write one with `doorstep init`, or name another folder.")

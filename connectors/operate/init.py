@@ -1,0 +1,105 @@
+"""`doorstep init`: a draft becomes a commented config, and a private file for each secret."""
+
+import os
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from connectors.operate.draft import Draft
+from connectors.operate.form import Setting
+from connectors.operate.toml_text import toml_key, toml_value
+from gateway_client import printable
+from gateway_client.config import ConfigError
+
+_WIDTH = 100
+_OPENING = (
+    "Written by `doorstep init`. A commented-out setting shows its default, if it has one. Relative paths "
+    "start at this file's folder. The environment overrides any setting: DOORSTEP_DOOR__URL is url under "
+    "[door]."
+)
+
+
+def check_place(config: Path) -> None:
+    """Before anybody is asked for anything."""
+    if os.path.isdir(config):
+        raise ConfigError(f"{config} is a folder. Name the file, such as {config / 'orders.toml'}.")
+    if not (os.path.isdir(config.parent) and os.access(config.parent, os.W_OK)):
+        raise ConfigError(
+            f"cannot write in {config.parent}. Create that folder, or let this user write in it."
+        )
+
+
+def in_the_way(draft: Draft) -> list[Path]:
+    return [path for path in _files(draft) if os.path.lexists(path)]
+
+
+def write(draft: Draft, *, overwrite: bool = False) -> list[Path]:
+    """Writes nothing unless the draft is valid. Each file appears whole, and the config last."""
+    draft.validate()
+    if not overwrite and (existing := in_the_way(draft)):
+        raise ConfigError(*(f"{path} exists. Choose another name, or add --force." for path in existing))
+    files = _files(draft)
+    try:
+        for path, text in files.items():
+            if path != draft.path:
+                path.parent.parent.mkdir(mode=0o700, exist_ok=True)
+                path.parent.mkdir(mode=0o700, exist_ok=True)
+            _put(path, text, 0o666 if path == draft.path else 0o600)
+    except OSError as error:
+        raise ConfigError(f"cannot write {path} ({error.strerror}). Mend that, and run it again.") from None
+    return list(files)
+
+
+def config_text(draft: Draft) -> str:
+    values = draft.values | {f"{key}_file": _secret_file(draft, key) for key in draft.secrets}
+    blocks = [_comment(_OPENING)]
+    # What stands above the first header belongs to no table.
+    for setting in sorted(draft.form.values(), key=lambda setting: bool(setting.table or setting.is_table)):
+        if setting.is_table and not setting.table:
+            blocks.append(f"[{toml_key(setting.key)}]")
+        elif f"{setting.key}_file" not in draft.form or not setting.is_secret:
+            # An inline table could not be added to.
+            has_keys = any(key.startswith(f"{setting.key}.") for key in values)
+            blocks.append("\n".join(_lines(setting, None if has_keys else values.get(setting.key))))
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _lines(setting: Setting, value: Any) -> Iterator[str]:
+    key = toml_key(*setting.key.split(".")[bool(setting.table) :])
+    if setting.meaning:
+        has_choices = "enum" in setting.schema and setting.key != "source.type"
+        yield _comment(f"{setting.meaning} Write {setting.kind}." if has_choices else setting.meaning)
+    if value is not None:
+        yield f"{key} = {toml_value(value)}"
+    elif not setting.is_table:
+        yield f"# {key} =" if setting.default is None else f"# {key} = {toml_value(setting.default)}"
+
+
+def _comment(text: str) -> str:
+    return textwrap.fill(
+        printable(text), _WIDTH, initial_indent="## ", subsequent_indent="## ", break_on_hyphens=False
+    )
+
+
+def _files(draft: Draft) -> dict[Path, str]:
+    folder = draft.path.parent
+    secrets = {folder / _secret_file(draft, key): f"{secret}\n" for key, secret in draft.secrets.items()}
+    return secrets | {draft.path: config_text(draft)}
+
+
+def _secret_file(draft: Draft, key: str) -> str:
+    """Where the systemd units look for a connector's credentials."""
+    name = draft.form[key].name
+    is_unique = sum(draft.form[other].name == name for other in draft.secrets) == 1
+    return f"secrets/{draft.path.stem}/{name if is_unique else key}"
+
+
+def _put(path: Path, text: str, mode: int) -> None:
+    """By renaming, so that neither the mode of an old file nor a link in its place is inherited."""
+    with TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+        staged = Path(folder, "new")
+        staged.touch(mode)
+        staged.write_text(text, "utf-8")
+        staged.replace(path)
