@@ -52,7 +52,7 @@ class Program(Service):
         self.write_config()
 
     def write_config(self) -> None:
-        self.config_file.write_text("".join(f"{pair}\n" for pair in _toml_pairs(self.config)), "utf-8")
+        self.config_file.write_text(toml_text(self.config), "utf-8")
 
     def events(self, event: str | None = None, /, **fields: object) -> list[Event]:
         """The matching events that it has logged since its latest start."""
@@ -86,6 +86,10 @@ def environment(extra: Mapping[str, str]) -> dict[str, str]:
         if not name.upper().startswith(("DOORSTEP_", *unwanted))
     }
     return {**inherited, **extra}
+
+
+def toml_text(config: Mapping[str, Any]) -> str:
+    return "".join(f"{pair}\n" for pair in _toml_pairs(config))
 
 
 def _toml_pairs(table: Mapping[str, Any]) -> list[str]:

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from rig.commands import _toml_pairs
+from rig.commands import toml_text
 from rig.deploy.machine import Machine, Unit
 from rig.deploy.supplies import CHECKOUT
 from rig.ports import HOST, Ports
@@ -62,7 +62,7 @@ class Connector(Unit):
     def configure(self, **tables):
         for name, table in tables.items():
             self.config[name] = self.config.get(name, {}) | table
-        self.machine.write(self.config_file, "\n".join(_toml_pairs(self.config)))
+        self.machine.write(self.config_file, toml_text(self.config))
 
     def start(self):
         self.systemctl("start")

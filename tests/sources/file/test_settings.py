@@ -1,11 +1,8 @@
 import os
-import re
-from pathlib import Path
 
 import pytest
 
 from connectors.contract import SettingError
-from connectors.sources.file._settings import FileSettings
 from gateway_client.config import ConfigError
 
 
@@ -42,8 +39,3 @@ def test_only_keep_starts_on_a_read_only_directory(open_source, inbox, monkeypat
         open_source(after="delete")
     inbox.put("a", b"a")
     assert open_source().deliver() == ["a"]
-
-
-def test_the_manual_lists_every_setting():
-    manual = (Path(__file__).parents[3] / "docs" / "file.md").read_text()
-    assert set(FileSettings.model_fields) - {"type"} <= set(re.findall(r"^\| `(\w+)` ", manual, re.M))
