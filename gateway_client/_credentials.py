@@ -8,15 +8,15 @@ from base64 import b64encode
 from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
-from urllib.parse import quote_plus
+from urllib.parse import quote_plus, urlencode
 
-import httpx
 from pydantic import BaseModel, Field, ValidationError
 
 from gateway_client._exchange import Exchange, NoReplyError
 from gateway_client._outcomes import Answer, Outcome, retry_after
 from gateway_client._settings import DoorSettings, OAuth2Settings
 from gateway_client._text import public_url, quoted
+from gateway_client._transport import Request
 from gateway_client.config import SettingError
 
 _RESTART = ", then restart the unit: LoadCredential copies a secret only at the start."
@@ -136,7 +136,7 @@ class _OAuth2(Credential):
         if reply.status != 200:
             outcome = Outcome.STOP if reply.status in (400, 401, 403) else Outcome.UNAVAILABLE
             words = f"answered {reply.status} {reply.body.decode(errors='replace')}"
-            raise self._failure(outcome, words, retry_after(reply.headers.get("retry-after")))
+            raise self._failure(outcome, words, retry_after(reply.retry_after))
         try:
             grant = _Grant.model_validate_json(reply.body)
         except ValidationError:
@@ -144,11 +144,11 @@ class _OAuth2(Credential):
         self._value = f"Bearer {self._remember(grant.access_token)}"
         self._expires = time.monotonic() + 0.9 * (grant.expires_in or math.inf)
 
-    def _request(self) -> httpx.Request:
+    def _request(self) -> Request:
         settings = self._settings
         secret = self._remember(settings.secret("client_secret") or "")
         form = {**settings.params, "grant_type": "client_credentials"}
-        headers = {"Accept": "application/json"}
+        headers = {"Accept": "application/json", "Content-Type": "application/x-www-form-urlencoded"}
         if settings.scopes:
             form["scope"] = " ".join(settings.scopes)
         if settings.client_auth == "basic":
@@ -156,7 +156,7 @@ class _OAuth2(Credential):
         else:
             self._remember(quote_plus(secret))
             form |= {"client_id": settings.client_id, "client_secret": secret}
-        return httpx.Request("POST", settings.token_url, headers=headers, data=form)
+        return Request("POST", settings.token_url, headers, urlencode(form).encode())
 
     def _failure(self, outcome: Outcome, words: str, wait: float | None = None) -> NoCredentialError:
         detail = f"the token endpoint {self._issuer} {quoted(words, self.secrets)}"

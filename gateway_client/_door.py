@@ -1,11 +1,10 @@
 """The platform's queue door."""
 
+from http.client import responses
 from typing import Self
 
-import httpx
-
 from gateway_client._credentials import NoCredentialError, credential_for
-from gateway_client._exchange import Exchange, NoReplyError, Reply
+from gateway_client._exchange import Exchange, NoReplyError
 from gateway_client._message import (
     HEADER_NAME,
     Message,
@@ -18,6 +17,7 @@ from gateway_client._message import (
 from gateway_client._outcomes import Answer, Outcome, outcome_of, retry_after
 from gateway_client._settings import FRAMING_HEADERS, DoorSettings
 from gateway_client._text import public_url, quoted
+from gateway_client._transport import Reply, Request
 
 
 class Door:
@@ -31,7 +31,7 @@ class Door:
         self.settings = settings
         self.connector = connector
         self.address = public_url(settings.queue_url)
-        self._queue_url = httpx.URL(settings.queue_url)
+        self._queue_url = settings.queue_url
         self._moved = settings.outcomes.by_status()
         self._fixed_secrets = settings.fixed_secrets()
         self._exchange = Exchange(settings)
@@ -52,18 +52,18 @@ class Door:
 
     async def post(self, message: Message, correlation: str | None = None) -> Answer:
         headers = self._headers_for(message, correlation or new_correlation())
-        return await self._call("POST", self._queue_url, headers, message.body)
+        return await self._call(Request("POST", self._queue_url, headers, message.body))
 
     async def probe(self) -> Answer:
         """Tests the credential without posting anything."""
-        return await self._call("HEAD", self._queue_url, dict(self._headers), None)
+        return await self._call(Request("HEAD", self._queue_url, dict(self._headers)))
 
     async def post_events(self, lines: bytes) -> Answer:
         """Posts JSON Lines to the journal. `Journal` does so in batches."""
         if not self.settings.journal_url:
             raise ValueError("this door has no journal: set its url and journal_path")
         headers = {**self._headers, "content-type": "application/x-ndjson"}
-        return await self._call("POST", httpx.URL(self.settings.journal_url), headers, lines)
+        return await self._call(Request("POST", self.settings.journal_url, headers, lines))
 
     def explain_stop(self, answer: Answer) -> str:
         """One line for a refused credential: the door, its words, the setting and the remedy."""
@@ -80,8 +80,8 @@ class Door:
         headers["content-type"] = valid_content_type(message.content_type)
         headers.update(self._headers)
         headers[settings.identity_header.lower()] = wire_identity(message.identity)
-        headers[settings.correlation_header.lower()] = header_value(correlation)
-        headers[settings.trace_header.lower()] = f"00-{header_value(correlation)}-{new_correlation()[:16]}-01"
+        correlation = headers[settings.correlation_header.lower()] = header_value(correlation)
+        headers[settings.trace_header.lower()] = f"00-{correlation}-{new_correlation()[:16]}-01"
         if message.filename is not None:
             name = settings.filename_header.lower()
             encode = content_disposition if name == "content-disposition" else header_value
@@ -89,38 +89,34 @@ class Door:
         headers.pop("", None)  # Headers that the settings turned off.
         return headers
 
-    async def _call(self, method: str, url: httpx.URL, headers: dict[str, str], body: bytes | None) -> Answer:
+    async def _call(self, request: Request) -> Answer:
         try:
             presented = await self._credential.value()
-            answer = await self._send(method, url, headers, body, presented)
+            answer = await self._send(request, presented)
             if answer.outcome is Outcome.STOP and await self._credential.renewed(presented):
-                answer = await self._send(method, url, headers, body, await self._credential.value())
+                answer = await self._send(request, await self._credential.value())
         except NoCredentialError as error:
             return error.answer
         except NoReplyError as error:
             return Answer(Outcome.UNAVAILABLE, None, self._quoted(str(error)))
         return answer
 
-    async def _send(
-        self, method: str, url: httpx.URL, headers: dict[str, str], body: bytes | None, credential: str | None
-    ) -> Answer:
+    async def _send(self, request: Request, credential: str | None) -> Answer:
         if credential:
-            headers[self._credential.header.lower()] = credential
-        reply = await self._exchange.send(httpx.Request(method, url, headers=headers, content=body))
+            request.headers[self._credential.header.lower()] = credential
+        reply = await self._exchange.send(request)
         outcome = self._moved.get(reply.status) or outcome_of(reply.status)
         if outcome is Outcome.ACCEPTED:
             return Answer(outcome, reply.status)
-        wait = retry_after(reply.headers.get("retry-after"))
+        wait = retry_after(reply.retry_after)
         ambiguous = reply.status == 500 and 500 not in self._moved
         return Answer(outcome, reply.status, self._words(reply), wait, ambiguous)
 
     def _words(self, reply: Reply) -> str:
         if 300 <= reply.status < 400:
-            target = self._quoted(public_url(reply.headers.get("location", "an unreadable address")))
+            target = self._quoted(public_url(reply.location or "an unreadable address"))
             return f"redirects to {target}, which is never followed; correct the door's URL"
-        return self._quoted(reply.body.decode(errors="replace")) or httpx.codes.get_reason_phrase(
-            reply.status
-        )
+        return self._quoted(reply.body.decode(errors="replace")) or responses.get(reply.status, "")
 
     def _quoted(self, text: str) -> str:
         return quoted(text, self._fixed_secrets.union(self._credential.secrets))

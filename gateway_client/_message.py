@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import random
 import re
 import string
 from collections.abc import Mapping
@@ -19,6 +20,10 @@ _SAFE = string.punctuation.replace("%", "")
 _PLAIN = re.compile(r"[!-$&-~]*")
 _NOT_PLAIN_IN_FILENAME = re.compile(r'[^ -~]|["\\%]')
 
+# A correlation is no secret, and a system call for each would hand the GIL to the transport's thread.
+_random = random.Random()
+os.register_at_fork(after_in_child=_random.seed)
+
 
 @dataclass(frozen=True, slots=True)
 class Message:
@@ -32,7 +37,7 @@ class Message:
 
 
 def new_correlation() -> str:
-    return os.urandom(16).hex()
+    return _random.randbytes(16).hex()
 
 
 def header_value(text: str) -> str:

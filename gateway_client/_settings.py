@@ -2,10 +2,10 @@
 
 from base64 import b64encode
 from typing import Annotated, Literal, Self
-from urllib.parse import quote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
-import httpx
 from pydantic import AfterValidator, Field, SecretStr, model_validator
+from pyreqwest import http
 
 from gateway_client._message import HEADER_NAME
 from gateway_client._outcomes import Outcome
@@ -23,10 +23,12 @@ def _http_url(text: str) -> str:
     if not text.lower().startswith(("http://", "https://")):
         raise SettingError("has no http or https scheme", 'Write it as "https://host:port".')
     try:
-        valid = httpx.URL(text).host and urlsplit(text).port != 0 and " " not in text
-    except (httpx.InvalidURL, ValueError):
+        parts = urlsplit(text)
+        valid = parts.hostname and parts.port != 0 and http.Url.is_valid(text)
+    except ValueError:
         valid = False
-    if not valid:
+    # Parsers drop or replace these without a word, and not all alike.
+    if not valid or not text.isprintable() or " " in text or "\\" in text:
         raise SettingError("is not a valid URL", 'Check its host and port: "https://host:port".')
     return text
 
@@ -177,11 +179,13 @@ class DoorSettings(Section):
 
     def fixed_secrets(self) -> set[str]:
         """What a reply might echo, apart from the credential. Short values would only garble it."""
-        queries = (httpx.URL(self.queue_url).params.values(), urlsplit(self.queue_url).query.split("&"))
-        values = {value.get_secret_value() for value in self.headers.values()}.union(*queries)
+        query = urlsplit(self.queue_url).query
+        values = {value.get_secret_value() for value in self.headers.values()}
+        values.update(query.split("&"), (value for _, value in parse_qsl(query)))
         values |= {value.rpartition(" ")[2] for value in values}  # The key in "Token KEY".
-        if (proxy := httpx.URL(self.secret("proxy") or "")).password:
-            values |= {proxy.password, b64encode(f"{proxy.username}:{proxy.password}".encode()).decode()}
+        if (proxy := urlsplit(self.secret("proxy") or "")).password:
+            login = unquote(f"{proxy.username}:{proxy.password}")
+            values |= {unquote(proxy.password), b64encode(login.encode()).decode()}
         return {value for value in values if len(value) >= 8}
 
     def _below_url(self, path: str) -> str:

@@ -1,5 +1,6 @@
 """A connector's process, from taking the state directory to the exit code."""
 
+import gc
 import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
@@ -42,6 +43,7 @@ def run(
     With `reread`, SIGHUP rebuilds everything from the settings that it returns.
     """
     state = StateDirectory(settings.state_path)
+    gc.freeze()  # The modules stay for good, so no collection need look at them again.
     with state.hold(), last_run.recorded(state.last_run):
         uvloop.run(_Daemon(once_within, watcher).serve(settings, reread))
 

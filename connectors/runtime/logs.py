@@ -1,5 +1,6 @@
 """The log on standard error: JSON lines, or readable text on a terminal."""
 
+import asyncio
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,15 +26,16 @@ def make_log(connector: str | None, *also: Processor, silent: bool = False) -> F
             "time": datetime.now(UTC),
             "connector": connector,
         }
+        head.update(entry)
         return {
-            key: printable(value) if type(value) is str else value
-            for key, value in (head | dict(entry)).items()
+            key: printable(value) if type(value) is str and not value.isprintable() else value
+            for key, value in head.items()
             if value is not None
         }
 
     render = _as_text() if sys.stderr.isatty() else _for_journald if systemd.logs_to_journald() else _as_json
     log: FilteringBoundLogger = structlog.wrap_logger(
-        structlog.ReturnLogger() if silent else _StandardError(),
+        structlog.ReturnLogger() if silent else _STANDARD_ERROR,
         processors=[complete, *also, render],
         wrapper_class=structlog.make_filtering_bound_logger(0),
     ).bind()
@@ -63,9 +65,33 @@ def _as_text() -> Callable[[Any, str, EventDict], str]:
 
 
 class _StandardError:
-    def info(self, line: str) -> None:
-        # A log on a full disk, or with no reader left, must not stop deliveries.
-        with suppress(OSError):
-            sys.stderr.write(f"{line}\n")
+    """The routine lines of one turn of the event loop go in one write."""
 
-    warning = error = info
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+
+    def info(self, line: str) -> None:
+        self._lines.append(line)
+        try:
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            return self._flush()
+        if len(self._lines) == 1:
+            loop.call_soon(self._flush)
+        return None
+
+    def warning(self, line: str) -> None:
+        self._lines.append(line)
+        self._flush()
+
+    error = warning
+
+    def _flush(self) -> None:
+        lines, self._lines = self._lines, []
+        if lines:
+            # A log on a full disk, or with no reader left, must not stop deliveries.
+            with suppress(OSError):
+                sys.stderr.write("\n".join([*lines, ""]))
+
+
+_STANDARD_ERROR = _StandardError()

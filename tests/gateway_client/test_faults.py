@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from gateway_client import Message, Outcome, _exchange
+from gateway_client import Message, Outcome, _transport
 from rig.scripted_door import Early, Endless, Gate, HangUp, Reply, Silence
 
 pytestmark = pytest.mark.anyio
@@ -15,7 +15,7 @@ LARGE = Message("scan-3", b"x" * 2 * 1024 * 1024)
 
 @pytest.fixture
 def short_reply_deadline(monkeypatch):
-    monkeypatch.setattr(_exchange, "REPLY_DEADLINE", 0.3)
+    monkeypatch.setattr(_transport, "REPLY_DEADLINE", 0.3)
 
 
 async def test_a_door_that_is_down_is_unavailable_until_it_is_back(door, connect):
@@ -69,7 +69,7 @@ async def test_the_status_of_a_reply_without_end_stands_and_its_connection_is_dr
 
 
 async def test_a_deadline_that_coincides_with_a_drip_still_ends_the_reply(door, connect, monkeypatch):
-    monkeypatch.setattr(_exchange, "REPLY_DEADLINE", 0.01)
+    monkeypatch.setattr(_transport, "REPLY_DEADLINE", 0.01)
     door.answer(Endless(202, drip=0.002))
     client = connect(timeout="1h")
 
@@ -80,7 +80,7 @@ async def test_a_deadline_that_coincides_with_a_drip_still_ends_the_reply(door, 
 
 
 async def test_a_flood_is_cut_off_by_its_size_alone(door, connect, monkeypatch):
-    monkeypatch.setattr(_exchange, "REPLY_DEADLINE", 3600)
+    monkeypatch.setattr(_transport, "REPLY_DEADLINE", 3600)
     door.answer(Endless(422))
 
     assert (await asyncio.wait_for(connect().post(MESSAGE), 10)).detail == "x" * 300 + "…"

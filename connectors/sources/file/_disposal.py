@@ -8,9 +8,11 @@ import re
 import shutil
 import sqlite3
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from connectors.sources.file._settings import FileSettings
+from gateway_client import new_correlation
 
 _PREFIX = ".doorstep-"
 _PRIVATE = re.compile(rf"{re.escape(_PREFIX)}[0-9a-f]{{8}}-(.+)", re.DOTALL)
@@ -44,7 +46,7 @@ class Disposal:
         """Renames a file to a private name. After a crash it is found there, and delivered."""
         if is_private(name):
             return name
-        private = f"{_PREFIX}{os.urandom(4).hex()}-{_cut(name)}"
+        private = f"{_PREFIX}{new_correlation()[:8]}-{_cut(name)}"
         if _was_cut(private):
             self._db.execute("REPLACE INTO long_names VALUES (?, ?)", [*map(os.fsencode, (private, name))])
         try:
@@ -65,7 +67,8 @@ class Disposal:
                     raise
                 await asyncio.to_thread(_copy_across, source, self._move_to, name)
             self._placed.add(private)
-        Path(source).unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            os.unlink(source)
         self._placed.discard(private)
         self._forget(private)
 

@@ -35,6 +35,7 @@ class Connection(asyncio.Protocol):
         self._protocol = protocol_over(self._write, _for_connect(settings.vhost))
         self._transport: asyncio.Transport | None = None
         self._answers: dict[str, asyncio.Future[Frame | None]] = {}
+        self._outgoing = b""
         self._receipts = 0
         self._pulse: asyncio.Task[None] | None = None
         self._heard = False
@@ -175,7 +176,14 @@ class Connection(asyncio.Protocol):
                 self._handle(self._reader.stop_waiting())
 
     def _write(self, data: bytes) -> None:
-        if self._transport and not self.ended and not self._transport.is_closing():
+        """The frames of one turn of the event loop go in one write, which spares the broker too."""
+        if not self._outgoing:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._outgoing += data
+
+    def _flush(self) -> None:
+        data, self._outgoing = self._outgoing, b""
+        if data and self._transport and not self.ended and not self._transport.is_closing():
             self.active_at = time.monotonic()
             self._transport.write(data)
 
@@ -190,6 +198,7 @@ class Connection(asyncio.Protocol):
     def _end(self, reason: BrokerError) -> BrokerError:
         """Returns the first reason for which it ended."""
         if not self.ended:
+            self._flush()
             self.ended = reason
             self.on_end(reason)
             if self._pulse:
