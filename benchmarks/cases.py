@@ -32,7 +32,7 @@ _SLOW_FILES = replace(_FILES, title="Files, a 50 ms door", count=3_200, pace=Pac
 _SLOW_STOMP = replace(_SLOW_FILES, title="STOMP, a 50 ms door", source="rabbitmq", peers=(NODE_RED,))
 _ALLOWED = 200
 _THROTTLED = Work(
-    "200 a second, in bursts of 20", "files-delete", count=3_000, pace=Pace(per_second=_ALLOWED), runs=1
+    "200 a second, in bursts of 20", "files-delete", count=10_000, pace=Pace(per_second=_ALLOWED), runs=1
 )
 _THROTTLED_DEEP = replace(
     _THROTTLED, title="200 a second, in bursts of 200", pace=Pace(per_second=_ALLOWED, burst=_ALLOWED)

@@ -60,6 +60,8 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
             self._watcher.cancel()
         for item in list(self._items):
             item.close()
+        if self._watcher:
+            await self._directory.closer.aclose()
 
     async def fetch(self, since: datetime | None) -> AsyncIterator[FileItem | CaughtUp]:
         directory, poller = self._directory, Poller(self._directory)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from connectors.contract import Context
 from connectors.sources.file._backlog import CLOCK_TICK, Backlog, Entry
+from connectors.sources.file._closer import Closer
 from connectors.sources.file._disposal import Disposal, is_private
 from connectors.sources.file._keyed_backlog import KeyedBacklog
 from connectors.sources.file._ledger import MIGRATIONS, Ledger, Version, version_of
@@ -41,6 +42,7 @@ class Directory:
         self.markers = Markers(self.prefix, self.names)
         self.ledger = Ledger(db, settings.root)
         self.disposal = Disposal(settings, db)
+        self.closer = Closer()
         self.backlog = KeyedBacklog(settings, self.key_of) if settings.order_by else Backlog(settings)
         self.taken: set[str] = set()
         """The names that items in the pump's care stand for."""

@@ -44,6 +44,7 @@ class FileItem(RawItem):
         self._path = directory.prefix + entry.name
         self._descriptor = descriptor
         self._opened = os.fstat(descriptor)
+        self._is_on_disk = os.major(self._opened.st_dev) != 0
         self._on_close = on_close
         self._settling = False
         self._claimed: list[str] = []
@@ -156,7 +157,8 @@ class FileItem(RawItem):
         if not private or not self._holds_what_was_sent(private):
             self._give_up(_CHANGED_IN_FLIGHT, private)
             return False
-        self._close_descriptor()
+        if not self._is_on_disk:
+            self._close_descriptor()  # A network file system cannot unlink an open file.
         self._take(private)
         return True
 
@@ -200,7 +202,8 @@ class FileItem(RawItem):
 
     def _close_descriptor(self) -> None:
         if self._descriptor >= 0:
-            os.close(self._descriptor)
+            deleted = self._settling and self._is_on_disk and self._directory.settings.after == "delete"
+            (self._directory.closer.close if deleted else os.close)(self._descriptor)
             self._descriptor = -1
 
     def _read(self) -> bytes:
