@@ -102,21 +102,22 @@ def _identity(evidence: Evidence) -> Iterator[str]:
 
 
 def _order(evidence: Evidence) -> Iterator[str]:
-    if evidence.in_flight > 1:
-        return
-    places = {message.body: place for place, message in enumerate(evidence.produced)}
+    """Within each key, or with one in flight among all."""
+    keys = {message.body: message.key for message in evidence.produced}
+    places = {body: place for place, body in enumerate(keys) if keys[body] or evidence.in_flight == 1}
     arrivals: dict[bytes, float] = {}
     for post in sorted(evidence.posts, key=lambda post: post.began):
         arrivals.setdefault(post.body, post.began)
     out_of_line = evidence.parked | evidence.withdrawn
     accepted = {body: time for body, time in _first_acceptances(evidence).items() if body not in out_of_line}
     for verb, firsts in (("arrived", arrivals), ("was accepted", accepted)):
-        latest = None
+        latest_by_key: dict[str | None, bytes] = {}
         for body in filter(places.__contains__, firsts):
-            if latest is not None and places[body] < places[latest]:
+            latest = latest_by_key.get(keys[body], body)
+            if places[body] < places[latest]:
                 yield f"{_name(body)} first {verb} after {_name(latest)}, {_during(evidence, firsts[body])}"
             else:
-                latest = body
+                latest_by_key[keys[body]] = body
 
 
 def _too_many_repeats(evidence: Evidence) -> Iterator[str]:

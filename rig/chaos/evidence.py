@@ -9,6 +9,7 @@ class Produced:
 
     body: bytes
     identity: str | None = None  # None where the broker chooses it
+    key: str | None = None  # under order_by
 
 
 @dataclass

@@ -25,12 +25,14 @@ class Files:
             after=self._scenario.source,
             move_to=self._archive if self._scenario.source == "move" else None,
             # Passing over a file that got a 413 gives up the order, on purpose.
-            oversize="hold" if self._scenario.in_flight == 1 else None,
+            oversize="hold" if self._scenario.in_flight == 1 or self._scenario.keyed else None,
+            order_by=r"^key\d+" if self._scenario.keyed else None,
         )
 
     def produce(self, bodies: list[bytes]) -> None:
         for body in bodies:
-            self._put(f"{len(self._names):06}.bin", body)
+            number = len(self._names)
+            self._put(f"{self._scenario.key_for(number) or 'file'}_{number:06}.bin", body)
 
     def replace(self, old: bytes) -> None:
         self._put(self._withdraw(old), b"successor of " + old)
@@ -68,7 +70,9 @@ class Files:
     def _note(self, name: str, body: bytes, mtime: float) -> None:
         self._names[body] = name
         self._present.add(body)
-        self._evidence.produced.append(Produced(body, f"{self._inbox.path / name}:{int(mtime)}:{len(body)}"))
+        identity = f"{self._inbox.path / name}:{int(mtime)}:{len(body)}"
+        key = name.partition("_")[0] if self._scenario.keyed else None
+        self._evidence.produced.append(Produced(body, identity, key))
 
     def _withdraw(self, body: bytes) -> str:
         self._present.discard(body)

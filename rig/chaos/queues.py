@@ -20,7 +20,7 @@ class Queues:
 
     def __init__(self, scenario: Scenario, folder: Path, evidence: Evidence, cleanup: ExitStack) -> None:
         self.proxies: list[Proxy] = []
-        self._ids = scenario.ids
+        self._scenario = scenario
         self._evidence = evidence
         self._readers: list[AckReader] = []
         self._brokers: list[Broker]  # the active one first
@@ -49,17 +49,23 @@ class Queues:
     def settings(self) -> dict[str, Any]:
         addresses = [proxy.address for proxy in self.proxies]
         return self.broker.source(
-            self._queue, brokers=addresses, heartbeat=HEARTBEAT, hold_limit=HOLD_LIMIT, connect_timeout=5
+            self._queue,
+            brokers=addresses,
+            heartbeat=HEARTBEAT,
+            hold_limit=HOLD_LIMIT,
+            connect_timeout=5,
+            order_by="key" if self._scenario.keyed else None,
         )
 
     def produce(self, bodies: list[bytes]) -> None:
         produced = self._evidence.produced
         batch = [
-            Produced(body, f"order-{number}" if self._ids else None)
+            Produced(body, f"order-{number}" if self._scenario.ids else None, self._scenario.key_for(number))
             for number, body in enumerate(bodies, len(produced) + 1)
         ]
         produced += batch
-        self.broker.publish_many(self._queue, [Message(message.body, message.identity) for message in batch])
+        messages = [Message(one.body, one.identity, {"key": one.key} if one.key else {}) for one in batch]
+        self.broker.publish_many(self._queue, messages)
 
     def replace_dead_broker(self) -> None:
         """A standby takes over, and the dead one comes back as the next standby. A lone one restarts."""

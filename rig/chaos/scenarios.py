@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 PARK_AFTER = 8
+KEYS = 11
 
 
 @dataclass(frozen=True)
@@ -12,16 +13,20 @@ class Scenario:
     in_flight: int
     ids: bool = False  # the publisher sets one on each message
     parks: bool = False
+    keyed: bool = False  # order_by is set
 
     @property
     def name(self) -> str:
         family = {"classic": "rabbitmq-", "quorum": "rabbitmq-", "pair": "activemq-", "activemq": ""}
-        options = "-ids" * self.ids + "-parks" * self.parks
+        options = "-ids" * self.ids + "-parks" * self.parks + "-keyed" * self.keyed
         return f"{family.get(self.source, 'file-')}{self.source}{options}-{self.in_flight}"
 
     @property
     def files(self) -> bool:
         return self.source in ("delete", "move", "keep")
+
+    def key_for(self, number: int) -> str | None:
+        return f"key{number * number // 7 % KEYS}" if self.keyed else None
 
     @property
     def stable_identity(self) -> bool:
@@ -33,6 +38,7 @@ SCENARIOS = (
     Scenario("pair", 1),
     Scenario("quorum", 1),
     Scenario("quorum", 8, ids=True),
+    Scenario("quorum", 8, ids=True, keyed=True),
     Scenario("classic", 1, ids=True),
     Scenario("classic", 8),
     Scenario("activemq", 8),
@@ -42,5 +48,6 @@ SCENARIOS = (
     Scenario("move", 1, parks=True),
     Scenario("move", 8),
     Scenario("delete", 8),
+    Scenario("delete", 8, keyed=True),
     Scenario("keep", 8),
 )

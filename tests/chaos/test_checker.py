@@ -108,6 +108,16 @@ def test_first_arrivals_keep_their_order_with_one_in_flight(evidence, in_flight,
     assert broken(evidence) == rules
 
 
+@pytest.mark.parametrize(("keys", "rules"), [("xyy", {"order"}), ("xyx", set())])
+def test_first_arrivals_keep_their_order_within_a_key(evidence, keys, rules):
+    evidence.in_flight = 8
+    evidence.produced = [
+        Produced(old.body, key=key) for old, key in zip(evidence.produced, keys, strict=True)
+    ]
+    evidence.posts.append(Post(b"c", "c", began=15, ended=16))
+    assert broken(evidence) == rules
+
+
 def test_a_refused_message_may_not_be_overtaken(evidence):
     evidence.posts[1].accepted = None
     evidence.posts.append(accepted(b"b", 40))

@@ -8,7 +8,7 @@ from connectors.sources.file._closer import Closer
 
 def test_deleted_files_do_not_stay_open(open_source, inbox):
     for number in range(300):
-        inbox.write(f"{number:03}", b"x")
+        inbox.put(f"{number:03}", b"x")
     source = open_source(after="delete")
 
     source.deliver(300)

@@ -1,0 +1,57 @@
+"""What `make binaries` builds, in a root file system that has no Python."""
+
+import shutil
+
+import pytest
+
+from rig.commands import toml_text
+from rig.deploy.supplies import CHECKOUT, debian, run
+
+pytestmark = pytest.mark.timeout(900)
+
+
+@pytest.fixture(scope="module")
+def root(scratch):
+    root = debian(scratch / "bare")
+    assert not [*root.glob("usr/bin/python*"), *root.glob("usr/lib/**/libpython*")]
+    shutil.copytree(CHECKOUT / "dist/doorstep", root / "opt/doorstep/bin", symlinks=True)
+    return root
+
+
+@pytest.fixture
+def execute(root):
+    def execute(program, *arguments):
+        options = ["--quiet", "--register=no", "--keep-unit", "--console=pipe", "-D", root]
+        return run("systemd-nspawn", *options, f"/opt/doorstep/bin/{program}", *arguments)
+
+    return execute
+
+
+@pytest.mark.parametrize("transport", ["native", "httpx"])
+def test_a_config_that_init_writes_delivers_a_file(root, execute, door, transport):
+    (inbox := root / "srv" / transport).mkdir()
+    (inbox / "a.txt").write_bytes(b"hello")
+    config = f"/root/{transport}.toml"
+    settings = [f"source.path=/srv/{transport}", "source.after=delete", f"door.url={door.url}"]
+    settings += ["door.flow=documents", f"door.transport={transport}", "http.listen=127.0.0.1:0"]
+    execute("doorstep", "init", "file", config, *(f"--set={setting}" for setting in settings))
+
+    execute("doorstep-file", config, "--once")
+
+    assert (door.bodies, list(inbox.iterdir())) == ([b"hello"], [])
+    assert "delivered" in execute("doorstep", "trace", config, "a.txt").stdout
+
+
+def test_a_queue_is_delivered(root, execute, door, rabbitmq):
+    queue = rabbitmq.new_queue()
+    rabbitmq.publish(queue, b"an order", id="order-1")
+    config = {"source": rabbitmq.source(queue), "door": door.settings()}
+    (root / "root/orders.toml").write_text(toml_text(config))
+
+    execute("doorstep-stomp", "/root/orders.toml", "--once")
+
+    assert (door.bodies, rabbitmq.drain(queue)) == ([b"an order"], [])
+
+
+def test_they_know_their_types_and_the_meaning_of_each_setting(execute):
+    assert execute("doorstep", "schema", "--markdown").stdout == (CHECKOUT / "docs/settings.md").read_text()
