@@ -79,11 +79,13 @@ def test_each_setting_has_its_value_and_origin(run, here):
 
 
 def test_without_a_file_it_shows_the_environment(run):
-    env = {"SOURCE__TYPE": "file", "SOURCE__PATH": "inbox", "DOOR__ENDPOINT": "http://erp/\x9bin"}
+    env = {"SOURCE__TYPE": "file", "SOURCE__PATH": "inbox", "DOOR__ENDPOINT": "http://erp/in"}
+    env["SOURCE__MARKER"] = "{name}.\x9bdone"
 
     result = run("config", "show", env={f"DOORSTEP_{name}": value for name, value in env.items()})
 
     assert re.search(r'^source\.type +\$DOORSTEP_SOURCE__TYPE +"file"$', result.stdout, re.MULTILINE)
+    assert "done" in result.stdout
     assert "\x9b" not in result.stdout
 
 

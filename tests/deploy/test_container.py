@@ -32,7 +32,7 @@ def token(tmp_path):
 
 @pytest.fixture
 def start(podman, door, inbox, token, tmp_path, cleanup):
-    """start(**variables) runs the image as the manual does. Each of a test's containers has the same state."""
+    """start(**variables) runs the image as the manual does. A test's containers share their state."""
     (state := tmp_path / "state").mkdir()
     os.chown(state, USER, 0)
     ports = cleanup.enter_context(closing(Ports()))

@@ -129,7 +129,9 @@ def test_a_commented_out_setting_shows_its_default_unless_it_names_another(confi
 
 
 def unit_text(program):
-    return (ROOT / f"systemd/doorstep-{program}.service").read_text()
+    """A template is given the instance that runs the shipped config."""
+    [file] = ROOT.glob(f"systemd/doorstep-{program}*.service")
+    return file.read_text().replace("%i", program)
 
 
 def unit(program):
@@ -145,7 +147,7 @@ def test_a_units_command_exists_and_a_missing_config_does_not_make_it_restart(pr
     result = doorstep(*verb, tmp_path / "missing.toml", program=Path(executable).name)
 
     final = set(map(int, settings["RestartPreventExitStatus"].split()))
-    assert final == {result.returncode, ExitCode.CREDENTIAL}
+    assert final == {result.returncode} | ({ExitCode.CREDENTIAL} if program != "door" else set())
 
 
 @pytest.mark.parametrize("source", ["file", "stomp"])

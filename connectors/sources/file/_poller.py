@@ -1,10 +1,12 @@
 """When to scan. A small directory is read whole at every poll; a huge one, as often as is cheap."""
 
+import asyncio
 import os
 import sqlite3
 import time
 from contextlib import suppress
 
+from connectors.sources.file._backlog import CLOCK_TICK
 from connectors.sources.file._directory import Directory
 
 _REST_FACTOR = 20
@@ -58,11 +60,15 @@ class Poller:
             return
         self.ready = False
         listed, skipped = await directory.scan(thorough=sweep, skip_newest=not directory.context.once)
-        self._quiet &= not skipped
         if sweep:
             self._tidy_ledger(listed)
             self._swept_at = time.monotonic()
             self._sweep_gap = (self._swept_at - began) * _REST_FACTOR
+        if skipped and not directory.backlog.entries:
+            # A file that was too new by a hair should not wait out a long poll_interval.
+            await asyncio.sleep(2 * CLOCK_TICK)
+            await directory.scan(thorough=False, skip_newest=True)
+        self._quiet &= not skipped
         for marker in directory.stray_markers - directory.taken:
             if directory.settings.after != "keep":
                 with suppress(OSError):

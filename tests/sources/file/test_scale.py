@@ -5,13 +5,15 @@ import os
 import random
 import sys
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from connectors.sources.file._backlog import Entry
+from connectors.sources.file._backlog import CLOCK_TICK, Entry
 from rig.inbox import Inbox
+from rig.waiting import wait_until
 
 COUNT = 100_000
 
@@ -35,6 +37,8 @@ def test_a_backlog_of_100_000_comes_out_in_order_for_little_work_a_file(open_sou
     chance = random.Random(1)
     mtimes = {chance.randbytes(8).hex(): chance.randrange(COUNT // 4) for _ in range(COUNT)}
     make_files(inbox, mtimes)
+    made = time.time()
+    wait_until(lambda: time.time() > made + CLOCK_TICK, "one scan can take them all")
     work = Counter()
 
     def counted(kind, function, amount=lambda _: 1):

@@ -42,5 +42,5 @@ def test_one_broker_needs_no_list(load):
 
 
 def test_subscribe_headers_may_be_numbers_and_booleans(load):
-    headers = load(subscribe_headers={"x-priority": 5, "exclusive": True}).subscribe_headers
-    assert headers == {"x-priority": "5", "exclusive": "true"}
+    headers = load(subscribe_headers={"x-priority": 5, "activemq.exclusive": True}).subscribe_headers
+    assert headers == {"x-priority": "5", "activemq.exclusive": "true"}
