@@ -4,6 +4,7 @@ import os
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -87,11 +88,11 @@ class RabbitMQ(Broker):
                 channel.tx_commit()
 
     def _take_all(self, queue: Queue) -> list[bytes]:
-        bodies = []
+        # A quorum queue with a single active consumer refuses basic.get.
+        count = self.ready(queue)
         with self.channel() as channel:
-            while (body := channel.basic_get(queue.name, auto_ack=True)[2]) is not None:
-                bodies.append(body)
-        return bodies
+            deliveries = channel.consume(queue.name, auto_ack=True, inactivity_timeout=TIMEOUT)
+            return [body for _, _, body in islice(deliveries, count)]
 
     @contextmanager
     def channel(self) -> Iterator[Any]:

@@ -22,10 +22,9 @@ def run(*argv: str | Path, check: bool = True, input: str = "") -> subprocess.Co
 def debian(target: Path, *packages: str) -> Path:
     """Puts a minimal Debian 12 with these packages at `target`."""
     include = ",".join(["ca-certificates", *packages])
-    pristine = _cached(
-        "-".join(["debian", *packages]),
-        lambda folder: run("mmdebstrap", "--variant=minbase", f"--include={include}", "bookworm", folder),
-    )
+    # In a namespace of its own, so that an interrupted run leaves nothing mounted.
+    bootstrap = ["unshare", "--mount", "mmdebstrap", "--variant=minbase", f"--include={include}", "bookworm"]
+    pristine = _cached("-".join(["debian", *packages]), lambda folder: run(*bootstrap, folder))
     run("cp", "--archive", "--reflink=auto", pristine, target)
     return target
 
@@ -61,7 +60,6 @@ def _cached(name: str, make: Callable[[Path], object]) -> Path:
     folder, complete = _CACHE / name, _CACHE / f"{name}.complete"
     if not complete.exists():
         _CACHE.mkdir(parents=True, exist_ok=True)
-        # An interrupted mmdebstrap may have left /dev or /proc mounted in there.
         run("rm", "--recursive", "--force", "--one-file-system", folder)
         make(folder)
         complete.touch()
