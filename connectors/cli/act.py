@@ -37,6 +37,11 @@ def retry(config: Config = None) -> None:
     _act(config, "retry")
 
 
+def reload(config: Config = None) -> None:
+    """Have the daemon read its config again, as SIGHUP does. Fails if the daemon finds it wrong."""
+    _act(config, "reload")
+
+
 def pause(config: Config = None) -> None:
     """Stop sending until `resume`. It lasts through restarts."""
     _act(config, "pause")

@@ -9,7 +9,7 @@ app.command("run", help="Run one connector, of any type.")(daemons.run_command(N
 app.command()(check.check)
 app.command()(status.status)
 app.command()(trace.trace)
-for action in (act.park, act.retry, act.pause, act.resume, act.resend, act.skip):
+for action in (act.park, act.retry, act.reload, act.pause, act.resume, act.resend, act.skip):
     app.command()(action)
 app.add_typer(configure.app)
 app.command()(units.units)

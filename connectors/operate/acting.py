@@ -45,7 +45,7 @@ async def acting(config: Path | None, *, needs_daemon: bool = False) -> AsyncIte
 
 
 async def act(config: Path | None, action: str, **arguments: Any) -> str:
-    async with acting(config, needs_daemon=action == "retry") as carry_out:
+    async with acting(config, needs_daemon=action in ("retry", "reload")) as carry_out:
         report = str(await carry_out(action, **arguments))
     location = locate(config)
     if location.state_dir or StateDirectory(location.state_path).last_run.exists():

@@ -1,6 +1,7 @@
 """What an operator can ask of a connector. Whoever holds the state directory carries it out."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
@@ -19,7 +20,8 @@ BY_OPERATOR = "an operator set it aside"
 class Actions:
     """Each public method takes and returns what JSON can carry, and raises `ExitError` to refuse."""
 
-    def __init__(self, parts: Assembly) -> None:
+    def __init__(self, parts: Assembly, reload: Callable[[], None] | None = None) -> None:
+        self._reload = reload
         self.observer = Observer(parts)
         self._parts = parts
         self._pump = parts.pump
@@ -38,6 +40,11 @@ class Actions:
         self._parts.context.end_rests()
         self._parts.connector.retry()
         return "It is paused, so it will try when resumed." if self._pump.paused else "Trying again now."
+
+    async def reload(self) -> str:
+        assert self._reload
+        self._reload()
+        return "The config is valid. It applies once the requests in flight have finished."
 
     async def pause(self) -> str:
         self._set_paused(True)

@@ -77,7 +77,7 @@ class _Daemon:
         """Builds a connector and runs it until it is drained. True if it got as far as to start."""
         patience = self._patience
         async with assemble(settings, once=patience is not None) as parts:
-            actions, clock = Actions(parts), ClockWatch(parts.events.log)
+            actions, clock = Actions(parts, signals.reload), ClockWatch(parts.events.log)
 
             def on_tick() -> None:
                 parts.history.flush()

@@ -4,10 +4,11 @@ import asyncio
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from structlog.typing import FilteringBoundLogger
 
-from connectors.runtime.errors import described
+from connectors.runtime.errors import ExitCode, ExitError, described
 from connectors.runtime.settings import Settings
 from gateway_client import systemd
 from gateway_client.config import ConfigError, SettingError
@@ -28,7 +29,7 @@ class Signals:
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGTERM, self._stop)
         loop.add_signal_handler(signal.SIGINT, self._stop)
-        loop.add_signal_handler(signal.SIGHUP, self._reload)
+        loop.add_signal_handler(signal.SIGHUP, self._hang_up)
 
     def connect(self, drain: Callable[[], None]) -> None:
         """`drain` ends the present run. A signal that came between two runs is acted on now."""
@@ -36,19 +37,17 @@ class Signals:
         if self.stop_wanted or self.next_settings:
             drain()
 
-    def refuse_reload(self, error: Exception) -> None:
+    def refuse_reload(self, error: Exception) -> list[str]:
         cause = error.at("") if isinstance(error, SettingError) else described(error)
-        for line in cause.splitlines():
-            self._log.error("reload_refused", detail=f"{line} The previous config runs on.")
+        lines = [f"{line} The previous config runs on." for line in cause.splitlines()]
+        for line in lines:
+            self._log.error("reload_refused", detail=line)
+        return lines
 
-    def _stop(self) -> None:
-        self.stop_wanted = True
-        systemd.notify(STOPPING=1)
-        self._drain()
-
-    def _reload(self) -> None:
+    def reload(self) -> None:
+        """Raises `ExitError` if the running config stays."""
         if not self._reread or self.stop_wanted:
-            return self._stop()
+            raise ExitError(ExitCode.NOT_DONE, "It is stopping, or runs with --once. Start it again instead.")
         systemd.notify(RELOADING=1, MONOTONIC_USEC=time.monotonic_ns() // 1000)
         try:
             settings = self._reread()
@@ -58,8 +57,19 @@ class Signals:
                     f"messages in {self._state_path}. Stop the daemon, move that directory, and start it."
                 )
         except Exception as error:
-            self.refuse_reload(error)
-            return systemd.notify(READY=1)
+            systemd.notify(READY=1)
+            raise ExitError(ExitCode.CONFIG, *self.refuse_reload(error)) from None
         self._log.info("reloading")
         self.next_settings = settings
-        return self._drain()
+        self._drain()
+
+    def _stop(self) -> None:
+        self.stop_wanted = True
+        systemd.notify(STOPPING=1)
+        self._drain()
+
+    def _hang_up(self) -> None:
+        if not self._reread:
+            self._stop()
+        with suppress(ExitError):  # It is in the log.
+            self.reload()

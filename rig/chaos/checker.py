@@ -124,7 +124,7 @@ def _too_many_repeats(evidence: Evidence) -> Iterator[str]:
     for index, count in repeats(evidence)[0].items():
         if index < 0:
             yield f"{count} before any fault"
-        elif count > evidence.in_flight:
+        elif count > evidence.in_flight + evidence.prefetched:
             yield f"{count} with {evidence.in_flight} in flight, after {_fault(evidence, index)}"
 
 

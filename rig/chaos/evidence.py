@@ -36,6 +36,7 @@ class Fault:
 class Evidence:
     in_flight: int
     stable_identity: bool
+    prefetched: int = 0  # beyond those in flight; an ACK lost for any of them costs a repeat too
     produced: list[Produced] = field(default_factory=list)
     posts: list[Post] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)

@@ -37,7 +37,7 @@ def run(plan: Plan, folder: Path, bin_dir: Path = BIN_DIR) -> Result:
     """`bin_dir` holds the build to try. Every log stays in `folder`, with a timeline if a rule was broken."""
     began = time.monotonic()
     scenario, bodies = plan.scenario, plan.bodies()
-    evidence = Evidence(scenario.in_flight, scenario.stable_identity)
+    evidence = Evidence(scenario.in_flight, scenario.stable_identity, scenario.prefetched)
     unfinished = []
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as cleanup:

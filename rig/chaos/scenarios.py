@@ -25,6 +25,10 @@ class Scenario:
     def files(self) -> bool:
         return self.source in ("delete", "move", "keep")
 
+    @property
+    def prefetched(self) -> int:
+        return 256 if self.keyed and not self.files else 0
+
     def key_for(self, number: int) -> str | None:
         return f"key{number * number // 7 % KEYS}" if self.keyed else None
 

@@ -184,7 +184,7 @@ def test_bad_input_gives_one_line_with_the_remedy(start, door, inbox, token, tak
     container = start(**given)
 
     assert exit_code(container) == 78
-    (line,) = container.log.splitlines()
+    (line,) = (line for line in container.log.splitlines() if '"event":"listening"' not in line)
     assert cause in line
     assert remedy in line
     assert (door.posts, inbox.names()) == ([], ["a.txt"])

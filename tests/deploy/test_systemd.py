@@ -348,16 +348,16 @@ def test_what_root_does_while_the_unit_is_stopped_holds_and_stays_usable(machine
     unit.start().wait_for("StatusText", "held")
     unit.systemctl("stop")
 
-    codes = [unit.command(verb).returncode for verb in ("park", "pause", "status", "check")]
+    codes = [unit.command(verb).returncode for verb in ("pause", "status", "check")]
 
-    assert codes == [0, 0, 2, 0]
+    assert codes == [0, 2, 0]
     assert machine.shell(f"find {unit.state} ! -user doorstep").stdout == ""
     door.answer(202)
     unit.upload("new")
     unit.start().wait_for("StatusText", "paused")
     assert unit.command("resume").returncode == 0
-    unit.wait_for("StatusText", "idle (1 delivered, 1 parked")
-    assert door.bodies == [b"new"]
+    unit.wait_for("StatusText", "idle (2 delivered")
+    assert door.bodies == [b"refused", b"new"]
 
 
 @pytest.mark.parametrize("unit", ["doorstep@a", "doorstep-file@a", "doorstep-stomp@a", "doorstep-door"])

@@ -56,6 +56,23 @@ def test_an_invalid_config_is_reported_and_the_old_one_runs_on(daemon, inbox, do
     assert not daemon.events("stopped")
 
 
+def test_the_command_says_whether_the_daemon_took_the_config(daemon, inbox, door):
+    daemon.config["door"]["flwo"] = "invoices"
+    daemon.write_config()
+    refused = daemon.command("reload")
+    daemon.config["door"] |= {"flwo": None, "flow": "invoices"}
+    daemon.write_config()
+    taken = daemon.command("reload")
+    daemon.wait_for("started", times=2)
+    inbox.put("a", b"a")
+
+    assert (refused.returncode, taken.returncode) == (78, 0)
+    assert "door.flwo" in refused.stderr
+    assert door.wait_for_accepted()[0].path == "/queues/invoices"
+    daemon.stop()
+    assert "No daemon is running" in daemon.command("reload").stderr
+
+
 def test_a_config_that_cannot_start_gives_way_to_the_old_one(daemon, inbox, door, start_door):
     daemon.config["http"] = {"listen": door.address}
     reload(daemon)

@@ -75,7 +75,7 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
             wait = head.ripe_at - now if head else None
             if wait is None or wait > 0:
                 directory.changed.clear()
-                yield CaughtUp(complete=poller.ready and not directory.backlog.entries)
+                yield CaughtUp(complete=poller.ready and not (directory.backlog.entries or directory.altered))
                 with suppress(TimeoutError):
                     async with asyncio.timeout(wait):
                         await directory.changed.wait()
@@ -127,7 +127,7 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
         directory = self._directory
         if name in directory.taken:
             return "on its way, or held"
-        if name in directory.backlog.entries:
+        if name in directory.backlog.entries or name in directory.altered:
             return "waiting its turn"
         kept = "delivered or skipped, and kept" if name in directory.ledger.present else None
         return super().whereabouts(name) or kept
@@ -159,7 +159,8 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
     async def _watch(self, poller: Poller) -> None:
         next_poll = 0.0
         while True:
-            if time.monotonic() >= next_poll and not (self.context.once and poller.ready):
+            due = time.monotonic() >= next_poll or self._directory.altered
+            if due and not (self.context.once and poller.ready):
                 await poller.poll()
                 next_poll = time.monotonic() + self.settings.poll_interval
             for item in list(self._items):
@@ -182,7 +183,7 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
                 self._items[item] = None
                 return item
             item.close()
-            directory.consider(entry.name, before=entry)
+            directory.consider_later(entry.name, before=entry)
         except OSError as error:
             if item:
                 item.close()

@@ -46,6 +46,8 @@ class Directory:
         self.backlog = KeyedBacklog(settings, self.key_of) if settings.order_by else Backlog(settings)
         self.taken: set[str] = set()
         """The names that items in the pump's care stand for."""
+        self.altered: dict[str, Entry | None] = {}
+        """Files that changed after their scan and wait for the next, each with its former place."""
         self.stray_markers: set[str] = set()
         """Markers that a crash left under a private name."""
         self.passed_over: dict[str, str] = {}
@@ -69,6 +71,8 @@ class Directory:
         unknown = listed.difference(self.backlog.entries)
         if not thorough:
             unknown = unknown.difference(self.ledger.present).difference(self.ignored)
+        altered, self.altered = self.altered, {}
+        unknown |= altered.keys() & listed
         skipped = False
         pause_at = time.monotonic() + _SLICE
         for name in unknown:
@@ -79,8 +83,10 @@ class Directory:
             ):
                 if skip_newest and began <= found.st_ctime <= time.time():
                     skipped = True
+                    if name in altered:
+                        self.altered[name] = altered[name]
                 else:
-                    self.backlog.add(name, version_of(found))
+                    self.backlog.add(name, version_of(found), altered.get(name))
             if time.monotonic() > pause_at:
                 await asyncio.sleep(0)
                 pause_at = time.monotonic() + _SLICE
@@ -94,6 +100,16 @@ class Directory:
         if found := self._sendable(name):
             self.backlog.add(name, version_of(found), before)
         self.changed.set()
+
+    def consider_later(self, name: str, before: Entry | None = None) -> None:
+        """Put in line now, a file that has changed could pass older ones that no scan has seen yet."""
+        self.altered[name] = before
+        if self.context.once:
+            self.consider_altered()
+
+    def consider_altered(self) -> None:
+        while self.altered:
+            self.consider(*self.altered.popitem())
 
     def set_aside(self, name: str, aside: Aside) -> None:
         self._aside[name] = aside

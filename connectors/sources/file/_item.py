@@ -191,7 +191,7 @@ class FileItem(RawItem):
 
     def _give_up(self, reason: str, name: str | None = None) -> None:
         self.close()
-        self._directory.consider(name or self.entry.name)
+        self._directory.consider_later(name or self.entry.name)
         self.withdraw(reason)
 
     def _leave(self, reason: str, seconds: float = float("inf")) -> None:

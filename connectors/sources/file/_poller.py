@@ -57,6 +57,7 @@ class Poller:
         else:
             sweep = began - self._swept_at >= min(self._sweep_gap, _LONGEST_SWEEP_GAP)
         if not self._may_have_new_names(began) and not sweep:
+            directory.consider_altered()
             return
         self.ready = False
         listed, skipped = await directory.scan(thorough=sweep, skip_newest=not directory.context.once)

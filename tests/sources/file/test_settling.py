@@ -58,6 +58,16 @@ def test_a_rewrite_just_before_settling_is_delivered(open_source, inbox, after):
     assert source.take().body == b"new"
 
 
+def test_a_replacement_does_not_pass_an_older_file_that_no_scan_has_seen(open_source, inbox):
+    inbox.put("a", b"old")
+    source = open_source(after="delete", poll_interval="1h")
+    sent = source.take()
+    inbox.put("b", b"b")
+    inbox.put("a", b"new")
+    source.run(sent.settle())
+    assert source.deliver(2) == ["b", "a"]
+
+
 def test_a_claim_that_fails_leaves_the_file_and_is_tried_again(open_source, inbox, before):
     inbox.put("a", b"a")
     source = open_source(after="delete")
