@@ -50,6 +50,11 @@ class DoorProxy(ScriptedDoor):
         """The connections that are open now never answer again. New ones work."""
         self._silent_up_to = self.connections
 
+    def cut(self) -> None:
+        """All at one instant, or a quick retry could take a connection that is cut a moment later."""
+        self.half_open()
+        super().cut()
+
     def stop(self) -> None:
         self.trap.released.set()
         super().stop()
