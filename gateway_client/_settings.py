@@ -5,38 +5,25 @@ from typing import Annotated, Literal, Self
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
-from pyreqwest import http
 
 from gateway_client._message import HEADER_NAME
 from gateway_client._outcomes import Outcome
-from gateway_client.config import ConfigPath, Period, Section, SettingError, TextList, TlsSettings
+from gateway_client.config import (
+    ConfigPath,
+    Period,
+    Section,
+    SettingError,
+    TextList,
+    TlsSettings,
+    Url,
+    check_proxy,
+)
 from gateway_client.flow import CEILING_KEY, ceiling_in, read_frontmatter
 
 FRAMING_HEADERS = frozenset(
     {"host", "content-length", "transfer-encoding", "connection", "expect", "upgrade", "te", "trailer"}
 )
 """Only the HTTP client may set these."""
-
-
-def _http_url(text: str) -> str:
-    text = text.strip()
-    if not text.lower().startswith(("http://", "https://")):
-        raise SettingError("has no http or https scheme", 'Write it as "https://host:port".')
-    try:
-        parts = urlsplit(text)
-        valid = parts.hostname and parts.port != 0 and http.Url.is_valid(text)
-    except ValueError:
-        valid = False
-    # Parsers drop or replace these without a word, and not all alike.
-    if not valid or not text.isprintable() or " " in text or "\\" in text:
-        raise SettingError("is not a valid URL", 'Check its host and port: "https://host:port".')
-    return text
-
-
-def _without_login(url: str) -> str:
-    if "@" in urlsplit(url).netloc:
-        raise SettingError("holds a login", "Move that to the settings for a credential.")
-    return url
 
 
 def _header_name(name: str) -> str:
@@ -55,7 +42,6 @@ def _fits_header(value: str) -> bool:
     return value.isascii() and value.isprintable()
 
 
-Url = Annotated[str, AfterValidator(_http_url), AfterValidator(_without_login)]
 UrlPath = Annotated[str, AfterValidator(_url_path)]
 HeaderName = Annotated[str, AfterValidator(_header_name)]
 Statuses = list[Annotated[int, Field(ge=200, le=599)]]
@@ -201,11 +187,7 @@ class DoorSettings(Section):
             raise SettingError("is missing", "Name the flow, or use endpoint in place of url.", key="flow")
         if self.url and ("?" in self.url or "#" in self.url):
             raise SettingError("cannot have a query", "Put that in queue_path, or use endpoint.", key="url")
-        if proxy := self.secret("proxy"):
-            try:
-                _http_url(proxy)
-            except SettingError as error:
-                raise SettingError(error.cause, error.remedy, key=self.secret_setting("proxy")) from None
+        check_proxy(self)
         return self
 
     @model_validator(mode="after")

@@ -12,7 +12,7 @@ from connectors.cli import asking
 from connectors.cli.exits import plain_errors
 from connectors.cli.options import AsJson, Config
 from connectors.cli.output import print_json, table
-from connectors.contract import printable
+from connectors.contract import entity_schema, printable
 from connectors.operate import init as writing
 from connectors.operate.draft import Draft
 from connectors.operate.effective import in_effect
@@ -88,11 +88,16 @@ def schema(
     name: Annotated[str | None, typer.Argument(metavar="TYPE", help=f"{_TYPE_HELP} Default: all.")] = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print a reference page instead.")] = False,
     local_door: Annotated[bool, typer.Option("--local-door", help="For the local door's config.")] = False,
+    entity: Annotated[bool, typer.Option("--entity", help="For what an API source sends.")] = False,
 ) -> None:
     """Print a config's JSON Schema, for an editor."""
+    if (local_door or entity) and (name or markdown or local_door == entity):
+        raise typer.BadParameter(
+            f"--{'local-door' if local_door else 'entity'} takes no TYPE and no other option"
+        )
+    if entity:
+        return print_json(entity_schema())
     if local_door:
-        if name or markdown:
-            raise typer.BadParameter("--local-door takes no TYPE and no --markdown")
         from gateway_client.local_door import LocalDoorSettings
 
         return print_json(model_schema(LocalDoorSettings))

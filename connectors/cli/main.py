@@ -1,12 +1,14 @@
 """The `doorstep` command."""
 
-from connectors.cli import act, check, configure, daemons, door, parked, status, trace, units
+from connectors.cli import act, catalog, check, configure, daemons, door, parked, status, trace, units
 from connectors.cli.exits import Program
 from connectors.cli.options import Version
 
 app = Program(no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("run", help="Run one connector, of any type.")(daemons.run_command(None))
 app.command()(check.check)
+app.command()(catalog.catalog)
+app.command()(catalog.preview)
 app.command()(status.status)
 app.command()(trace.trace)
 for action in (act.park, act.retry, act.reload, act.pause, act.resume, act.resend, act.skip):
@@ -19,4 +21,4 @@ app.add_typer(door.app, name="door")
 
 @app.callback()
 def main(_: Version = False) -> None:
-    """Carry a queue or a directory to a platform's queue door."""
+    """Carry a queue, a directory or an API's changes to a platform's queue door."""

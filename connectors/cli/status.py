@@ -102,6 +102,8 @@ def _details(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
     yield from _reasons("ignored", snapshot.ignored, 3)
     if snapshot.safety_copies:
         yield "safety copies", str(snapshot.safety_copies)
+    if calls := [f"{count} {outcome}" for outcome, count in snapshot.webhooks.items() if count]:
+        yield "webhooks", ", ".join(calls)
     if snapshot.journal_dropped:
         yield "journal", f"{snapshot.journal_dropped} events dropped"
     if snapshot.next_step:

@@ -2,43 +2,85 @@
 
 from connectors.contract._connector import BaseConnector, CatalogEntry, Manifest, SourceSettings
 from connectors.contract._context import Context, Log, SinkState, SinkView, SourceStatus
+from connectors.contract._entity import (
+    Access,
+    Attachment,
+    Authority,
+    ChangeFields,
+    Comment,
+    Container,
+    Entity,
+    IssueFields,
+    Link,
+    PageFields,
+    Person,
+    ThreadFields,
+    Visibility,
+    entity_schema,
+)
 from connectors.contract._errors import (
     CredentialError,
     ErrorClass,
     PermanentError,
     TooLargeError,
     UnsupportedError,
+    described,
 )
 from connectors.contract._items import CaughtUp, Failed, Item, Lease, Oversize, RawItem, StreamEvent
 from connectors.contract._registry import connector_class, installed_types, register
+from connectors.contract._routes import Call, Route
 from connectors.contract._sink import Sink
 from connectors.contract._stages import Stage, Verdict
 from gateway_client import Answer, Backoff, Message, Outcome, printable
-from gateway_client.config import Address, ConfigPath, Duration, Period, SettingError, TextList, TlsSettings
+from gateway_client.config import (
+    Address,
+    ConfigPath,
+    Duration,
+    Period,
+    Section,
+    SettingError,
+    TextList,
+    TlsSettings,
+    Url,
+)
 
 __all__ = [
+    "Access",
     "Address",
     "Answer",
+    "Attachment",
+    "Authority",
     "Backoff",
     "BaseConnector",
+    "Call",
     "CatalogEntry",
     "CaughtUp",
+    "ChangeFields",
+    "Comment",
     "ConfigPath",
+    "Container",
     "Context",
     "CredentialError",
     "Duration",
+    "Entity",
     "ErrorClass",
     "Failed",
+    "IssueFields",
     "Item",
     "Lease",
+    "Link",
     "Log",
     "Manifest",
     "Message",
     "Outcome",
     "Oversize",
+    "PageFields",
     "Period",
     "PermanentError",
+    "Person",
     "RawItem",
+    "Route",
+    "Section",
     "SettingError",
     "Sink",
     "SinkState",
@@ -48,11 +90,16 @@ __all__ = [
     "Stage",
     "StreamEvent",
     "TextList",
+    "ThreadFields",
     "TlsSettings",
     "TooLargeError",
     "UnsupportedError",
+    "Url",
     "Verdict",
+    "Visibility",
     "connector_class",
+    "described",
+    "entity_schema",
     "installed_types",
     "printable",
     "register",

@@ -3,11 +3,12 @@
 import builtins
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from connectors.contract._context import Context
+from connectors.contract._entity import Entity, Visibility
 from connectors.contract._errors import ErrorClass, UnsupportedError, classify
 from connectors.contract._items import CaughtUp, Failed, Item, Lease, RawItem, StreamEvent
 from connectors.contract._stages import Stage
@@ -19,6 +20,10 @@ class SourceSettings(Section):
 
     type: str
     """Which source this is."""
+
+    @property
+    def needs_listener(self) -> bool:
+        return False
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +40,14 @@ class CatalogEntry:
 
     kind: str
     name: str
+    id: str = ""
+    """What stays the same through a rename, where the source has such a thing."""
+    title: str = ""
+    visibility: Visibility = "unknown"
+    restricted: bool = False
+    """All that it holds counts as restricted."""
+    obstacle: str = ""
+    """Why it cannot be read, with the remedy."""
 
 
 SettingsT = TypeVar("SettingsT", bound=SourceSettings)
@@ -54,11 +67,14 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
         self.context = context
 
     @abstractmethod
-    def fetch(self, since: datetime | None) -> AsyncIterator[RawT | CaughtUp]:
-        """The source's items, in order. The pump asks for the next only when it has room."""
+    def fetch(self, since: datetime | None, *args: Any, **kwargs: Any) -> AsyncIterator[RawT | CaughtUp]:
+        """The source's items, in order. The pump asks for the next only when it has room.
+
+        Only a source with a `stream` of its own gets more than `since`.
+        """
 
     @abstractmethod
-    def normalize(self, raw: RawT) -> Item:
+    def normalize(self, raw: RawT) -> Item | Entity:
         """Pure: no I/O, and the same result each time."""
 
     @abstractmethod
@@ -84,14 +100,30 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
                 yield raw
                 continue
             try:
-                event: StreamEvent = Lease(raw, self.normalize(raw))
+                event: StreamEvent = Lease(raw, self._item(raw))
             except Exception as error:
                 event = Failed(raw, error)
             yield event
 
     async def reload(self, raw: RawT) -> Item:
         """Another try at an item that failed."""
-        return self.normalize(raw)
+        return self._item(raw)
+
+    async def fetch_again(self, identity: str) -> Item | None:
+        """What a replay sends in place of the parked item, if the source can be asked for it again."""
+        return None
+
+    async def preview(self, count: int) -> list[Entity]:
+        """The first few that a full run would send. It changes nothing."""
+        raise UnsupportedError(f"The {self.manifest.type} source has no preview. Try `doorstep check`.")
+
+    async def refresh_scope(self) -> list[CatalogEntry]:
+        """Learns afresh what there is to read, and gives the whole catalog."""
+        return await self.list_catalog()
+
+    def why_left_out(self, entry: CatalogEntry) -> str | None:
+        """None if this config reads it."""
+        return None
 
     def offers(self, identity: str) -> bool:
         """Whether `survey` found this item waiting."""
@@ -111,3 +143,7 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
     async def skip(self, before: datetime) -> int:
         """Marks older items as never to be delivered or settled, and says how many."""
         raise UnsupportedError(f"The {self.manifest.type} source cannot skip. Remove messages at the source.")
+
+    def _item(self, raw: RawT) -> Item:
+        item = self.normalize(raw)
+        return replace(item, source=self.manifest.type).to_message() if isinstance(item, Entity) else item

@@ -1,12 +1,14 @@
 """What a source is given to work with."""
 
 import sqlite3
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any, Protocol
 
+from connectors.contract._routes import Route
 from gateway_client import Backoff
 
 
@@ -51,6 +53,10 @@ class SourceStatus:
     """What is not meant to be delivered, each with the reason."""
     trouble: str | None = None
     """Why the source cannot be read, with the remedy."""
+    progress: int = 0
+    """Rises while the source looks for items, so that `--once` waits for a long search."""
+    webhooks: Counter[str] = field(default_factory=Counter)
+    """How many calls had each outcome."""
 
 
 class Context(Protocol):
@@ -73,6 +79,10 @@ class Context(Protocol):
     @property
     def scratch(self) -> Path:
         """A folder on disk for temporary files."""
+
+    @property
+    def routes(self) -> dict[str, Route]:
+        """What the source serves on the listener, by the first part of the path."""
 
     def database(self, migrations: Sequence[str]) -> sqlite3.Connection:
         """The source's own tables. `migrations[n]` is the SQL that leads from version n to n + 1."""

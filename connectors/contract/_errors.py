@@ -1,5 +1,6 @@
 """How a source says that something failed, and what follows from it."""
 
+import sqlite3
 from enum import Enum, auto
 
 
@@ -32,3 +33,12 @@ def classify(error: Exception) -> ErrorClass:
     if isinstance(error, CredentialError):
         return ErrorClass.CREDENTIAL
     return ErrorClass.PERMANENT if isinstance(error, PermanentError) else ErrorClass.TRANSIENT
+
+
+def described(error: Exception) -> str:
+    """Our own errors and the system's explain themselves; any other needs its name."""
+    if isinstance(error, sqlite3.Error):
+        return f"cannot write in the state directory ({error}); free space there, or mend its disk"
+    if isinstance(error, OSError) or type(error).__module__.startswith(("connectors.", "gateway_client.")):
+        return str(error) or type(error).__name__
+    return f"{type(error).__name__}: {error}"

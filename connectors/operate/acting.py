@@ -59,7 +59,7 @@ async def act(config: Path | None, action: str, **arguments: Any) -> str:
 
 async def _ask_daemon(state: StateDirectory, action: str, /, **arguments: Any) -> Any:
     try:
-        return await ask(state.socket, action, DEADLINE + arguments.get("timeout", 0), **arguments)
+        return await ask(state.socket, action, DEADLINE + 2 * arguments.get("timeout", 0), **arguments)
     except NoAnswerError:
         raise ExitError(
             ExitCode.TRY_LATER,

@@ -69,7 +69,7 @@ class Setting:
 
 def form(source_type: str) -> dict[str, Setting]:
     """Every setting by its key, each table before what it holds."""
-    return {setting.key: setting for setting in _settings(config_schema(source_type), "")}
+    return {setting.key: setting for setting in settings_of(config_schema(source_type), "")}
 
 
 def duration_text(seconds: float) -> str:
@@ -79,12 +79,12 @@ def duration_text(seconds: float) -> str:
     return f"{seconds * 1000:g}ms" if 0 < seconds < 1 else f"{seconds:.15g}s"
 
 
-def _settings(table: Schema, prefix: str) -> Iterator[Setting]:
+def settings_of(table: Schema, prefix: str) -> Iterator[Setting]:
     for name, schema in table["properties"].items():
         setting = Setting(prefix + name, schema, name in table.get("required", ()))
         yield setting
         if setting.is_table:
-            yield from _settings(schema, f"{setting.key}.")
+            yield from settings_of(schema, f"{setting.key}.")
 
 
 def _forms(schema: Schema) -> list[Schema]:

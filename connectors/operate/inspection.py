@@ -47,4 +47,6 @@ async def inspect(settings: Settings) -> AsyncIterator[tuple[BaseConnector[Any, 
             view, _Silence(), settings.delivery.backoff, state.scratch, database, lambda: True
         )
         with database_errors(path):
-            yield connector_class(settings.source.type)(settings.source, context), sink
+            connector = connector_class(settings.source.type)(settings.source, context)
+            parts.push_async_callback(connector.aclose)
+            yield connector, sink

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from connectors.operate.form import Setting, form
+from connectors.operate.form import Setting, form, settings_of
+from connectors.operate.schema import model_schema
 from connectors.operate.toml_text import toml_value
 
 _OPENING = """\
@@ -16,11 +17,25 @@ starts at the config's folder. Give a secret or its `_file`, not both. The envir
 
 
 def reference(source_types: Sequence[str]) -> str:
+    from connectors.pull import ApiSettings
+
     forms = {source_type: form(source_type) for source_type in source_types}
     shared = forms[source_types[0]]
     parts = [_OPENING, "## At the top", *_section(shared, "")]
+    common = {setting.key: setting for setting in settings_of(model_schema(ApiSettings), "source.")}
+    apis = {name: settings for name, settings in forms.items() if common.keys() <= settings.keys()}
     for source_type, settings in forms.items():
-        parts += [f"## `[source]`: {source_type}", *_section(settings, "source")]
+        if source_type not in apis:
+            parts += [f"## `[source]`: {source_type}", *_section(settings, "source")]
+    if apis:
+        parts += ["## `[source]`: every API source", *_section(common, "source")]
+    for source_type, settings in apis.items():
+        own = {key: setting for key, setting in settings.items() if setting != common.get(key)}
+        parts += [
+            f"## `[source]`: {source_type}",
+            "Besides those, or in their place:",
+            *_section(own, "source"),
+        ]
     for table in shared.values():
         if table.is_table and not table.table and table.key != "source":
             parts += [f"## `[{table.key}]`", *_section(shared, table.key)]

@@ -30,15 +30,17 @@ class Trace:
 
 
 async def trace(config: Path | None, wanted: str) -> Trace:
-    """`wanted` is an identity, a correlation, or a file's name or path."""
+    """`wanted` is an identity, a correlation, an entity's id, or a file's name or path."""
     state, name = state_of(config), os.path.basename(wanted)
     at_source = await _whereabouts(config, state, name)
+    if not at_source and name != wanted:
+        at_source = await _whereabouts(config, state, wanted)
     exact = {wanted, wanted.lower(), wire_identity(wanted)}
     forms = "|".join(map(re.escape, {wire_identity(name), printable(name)}))
-    of_file = re.compile(rf"/({forms}):-?\d+:\d+$")
+    by_name = re.compile(rf"/({forms}):-?\d+:\d+$|^\w+:{re.escape(wire_identity(wanted))}@\w+$")
 
     def matches(correlation: str, *identities: str) -> bool:
-        return correlation in exact or any(text in exact or of_file.search(text) for text in identities)
+        return correlation in exact or any(text in exact or by_name.search(text) for text in identities)
 
     events, correlations = [], set()
     with state_errors(state.path):

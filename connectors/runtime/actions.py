@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from connectors.contract import printable
+from connectors.contract import CredentialError, Item, described, printable
 from connectors.runtime.assembly import Assembly
 from connectors.runtime.database import state_errors
 from connectors.runtime.errors import ExitCode, ExitError
@@ -92,10 +92,14 @@ class Actions:
         """The parked message stays as it is until the door has accepted it, or the corrected `body`."""
         if self._pump.paused:
             raise ExitError(ExitCode.TRY_LATER, "The connector is paused. Run `doorstep resume` first.")
+        fresh = await self._fetch_again(record_id, timeout) if body is None else None
         record = self._take(record_id)
-        job = self._custody.enlist_replay(record, None if body is None else record.message(body))
+        if fresh:
+            record.identity, record.size = fresh.identity, len(fresh.body)
+            record.attach(fresh)
+        job = self._custody.enlist_replay(record, fresh if body is None else record.message(body))
         try:
-            if body is None and not record.has_body:
+            if not (job.item or record.has_body):
                 raise _not_done(f"{record_id} has no body. Give one with --body, or drop it.")
             self._parts.events.about(
                 record, "replayed", detail=None if body is None else "with a corrected body"
@@ -121,6 +125,16 @@ class Actions:
                 ExitCode.TRY_LATER, f"{record_id} is still parked: the door is unavailable ({why})."
             )
         raise _not_done(f"{record_id} is still parked: {record.last_words}")
+
+    async def _fetch_again(self, record_id: int, timeout: float) -> Item | None:
+        record = self._records.store.get(record_id)
+        try:
+            async with asyncio.timeout(timeout):
+                return await self._parts.connector.fetch_again(record.identity) if record else None
+        except (CredentialError, ExitError):
+            raise
+        except Exception as error:
+            raise _not_done(f"{record_id} is still parked: {described(error)}") from None
 
     async def _park_job(self, job: Job) -> str:
         pump, record = self._pump, job.record

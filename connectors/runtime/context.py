@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from connectors.contract import Backoff, Log, SinkView, SourceStatus
+from connectors.contract import Backoff, Log, Route, SinkView, SourceStatus
 
 
 @dataclass
@@ -20,6 +20,7 @@ class RuntimeContext:
     safeguard: Callable[[], bool]
     once: bool = False
     status: SourceStatus = field(default_factory=SourceStatus)
+    routes: dict[str, Route] = field(default_factory=dict)
     _nudge: asyncio.Event = field(default_factory=asyncio.Event)
 
     def database(self, migrations: Sequence[str]) -> sqlite3.Connection:

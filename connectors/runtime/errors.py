@@ -1,6 +1,5 @@
 """The ways in which a connector's process ends."""
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
@@ -40,12 +39,3 @@ def explained_errors(config: Path | None) -> Iterator[None]:
         raise ExitError(ExitCode.NOT_DONE, str(error)) from None
     except CredentialError as error:
         raise ExitError(ExitCode.CREDENTIAL, str(error)) from None
-
-
-def described(error: Exception) -> str:
-    """Our own errors and the system's explain themselves; any other needs its name."""
-    if isinstance(error, sqlite3.Error):
-        return f"cannot write in the state directory ({error}); free space there, or mend its disk"
-    if isinstance(error, OSError) or type(error).__module__.startswith(("connectors.", "gateway_client.")):
-        return str(error) or type(error).__name__
-    return f"{type(error).__name__}: {error}"

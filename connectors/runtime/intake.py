@@ -11,8 +11,9 @@ from connectors.contract import (
     ErrorClass,
     SettingError,
     StreamEvent,
+    described,
 )
-from connectors.runtime.errors import ExitError, described
+from connectors.runtime.errors import ExitError
 from connectors.runtime.events import is_milestone
 from connectors.runtime.pump import Pump
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from connectors.contract import printable
-from connectors.runtime.errors import described
+from connectors.contract import described, printable
 
 _DIED = "it was killed, or its machine went down"
 _ROOM = 2048

@@ -1,4 +1,4 @@
-"""The daemon's HTTP listener: `/metrics`, `/healthz` and `/readyz`. Imported only if it is wanted."""
+"""The daemon's HTTP listener: `/metrics`, `/healthz`, `/readyz` and a source's routes. Imported late."""
 
 import asyncio
 import time
@@ -8,11 +8,11 @@ from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 import uvicorn
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from connectors.contract import Address
+from connectors.contract import Address, Call
 from connectors.runtime.assembly import Assembly
 from connectors.runtime.metrics import registry_for
 from connectors.runtime.snapshot import Observer, State
@@ -60,6 +60,18 @@ def _app(parts: Assembly, observer: Observer) -> Starlette:
         state = "stopping" if parts.pump.stopping.is_set() else observer.look()
         return PlainTextResponse(f"{state}\n", 200 if state in (State.FLOWING, State.IDLE) else 503)
 
+    async def to_source(request: Request, _: Exception) -> Response:
+        first, _slash, below = request.scope["path"].removeprefix("/").partition("/")
+        if request.method != "POST" or not (route := parts.context.routes.get(first)):
+            return PlainTextResponse("Not Found", 404)
+        try:
+            status, text = await route(Call(below, request.headers, request.stream()))
+        except ClientDisconnect:
+            status, text = 400, "the body is incomplete"
+        # The rest of a refused body is not worth reading.
+        return PlainTextResponse(text, status, {"Connection": "close"} if status >= 400 else None)
+
     return Starlette(
-        routes=[Route("/metrics", metrics), Route("/healthz", health), Route("/readyz", readiness)]
+        routes=[Route("/metrics", metrics), Route("/healthz", health), Route("/readyz", readiness)],
+        exception_handlers={404: to_source},
     )

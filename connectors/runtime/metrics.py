@@ -87,6 +87,14 @@ class _Status(Collector):
         dropped.add_metric([status.name], status.journal_dropped)
         yield dropped
 
+        if status.webhooks:
+            calls = CounterMetricFamily(
+                "doorstep_webhooks", "Webhook calls, by outcome.", labels=["connector", "outcome"]
+            )
+            for outcome, count in status.webhooks.items():
+                calls.add_metric([status.name, outcome], count)
+            yield calls
+
         build = GaugeMetricFamily(
             "doorstep_build_info", "Always 1.", labels=["connector", "source", "version"]
         )

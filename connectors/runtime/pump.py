@@ -22,9 +22,10 @@ from connectors.contract import (
     Sink,
     SinkState,
     TooLargeError,
+    described,
 )
 from connectors.runtime.custody import Custody
-from connectors.runtime.errors import ExitError, described
+from connectors.runtime.errors import ExitError
 from connectors.runtime.events import Events, is_milestone
 from connectors.runtime.job import Job, Origin
 from connectors.runtime.outage import Outage
@@ -364,6 +365,7 @@ class Pump:
             job.error = error
         else:
             job.item, job.error = item, None
+            job.record.identity, job.record.size = item.identity, len(item.body)
         if job.withdrawn:
             self._end(job)
         elif job.error:

@@ -48,7 +48,7 @@ class DeliverySettings(Section):
 
 class HttpSettings(Section):
     listen: Annotated[Address | None, NoDecode] = None
-    """Where to serve `/metrics`, `/healthz` and `/readyz`, as `host:port`. By default nothing listens."""
+    """Where to serve `/metrics`, `/healthz`, `/readyz` and webhooks. By default nothing listens."""
 
 
 class Location(Section):
@@ -83,6 +83,14 @@ class Settings(Location):
     door: DoorSettings
     delivery: DeliverySettings = Field(default_factory=DeliverySettings)
     http: HttpSettings = Field(default_factory=HttpSettings)
+
+    @model_validator(mode="after")
+    def _check_listener(self) -> Self:
+        if self.source.needs_listener and not self.http.listen:
+            raise SettingError(
+                "is missing", 'Webhooks arrive there: set one such as "127.0.0.1:9464".', key="http.listen"
+            )
+        return self
 
 
 def settings_model(source_type: str) -> type[Settings]:

@@ -8,7 +8,8 @@ from contextlib import suppress
 
 from structlog.typing import FilteringBoundLogger
 
-from connectors.runtime.errors import ExitCode, ExitError, described
+from connectors.contract import described
+from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.settings import Settings
 from gateway_client import systemd
 from gateway_client.config import ConfigError, SettingError

@@ -77,6 +77,8 @@ class Snapshot(_Model):
     parked: int = 0
     safety_copies: int = 0
     journal_dropped: int = 0
+    webhooks: dict[str, int] = {}
+    """Calls since the start, by outcome."""
     next_step: str = ""
 
     @property
@@ -96,7 +98,7 @@ class Snapshot(_Model):
 
     def add_source(self, status: SourceStatus) -> None:
         self.backlog = None if status.backlog is None else status.backlog + self.in_flight
-        self.oldest = status.oldest
+        self.oldest, self.webhooks = status.oldest, dict(status.webhooks)
         self.passed_over, self.ignored = Reasons.of(status.passed_over), Reasons.of(status.ignored)
 
 

@@ -5,6 +5,7 @@ from gateway_client.config._fields import Address, ConfigPath, Duration, Period,
 from gateway_client.config._files import read_secret, read_text, read_toml
 from gateway_client.config._loading import load, set_by_environment, validate, variable_for
 from gateway_client.config._tls import TlsSettings
+from gateway_client.config._urls import Url, check_proxy
 
 __all__ = [
     "Address",
@@ -16,6 +17,8 @@ __all__ = [
     "SettingError",
     "TextList",
     "TlsSettings",
+    "Url",
+    "check_proxy",
     "load",
     "read_secret",
     "read_text",

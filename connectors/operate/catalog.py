@@ -1,0 +1,43 @@
+"""`doorstep catalog` and `doorstep preview`: asking a source, and sending nothing."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from connectors.contract import (
+    BaseConnector,
+    CatalogEntry,
+    CredentialError,
+    Entity,
+    ErrorClass,
+    SettingError,
+    UnsupportedError,
+    described,
+)
+from connectors.operate.inspection import inspect
+from connectors.runtime.errors import ExitCode, ExitError
+from connectors.runtime.settings import Settings
+
+
+async def catalog(settings: Settings) -> list[tuple[CatalogEntry, str | None]]:
+    """Each entry, with why it is left out."""
+    async with _asking(settings) as connector:
+        return [(entry, connector.why_left_out(entry)) for entry in await connector.refresh_scope()]
+
+
+async def preview(settings: Settings, count: int) -> list[Entity]:
+    async with _asking(settings) as connector:
+        return await connector.preview(count)
+
+
+@asynccontextmanager
+async def _asking(settings: Settings) -> AsyncIterator[BaseConnector[Any, Any]]:
+    async with inspect(settings) as (connector, _):
+        try:
+            yield connector
+        except (ExitError, SettingError, UnsupportedError):
+            raise
+        except Exception as error:
+            if connector.manifest.error_class(error) is ErrorClass.CREDENTIAL:
+                raise CredentialError(str(error)) from None
+            raise ExitError(ExitCode.TRY_LATER, f"{described(error)}. See `doorstep check`.") from None

@@ -1,0 +1,80 @@
+"""How fast one key may go. Pure arithmetic, on a state that several processes take turns with."""
+
+import math
+from dataclasses import dataclass
+
+from connectors.pull._reply import Quota
+
+FORGOTTEN_AFTER = 6 * 3600.0
+
+_SLACK = 0.05
+"""A sleeper who wakes late may make up this much."""
+_FAST = 0.4
+_CAUTION = 0.002
+_STEP = 20
+"""Growth is counted in steps: this many units, one second or one pause, whichever is longest."""
+_SLOWEST = 1 / 600
+
+
+@dataclass
+class Budget:
+    """The rate halves on overload, climbs back fast to what was sustained, and then probes with caution.
+
+    Halving alone averages 75% of a limit. And the rate at an overload says little, since a burst allowance
+    hides the limit for a while: what got through between two overloads is the better measure.
+    """
+
+    rate: float
+    touched_at: float = 0
+    next_at: float = 0
+    paused_until: float = 0
+    spacing: float = 0
+    """The least time for a unit, while a quota runs low."""
+    is_binding: bool = False
+    """Callers want more than the rate, so a calm answer is evidence for it."""
+    sustained: float = 0
+    calm_steps: float = _FAST / _CAUTION
+    pause: float = 0
+    counting_since: float | None = None
+    counted: float = 0
+
+    def is_stale(self, now: float) -> bool:
+        """Long unused, or the clock has been set back."""
+        return now > max(self.touched_at + FORGOTTEN_AFTER, self.paused_until) or now < self.touched_at - 5
+
+    def take(self, now: float) -> float:
+        """Spends one unit and gives 0, or gives the time to wait before asking again."""
+        free_at = max(self.next_at, self.paused_until)
+        if now < free_at:
+            return free_at - now
+        self.is_binding = now - free_at < _SLACK
+        if now - free_at > max(2, self.pause):
+            self.counting_since = None
+        self.next_at = max(free_at, now - _SLACK) + self._time_for(1)
+        return 0
+
+    def passed(self, now: float, cost: float, quota: Quota | None) -> None:
+        self.next_at += self._time_for(cost - 1)
+        self.counted += cost
+        self.spacing = 0
+        if quota and quota.remaining <= 0:
+            self.paused_until = max(self.paused_until, now + quota.resets_in)
+        elif quota and quota.remaining < quota.limit / 5:
+            self.spacing = quota.resets_in / quota.remaining
+        elif self.is_binding:
+            steps = cost / max(_STEP, self.rate * max(1, self.pause))
+            self.calm_steps += steps
+            recovering = self.rate < 0.95 * self.sustained
+            self.rate *= math.exp(steps * (_FAST if recovering else min(_FAST, _CAUTION * self.calm_steps)))
+
+    def overloaded(self, now: float, pause: float) -> None:
+        # Requests that were on their way together count as one overload.
+        if now >= self.paused_until:
+            measured = self.counted / (now - self.counting_since) if self.counting_since else 0
+            self.sustained = min(measured, self.rate)
+            self.rate = max(self.rate / 2, _SLOWEST)
+            self.calm_steps, self.pause, self.counting_since, self.counted = 0, pause, now, 0
+        self.paused_until = max(self.paused_until, now + pause)
+
+    def _time_for(self, units: float) -> float:
+        return units * max(1 / self.rate, self.spacing)

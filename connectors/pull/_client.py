@@ -1,0 +1,163 @@
+"""Reads an API: within its rate limit, with retries, and with the credential going to no other host."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from contextlib import aclosing
+from functools import cached_property
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import httpx
+
+from connectors.contract import CredentialError, described
+from connectors.pull._errors import NotFoundError, RefusedError, ThrottledError, TransientError
+from connectors.pull._limiter import Limiter
+from connectors.pull._reply import LONGEST_PAUSE, Reply
+from gateway_client import quoted
+
+if TYPE_CHECKING:
+    from connectors.pull._connector import ApiConnector
+
+REPLY_LIMIT = 64 * 1024 * 1024
+_ATTEMPTS = 4
+_THROTTLED_ATTEMPTS = 10
+_REDIRECTS = 5
+
+Params = Mapping[str, Any]
+
+
+class Client:
+    def __init__(self, connector: "ApiConnector[Any]") -> None:
+        settings, manifest = connector.settings, connector.manifest
+        self.limiter = Limiter(settings, connector.context, manifest.rate_limit, manifest.rate_limit_scope)
+        self.on_reply: Callable[[], None] = lambda: None
+        self._connector = connector
+        self._settings = settings
+        self._headers = {
+            "Accept": "application/json",
+            "Accept-Encoding": "gzip",
+            "User-Agent": f"doorstep/{version('doorstep')}",
+        }
+        self._clock = (time.time(), time.monotonic())
+
+    @property
+    def now(self) -> float:
+        """By the server's clock, which its change times come from."""
+        date, heard_at = self._clock
+        return date + time.monotonic() - heard_at
+
+    async def get(self, path: str, params: Params | None = None) -> Reply:
+        """`path` lies below the connector's `base_url`, or is a link from a reply. None omits a parameter."""
+        url = httpx.URL(self._connector.base_url + path if path.startswith("/") else path)
+        if params:
+            url = url.copy_merge_params({name: value for name, value in params.items() if value is not None})
+        for _ in range(_REDIRECTS):
+            self._check_origin(url)
+            reply = await self._with_retries(url)
+            if reply.status < 300:
+                self.on_reply()
+                return reply
+            url = url.join(reply.headers["location"])
+        raise TransientError(f"{url.path} redirects without end")
+
+    async def json(self, path: str, params: Params | None = None) -> Any:
+        return (await self.get(path, params)).json
+
+    def words(self, reply: Reply) -> str:
+        """The request and a piece of its answer, safe to show."""
+        sent = [*self._connector.headers().values(), self._settings.secret("token")]
+        secrets = {value.rpartition(" ")[2] for value in sent}
+        text = quoted(reply.body[:4096].decode(errors="replace"), secrets)
+        return f"{quoted(reply.url.path, secrets)} answered {reply.status} {text}".strip()
+
+    def denied(self, reply: Reply, hint: str = "") -> CredentialError:
+        setting = self._settings.secret_setting("token")
+        return CredentialError(
+            f"{self._connector.manifest.title} refused the credential: {self.words(reply)}. "
+            f"Put a valid token in source.{setting}, and start the daemon again. {hint}".strip()
+        )
+
+    async def aclose(self) -> None:
+        await self.limiter.aclose()
+        if "_transport" in vars(self):
+            await self._transport.aclose()
+
+    @cached_property
+    def _transport(self) -> httpx.AsyncHTTPTransport:
+        """Not a client, whose session cookies would hide that the token has been revoked."""
+        proxy = self._settings.network.secret("proxy")
+        return httpx.AsyncHTTPTransport(verify=self._settings.tls.context(), proxy=proxy, trust_env=False)
+
+    def _check_origin(self, url: httpx.URL) -> None:
+        home = httpx.URL(self._connector.base_url)
+        if (url.scheme, url.netloc) != (home.scheme, home.netloc):
+            raise TransientError(
+                f"the source points to {url.scheme}://{url.netloc.decode()}, which gets no credential. "
+                "If that is the site's true address, put it in source.url"
+            )
+
+    async def _with_retries(self, url: httpx.URL) -> Reply:
+        context = self._connector.context
+        failures = throttles = 0
+        while True:
+            key = self.limiter.key_for(url)
+            await self.limiter.admit(key)
+            try:
+                reply = await self._send(url)
+                await self._judge(key, reply, throttles)
+            except ThrottledError:
+                if (throttles := throttles + 1) == _THROTTLED_ATTEMPTS:
+                    raise
+            except TransientError:
+                if (failures := failures + 1) == _ATTEMPTS:
+                    raise
+                await asyncio.sleep(context.backoff.delay(failures))
+            else:
+                return reply
+
+    async def _judge(self, key: str, reply: Reply, throttles: int) -> None:
+        try:
+            self._connector.check_reply(reply)
+            self._check_status(reply)
+        except ThrottledError as error:
+            spent = quota.resets_in if (quota := reply.quota) and quota.remaining <= 0 else None
+            pause = reply.retry_after or spent or min(error.wait * 2**throttles, LONGEST_PAUSE)
+            self._connector.context.log.info("throttled", detail=f"{error}. Waiting {pause:g} s.")
+            await self.limiter.overloaded(key, pause)
+            raise
+        except RefusedError:
+            await self.limiter.passed(key, 1, reply.quota)
+            raise
+        await self.limiter.passed(key, self._connector.manifest.request_cost(reply), reply.quota)
+
+    def _check_status(self, reply: Reply) -> None:
+        status = reply.status
+        if status < 300 or (status < 400 and "location" in reply.headers):
+            return
+        if status == 401:
+            raise self.denied(reply)
+        if status == 429 or (status == 503 and "retry-after" in reply.headers):
+            raise ThrottledError(self.words(reply))
+        if status >= 500 or status in (407, 408, 425):
+            raise TransientError(self.words(reply))
+        raise (NotFoundError if status in (404, 410) else RefusedError)(self.words(reply), status)
+
+    async def _send(self, url: httpx.URL) -> Reply:
+        request = httpx.Request("GET", url, headers=self._headers | self._connector.headers())
+        timeout, body = self._settings.network.timeout, bytearray()
+        try:
+            async with asyncio.timeout(timeout):
+                async with aclosing(await self._transport.handle_async_request(request)) as response:
+                    async for chunk in response.aiter_bytes():
+                        body += chunk
+                        if len(body) > REPLY_LIMIT:
+                            raise RefusedError(f"{url.path} answered with over {REPLY_LIMIT} bytes")
+        except TimeoutError:
+            raise TransientError(f"{url.host} did not answer {url.path} within {timeout:g} s") from None
+        except (httpx.RequestError, OSError) as error:
+            raise TransientError(f"cannot reach {url.netloc.decode()} ({described(error)})") from None
+        link = response.links.get("next", {}).get("url")
+        reply = Reply(url, response.status_code, response.headers, bytes(body), link and str(url.join(link)))
+        self._clock = (reply.date, time.monotonic())
+        return reply

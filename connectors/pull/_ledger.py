@@ -1,0 +1,183 @@
+"""An API source's state: what was sent of each entity, each container's cursor, and what to fetch again."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+MIGRATIONS = (
+    """
+    CREATE TABLE entities (
+        id TEXT PRIMARY KEY, container TEXT, kind TEXT, identity TEXT, digest BLOB, stamp BLOB,
+        present INTEGER, owed INTEGER, dead INTEGER, fetched_at REAL, listed_at REAL
+    ) WITHOUT ROWID;
+    CREATE INDEX entities_by_container ON entities (container);
+    CREATE TABLE containers (
+        id TEXT PRIMARY KEY, name TEXT, recipe TEXT, horizon REAL, cursor REAL, swept_at REAL
+    );
+    CREATE TABLE hints (serial INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE, cause INTEGER);
+    CREATE INDEX hints_in_turn ON hints (cause, serial);
+    CREATE TABLE calls (serial INTEGER PRIMARY KEY, key BLOB UNIQUE, at REAL);
+    CREATE INDEX calls_by_time ON calls (at)
+    """,
+)
+
+_CALLS_KEPT = 200_000
+_CALLS_KEPT_FOR = 4 * 86400
+
+
+class Known(NamedTuple):
+    id: str
+    container: str | None = None
+    kind: str = "unknown"
+    identity: str = ""
+    """That of the last version offered, which may have arrived even if it was never settled."""
+    digest: bytes | None = None
+    stamp: bytes | None = None
+    present: bool = False
+    """That version was no deletion."""
+    owed: bool = False
+    """Offered, and not yet settled."""
+    dead: bool = False
+    """Parked because it could not be read. Further failures are not parked again."""
+    fetched_at: float | None = None
+    """When it was last fetched by itself, which is fresher than any search."""
+
+
+class Progress(NamedTuple):
+    """Times are the server's, in seconds since the epoch. 0 is the beginning."""
+
+    id: str
+    name: str
+    recipe: str
+    horizon: float
+    """How far back it has ever been read."""
+    cursor: float
+    swept_at: float
+
+
+class Cause(IntEnum):
+    """Why an entity is to be fetched again, most urgent first."""
+
+    NEWS = 0
+    """A webhook named it."""
+    OWED = 1
+    """Unsettled, or missing from a sweep."""
+    DOUBT = 2
+    """A sweep cannot tell that it is unchanged. This never leads to a deletion: no share was checked."""
+
+
+class Hint(NamedTuple):
+    serial: int
+    id: str
+    cause: int
+
+
+_COLUMNS = ", ".join(Known._fields)
+_SAVE = f"""
+    INSERT INTO entities ({_COLUMNS}) VALUES ({", ".join("?" * len(Known._fields))})
+    ON CONFLICT (id) DO UPDATE SET ({_COLUMNS}) = ({", ".join(f"excluded.{name}" for name in Known._fields)})
+"""
+_VANISHED = "FROM entities WHERE container = ? AND present AND listed_at IS NOT ?"
+
+
+class Ledger:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def known(self, id: str) -> Known:
+        row = self._db.execute(f"SELECT {_COLUMNS} FROM entities WHERE id = ?", [id]).fetchone()
+        return Known(*row) if row else Known(id)
+
+    def save(self, known: Known) -> None:
+        self._db.execute(_SAVE, known)
+
+    def settle(self, id: str, *, dead: bool) -> None:
+        self._db.execute("UPDATE entities SET owed = 0, dead = ? WHERE id = ?", [dead, id])
+
+    def owe(self, pattern: str) -> int:
+        """Has the entities with matching ids sent again."""
+        ids = [
+            id
+            for (id,) in self._db.execute("SELECT id FROM entities WHERE present")
+            if fnmatchcase(id, pattern)
+        ]
+        with self._transaction():
+            self._db.executemany("UPDATE entities SET owed = 1 WHERE id = ?", zip(ids))
+            self.hint(ids, Cause.OWED)
+        return len(ids)
+
+    def containers(self) -> dict[str, Progress]:
+        return {row[0]: Progress(*row) for row in self._db.execute("SELECT * FROM containers")}
+
+    def save_progress(self, progress: Progress) -> None:
+        self._db.execute("REPLACE INTO containers VALUES (?, ?, ?, ?, ?, ?)", progress)
+
+    def forget_stamps(self, container: str) -> None:
+        self._db.execute("UPDATE entities SET stamp = NULL WHERE container = ?", [container])
+
+    def mark_listed(self, id: str, sweep: float) -> None:
+        self._db.execute("UPDATE entities SET listed_at = ? WHERE id = ?", [sweep, id])
+
+    def count_vanished(self, container: str, sweep: float) -> int:
+        return self._count(f"SELECT count(*) {_VANISHED}", container, sweep)
+
+    def count_present(self, container: str) -> int:
+        return self._count("SELECT count(*) FROM entities WHERE container = ? AND present", container)
+
+    def hint_vanished(self, container: str, sweep: float) -> None:
+        self._hint_where(f"SELECT id {_VANISHED}", Cause.OWED, container, sweep)
+
+    def hint_owed(self) -> None:
+        self._hint_where("SELECT id FROM entities WHERE owed", Cause.OWED)
+
+    def hint(self, ids: Iterable[str], cause: Cause) -> None:
+        """A new serial, so that a fetch which began earlier does not count for it."""
+        self._db.executemany(
+            "REPLACE INTO hints (id, cause) "
+            "VALUES (:id, min(:cause, coalesce((SELECT cause FROM hints WHERE id = :id), :cause)))",
+            ({"id": id, "cause": cause} for id in ids),
+        )
+
+    def next_hint(self, up_to: Cause) -> Hint | None:
+        query = "SELECT * FROM hints WHERE cause <= ? ORDER BY cause, serial LIMIT 1"
+        row = self._db.execute(query, [up_to]).fetchone()
+        return Hint(*row) if row else None
+
+    def drop_hint(self, hint: Hint) -> bool:
+        return self._db.execute("DELETE FROM hints WHERE serial = ?", [hint.serial]).rowcount > 0
+
+    def count_hints(self, up_to: Cause = Cause.DOUBT) -> int:
+        return self._count("SELECT count(*) FROM hints WHERE cause <= ?", up_to)
+
+    def has_call(self, keys: Iterable[bytes]) -> bool:
+        return any(self._count("SELECT count(*) FROM calls WHERE key = ?", key) for key in keys)
+
+    def take_call(self, keys: Iterable[bytes], ids: Iterable[str], now: float) -> None:
+        """Both or neither, and synced: the sender is about to be told that it may forget the call."""
+        self._db.execute("PRAGMA synchronous = FULL")
+        try:
+            with self._transaction():
+                self._db.execute("DELETE FROM calls WHERE at < ?", [now - _CALLS_KEPT_FOR])
+                self._db.execute(
+                    "DELETE FROM calls WHERE serial < (SELECT max(serial) FROM calls) - ?", [_CALLS_KEPT]
+                )
+                self._db.executemany("INSERT INTO calls (key, at) VALUES (?, ?)", ((k, now) for k in keys))
+                self.hint(ids, Cause.NEWS)
+        finally:
+            self._db.execute("PRAGMA synchronous = NORMAL")
+
+    def _hint_where(self, query: str, cause: Cause, *values: object) -> None:
+        with self._transaction():
+            self.hint([id for (id,) in self._db.execute(query, values)], cause)
+
+    def _count(self, query: str, *values: object) -> int:
+        return int(self._db.execute(query, values).fetchone()[0])
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield

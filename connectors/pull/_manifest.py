@@ -1,0 +1,25 @@
+"""What an API source declares about itself."""
+
+import builtins
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from connectors.contract import Authority, Manifest
+from connectors.pull._limiter import RateLimitScope
+from connectors.pull._reply import Reply
+from connectors.pull._settings import ApiSettings
+from connectors.pull._webhook import Webhook
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ApiManifest(Manifest):
+    config: builtins.type[ApiSettings]
+    scope: str
+    """What its containers are called, such as "projects"."""
+    rate_limit: float = 1
+    """Units a second to start at."""
+    rate_limit_scope: RateLimitScope = "site"
+    """What the service counts requests against, and so which daemons share a budget."""
+    request_cost: Callable[[Reply], float] = lambda reply: 1
+    webhook: Webhook | None = None
+    default_authority: Authority = "normal"

@@ -1,0 +1,87 @@
+"""From what a source found to the entity that may be sent."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from connectors.contract import CatalogEntry, Container, Entity, PermanentError, described
+from connectors.pull._errors import NotFoundError, RefusedError
+from connectors.pull._found import Found
+
+if TYPE_CHECKING:
+    from connectors.pull._connector import ApiConnector
+
+
+class Reading(NamedTuple):
+    found: Found | None
+    """None if it is gone."""
+    entity: Entity | None = None
+    """None if it is gone, or restricted and to be left out."""
+    is_fresh: bool = True
+    """It was fetched by itself, and not through a search."""
+
+
+class Reader:
+    def __init__(self, connector: "ApiConnector[Any]") -> None:
+        self._connector = connector
+        self._settings = connector.settings
+
+    async def listed(self, found: Found) -> Reading:
+        try:
+            return Reading(found, await self._entity(found), is_fresh=False)
+        except RefusedError:
+            return await self.fresh(found.id)
+
+    async def fresh(self, id: str) -> Reading:
+        with suppress(RefusedError):
+            return await self._fetch(id)
+        # It may have gone between its own request and its comments', or the token may have died.
+        await self._connector.sign_in()
+        return await self._fetch(id)
+
+    def deletion(self, id: str, kind: str, container: CatalogEntry | None) -> Entity:
+        return self._signed(Entity(id=id, kind=kind, deleted=True), container)
+
+    async def _fetch(self, id: str) -> Reading:
+        found = None
+        with suppress(NotFoundError):
+            found = await self._connector.fetch_one(id)
+        if found:
+            return Reading(found, await self._entity(found))
+        await self._connector.sign_in()  # To a dead token, everything can look deleted.
+        return Reading(None)
+
+    async def _entity(self, found: Found) -> Entity | None:
+        try:
+            await self._connector.complete(found)
+            entity = self._connector.normalize(found)
+        except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+            raise PermanentError(f"the source's data has an unforeseen form ({described(error)})") from None
+        collect, everything = self._settings.collect, self._settings.include_restricted
+        restricted = entity.access.restricted or found.container.restricted
+        if restricted and not everything:
+            return None
+        comments = [
+            c for c in entity.comments if collect.comments and (everything or not c.access.restricted)
+        ]
+        if not collect.attachments:
+            comments = [replace(comment, attachments=[]) for comment in comments]
+        return self._signed(
+            entity,
+            found.container,
+            id=found.id,
+            comments=comments,
+            attachments=entity.attachments if collect.attachments else [],
+            access=replace(entity.access, visibility=found.container.visibility, restricted=restricted),
+        )
+
+    def _signed(self, entity: Entity, container: CatalogEntry | None, **changes: Any) -> Entity:
+        manifest = self._connector.manifest
+        return replace(
+            entity,
+            source=manifest.type,
+            site=self._connector.site,
+            container=Container(container.kind, container.id, container.name) if container else None,
+            authority=self._settings.authority or manifest.default_authority,
+            **changes,
+        )

@@ -1,0 +1,193 @@
+"""The settings that every API source has."""
+
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from importlib.util import find_spec
+from typing import Annotated, Literal, Self
+
+from cronsim import CronSim, CronSimError
+from pydantic import (
+    BeforeValidator,
+    ByteSize,
+    Field,
+    SecretStr,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
+
+from connectors.contract import (
+    Authority,
+    ConfigPath,
+    Duration,
+    Period,
+    Section,
+    SettingError,
+    SourceSettings,
+    TextList,
+    TlsSettings,
+    Url,
+)
+from gateway_client.config import check_proxy
+
+_SHORTEST_PATH_SECRET = 24
+
+
+def _moment(value: object) -> datetime:
+    if isinstance(value, str | date):
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(str(value).strip())
+            return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    raise SettingError(f"{value!r} is not a date", 'Write one such as "2026-01-31".')
+
+
+Moment = Annotated[datetime, BeforeValidator(_moment), WithJsonSchema({"title": "date", "type": "string"})]
+Size = Annotated[
+    ByteSize, WithJsonSchema({"title": "size", "anyOf": [{"type": "integer"}, {"type": "string"}]})
+]
+
+
+class ScopeSettings(Section):
+    allow: TextList = Field(default=[])
+    """Globs of the names or ids to read, as `doorstep catalog` lists them. By default, all."""
+    deny: TextList = Field(default=[])
+    """Globs of those to leave out, even if they are allowed."""
+
+
+class CollectSettings(Section):
+    comments: bool = True
+    """Whether an entity carries its comments or replies."""
+    attachments: bool = True
+    """Whether it carries the names and addresses of its attachments."""
+
+
+class LimiterSettings(Section):
+    rate: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """Requests a second to start at. Default: the source's own figure."""
+    dir: ConfigPath | None = None
+    """A folder through which daemons share their budgets. Default: `/dev/shm`."""
+    redis: SecretStr | None = None
+    """The URL of a Redis, through which daemons on several hosts share them."""
+    redis_file: ConfigPath | None = None
+    """A file that holds that URL."""
+
+    @model_validator(mode="after")
+    def _check_redis(self) -> Self:
+        if url := self.secret("redis"):
+            key = self.secret_setting("redis")
+            if not url.startswith(("redis://", "rediss://", "unix://")):
+                raise SettingError("is not a Redis URL", 'Write it as "redis://host:6379/0".', key=key)
+            if not find_spec("redis"):
+                raise SettingError("needs the redis package", "Install Doorstep's extra `redis`.", key=key)
+        return self
+
+
+class NetworkSettings(Section):
+    timeout: Period = 60
+    """The deadline for a request to the source."""
+    proxy: SecretStr | None = None
+    """The URL of an HTTP proxy. Proxy variables in the environment are ignored."""
+    proxy_file: ConfigPath | None = None
+    """A file that holds the proxy's URL."""
+
+    @model_validator(mode="after")
+    def _check_proxy(self) -> Self:
+        check_proxy(self)
+        return self
+
+
+class WebhookSettings(Section):
+    current_secret: SecretStr | None = None
+    """The secret that the sender has."""
+    current_secret_file: ConfigPath | None = None
+    """A file that holds it. It is read at each call."""
+    previous_secret: SecretStr | None = None
+    """One more that is accepted, during a rotation."""
+    previous_secret_file: ConfigPath | None = None
+    """A file that holds that one."""
+    proof: Literal["header", "path"] = "header"
+    """The source's own signature or token; or, for a sender with neither, the path `/webhook/SECRET`."""
+    max_size: Size = ByteSize(2 * 1024 * 1024)
+    """The largest body, such as `"2MiB"`."""
+    max_rate: float = Field(default=50, gt=0, allow_inf_nan=False)
+    """Genuine calls a second, with a burst of ten seconds' worth."""
+
+    def secrets(self) -> list[str]:
+        return [secret for key in ("current_secret", "previous_secret") if (secret := self.secret(key))]
+
+    @model_validator(mode="after")
+    def _check_secret(self) -> Self:
+        if self.secret("current_secret") is None:
+            raise SettingError("is missing", "Set it, or current_secret_file.", key="current_secret")
+        if self.proof == "path" and min(map(len, self.secrets())) < _SHORTEST_PATH_SECRET:
+            remedy = f"Use {_SHORTEST_PATH_SECRET} characters or more: `openssl rand -hex 32`."
+            raise SettingError("could be guessed", remedy, key=self.secret_setting("current_secret"))
+        return self
+
+
+class ApiSettings(SourceSettings):
+    url: Url
+    """The site's address."""
+    token: SecretStr | None = None
+    """The token to read with."""
+    token_file: ConfigPath | None = None
+    """A file that holds the token. It is read at each request."""
+    include_restricted: bool = False
+    """Whether restricted content goes too, marked as such."""
+    authority: Authority | None = None
+    """How far a reader should trust these entities. Default: the source's own."""
+    since: Moment | None = None
+    """The first run goes back to this date, in UTC unless it has an offset. By default, all the way."""
+    interval: Period = 300
+    """The time from the end of one run to the next."""
+    cron: str | None = None
+    """When to run, in local time, in place of `interval`: `"*/15 8-18 * * 1-5"`."""
+    overlap: Duration = 600
+    """How far each run looks behind its cursor, for changes that a search index showed late."""
+    sweep_interval: Period = 86400
+    """How often all ids are listed, to find deletions and silent changes."""
+    max_loss: float = Field(default=0.2, ge=0, le=1)
+    """The share of a container that one sweep may delete. Up to 10 entities always may."""
+    scope: ScopeSettings = Field(default_factory=ScopeSettings)
+    collect: CollectSettings = Field(default_factory=CollectSettings)
+    limiter: LimiterSettings = Field(default_factory=LimiterSettings)
+    network: NetworkSettings = Field(default_factory=NetworkSettings)
+    tls: TlsSettings = Field(default_factory=TlsSettings)
+    webhook: WebhookSettings | None = None
+    """Takes webhooks at `/webhook` on `http.listen`."""
+
+    @property
+    def needs_listener(self) -> bool:
+        return self.webhook is not None
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: str) -> str:
+        if "?" in url or "#" in url:
+            raise SettingError("cannot have a query", "Give the site's address alone.")
+        return url.rstrip("/")
+
+    @field_validator("cron")
+    @classmethod
+    def _check_cron(cls, cron: str | None) -> str | None:
+        try:
+            if cron is not None:
+                next(CronSim(cron, datetime.now()))
+        except (CronSimError, StopIteration) as error:
+            remedy = 'Write minute, hour, day, month and weekday: "0 6 * * *".'
+            raise SettingError(f"is no schedule ({str(error) or 'it never comes'})", remedy) from None
+        return cron
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.cron and "interval" in self.model_fields_set:
+            raise SettingError("stands in place of interval", "Remove one of the two.", key="cron")
+        if (token := self.secret("token")) is None:
+            raise SettingError("is missing", "Set it, or token_file.", key="token")
+        if not token.isascii() or " " in token:
+            raise SettingError(
+                "the token has a space or a character outside ASCII",
+                'Give the token alone, with no "Bearer", label or comment.',
+                key=self.secret_setting("token"),
+            )
+        return self

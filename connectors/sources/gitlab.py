@@ -1,0 +1,214 @@
+"""The GitLab source: issues and merge requests, with their notes."""
+
+import re
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from urllib.parse import unquote
+
+from connectors.contract import (
+    Access,
+    Attachment,
+    CatalogEntry,
+    ChangeFields,
+    Comment,
+    Entity,
+    IssueFields,
+    Person,
+    Url,
+    register,
+)
+from connectors.pull import (
+    STANDARD_WEBHOOKS,
+    ApiConnector,
+    ApiManifest,
+    ApiSettings,
+    Delivery,
+    Found,
+    Pages,
+    RefusedError,
+    Reply,
+    Row,
+    StaticToken,
+    Webhook,
+    all_rows,
+    by_link,
+    by_update_time,
+    moment,
+    steady_rows,
+)
+
+_KINDS = ("issue", "merge_request")
+_UPLOAD = re.compile(r"\]\(/uploads/([0-9a-f]{32})/([^\s)/]+)")
+
+
+class GitLabSettings(ApiSettings):
+    url: Url = "https://gitlab.com"
+    """The site's address."""
+
+
+def _hints(delivery: Delivery) -> list[str]:
+    payload = delivery.json
+    subjects = {kind: payload.get(kind) for kind in _KINDS}
+    if (kind := payload["object_kind"].replace("work_item", "issue")) in _KINDS:
+        subjects[kind] = payload["object_attributes"]
+    return [
+        f"{int(row.get('target_project_id') or row['project_id'])}/{kind}s/{int(row['iid'])}"
+        for kind, row in subjects.items()
+        if row
+    ]
+
+
+@register
+class GitLabConnector(ApiConnector[GitLabSettings]):
+    manifest = ApiManifest(
+        type="gitlab",
+        title="GitLab",
+        config=GitLabSettings,
+        scope="projects",
+        rate_limit_scope="account_token",
+        webhook=Webhook(
+            # With a signing token, an unsigned call is refused.
+            lambda secret: (
+                STANDARD_WEBHOOKS if secret.startswith("whsec_") else StaticToken("x-gitlab-token")
+            ),
+            _hints,
+            dedup_key=lambda call: call.headers.get("webhook-id") or call.headers.get("idempotency-key"),
+            sent_at=lambda call: float(sent) if (sent := call.header("webhook-timestamp")) else None,
+        ),
+    )
+
+    _enabled: dict[str, list[str]]
+    """By project, the kinds that it has. A tracker that is switched off answers 403."""
+
+    @property
+    def base_url(self) -> str:
+        return f"{self.settings.url.removesuffix('/api/v4')}/api/v4"
+
+    def check_reply(self, reply: Reply) -> None:
+        if reply.status == 403 and b"insufficient_scope" in reply.body:
+            raise self.client.denied(reply, "It needs the scope read_api.")
+
+    async def identify(self) -> Person:
+        return _person(await self.client.json("/user"))
+
+    async def list_catalog(self) -> list[CatalogEntry]:
+        params = {"membership": "true", "order_by": "id", "sort": "asc", "per_page": 100}
+        try:
+            projects = await all_rows(by_link(self.client, "/projects", params | {"pagination": "keyset"}))
+        except RefusedError as error:
+            if error.status != 405:
+                raise
+            projects = await steady_rows(lambda: by_link(self.client, "/projects", params))
+        self._enabled = {
+            str(p["id"]): [k for k in _KINDS if p.get(f"{k}s_enabled") is not False] for p in projects
+        }
+        return [
+            CatalogEntry(
+                "project",
+                p["path_with_namespace"],
+                str(int(p["id"])),
+                p["name"],
+                p.get("visibility", "unknown"),
+            )
+            for p in projects
+        ]
+
+    async def fetch(self, since: datetime | None, container: CatalogEntry) -> AsyncIterator[Found]:
+        """The two listings are read abreast, so that one time tells how far both have come."""
+        listings = {
+            kind: by_update_time(partial(self._listing, container, kind), since, _updated)
+            for kind in self._enabled[container.id]
+        }
+        heads = {kind: head for kind, rows in listings.items() if (head := await anext(rows, None))}
+        while heads:
+            kind = min(heads, key=lambda kind: reached.timestamp() if (reached := heads[kind][1]) else 0)
+            row, reached = heads.pop(kind)
+            yield replace(_found(container, kind, row), reached=reached)
+            if head := await anext(listings[kind], None):
+                heads[kind] = head
+
+    async def fetch_one(self, id: str) -> Found | None:
+        project, kinds, _ = id.split("/")
+        if not (container := self.scope.get(project)):
+            return None
+        return _found(container, kinds.removesuffix("s"), await self.client.json(f"/projects/{id}"))
+
+    async def complete(self, found: Found) -> None:
+        row, settings = found.data, self.settings
+        # The count may leave internal notes out.
+        has_any = settings.include_restricted or (
+            row.get("user_notes_count") != 0 and not row.get("confidential")
+        )
+        if has_any and settings.collect.comments:
+            params = {"sort": "asc", "order_by": "created_at", "per_page": 100}
+            row["notes"] = await steady_rows(
+                lambda: by_link(self.client, f"/projects/{found.id}/notes", params)
+            )
+
+    def normalize(self, raw: Found) -> Entity:
+        row, is_issue = raw.data, "/issues/" in raw.id
+        fields = IssueFields(
+            key=f"{raw.container.name}{'#' if is_issue else '!'}{row['iid']}",
+            status=row["state"],
+            type=row.get("issue_type"),
+            assignees=[_person(user) for user in row.get("assignees") or [row.get("assignee")] if user],
+            labels=sorted(row.get("labels") or ()),
+            milestone=(row.get("milestone") or {}).get("title"),
+        )
+        if not is_issue:
+            fields = ChangeFields(
+                **vars(fields), draft=bool(row.get("draft")), merged=moment(row.get("merged_at"))
+            )
+        return Entity(
+            id=raw.id,
+            kind="issue" if is_issue else "merge_request",
+            title=row["title"],
+            body=row.get("description") or "",
+            url=row.get("web_url"),
+            author=row.get("author") and _person(row["author"]),
+            created=moment(row["created_at"]),
+            updated=_updated(row),
+            comments=[
+                self._comment(note, raw.container) for note in row.get("notes", ()) if not note.get("system")
+            ],
+            attachments=self._uploads(row.get("description"), raw.container),
+            fields=fields,
+            access=Access(restricted=bool(row.get("confidential"))),
+        )
+
+    def _listing(self, project: CatalogEntry, kind: str, since: datetime | None) -> Pages:
+        params = {"scope": "all", "state": "all", "order_by": "updated_at", "sort": "asc", "per_page": 100}
+        after = {"updated_after": since and f"{since:%Y-%m-%dT%H:%M:%SZ}"}
+        return by_link(self.client, f"/projects/{project.id}/{kind}s", params | after)
+
+    def _comment(self, note: Row, project: CatalogEntry) -> Comment:
+        return Comment(
+            id=str(note["id"]),
+            body=note.get("body") or "",
+            author=note.get("author") and _person(note["author"]),
+            created=moment(note["created_at"]),
+            updated=moment(note.get("updated_at")),
+            attachments=self._uploads(note.get("body"), project),
+            access=Access(restricted=bool(note.get("internal") or note.get("confidential"))),
+        )
+
+    def _uploads(self, text: str | None, project: CatalogEntry) -> list[Attachment]:
+        return [
+            Attachment(unquote(name), f"{self.base_url}/projects/{project.id}/uploads/{secret}/{name}")
+            for secret, name in dict.fromkeys(_UPLOAD.findall(text or ""))
+        ]
+
+
+def _found(project: CatalogEntry, kind: str, row: Row) -> Found:
+    stamp = (row["updated_at"], row.get("user_notes_count"), row.get("confidential"))
+    return Found(f"{project.id}/{kind}s/{int(row['iid'])}", project, row, stamp=stamp)
+
+
+def _updated(row: Row) -> datetime | None:
+    return moment(row["updated_at"])
+
+
+def _person(user: Row) -> Person:
+    return Person(str(user["id"]), user.get("name") or user.get("username"))

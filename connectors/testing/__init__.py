@@ -1,0 +1,11 @@
+"""The conformance suite that every source passes. It needs the extra `testing`."""
+
+import pytest
+
+pytest.register_assert_rewrite("connectors.testing._conformance")
+
+from connectors.testing._conformance import ApiConformance, SourceConformance  # noqa: E402
+from connectors.testing._trial import Trial  # noqa: E402
+from connectors.testing._upstream import ApiUpstream, Upstream  # noqa: E402
+
+__all__ = ["ApiConformance", "ApiUpstream", "SourceConformance", "Trial", "Upstream"]

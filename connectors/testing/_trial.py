@@ -1,0 +1,137 @@
+"""A source run in this process, with the real pump and state, into a sink that only collects."""
+
+import asyncio
+import json
+import sqlite3
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from pathlib import Path
+from typing import Any, TypeVar
+
+from connectors.contract import Answer, BaseConnector, Item, Message, Outcome, Sink, SourceStatus, Stage
+from connectors.runtime.context import RuntimeContext
+from connectors.runtime.database import open_database
+from connectors.runtime.engine import drive
+from connectors.runtime.events import Events
+from connectors.runtime.intake import take_in
+from connectors.runtime.logs import make_log
+from connectors.runtime.pump import Pump
+from connectors.runtime.records import Records
+from connectors.runtime.settings import DeliverySettings
+from connectors.runtime.store import Kind, Store
+from gateway_client.config import validate
+
+T = TypeVar("T")
+
+
+class _StoppedError(Exception):
+    pass
+
+
+class _Collector(Sink):
+    def __init__(self, room: int | None) -> None:
+        self.messages: list[Message] = []
+        self.stop: Callable[[Exception], None] = lambda error: None
+        self._room = room
+
+    async def deliver(self, item: Item, correlation: str) -> Answer:
+        self.messages.append(item)
+        if self._room is not None and len(self.messages) > self._room:
+            self.stop(_StoppedError())
+            return Answer(Outcome.UNAVAILABLE, detail="the reply was lost")
+        return Answer(Outcome.ACCEPTED)
+
+    async def check_connection(self) -> list[Stage]:
+        return []
+
+
+class Trial:
+    """Each run is like a new process with `--once`: only the state in `folder` lasts."""
+
+    def __init__(
+        self, connector: type[BaseConnector[Any, Any]], settings: dict[str, Any], folder: Path
+    ) -> None:
+        self.connector = connector
+        self.settings = settings
+        self.entities: dict[str, Any] = {}
+        """What a flow that drops repeats would now hold, by id."""
+        self.status = SourceStatus()
+        self.log: list[Any] = []
+        self._folder = folder
+        self._identities: set[str] = set()
+
+    def run(self, *, stop_after: int | None = None, patience: float = 30) -> list[Message]:
+        """All that reached the sink. After `stop_after` of them, a reply is lost and the run ends."""
+        sink = _Collector(stop_after)
+        try:
+            asyncio.run(self._run(sink, patience))
+        except _StoppedError:
+            pass
+        finally:
+            for message in sink.messages:
+                self._apply(message)
+        return sink.messages
+
+    def ask(self, question: Callable[[Any], Awaitable[T]]) -> T:
+        """Such as `lambda connector: connector.list_catalog()`."""
+
+        async def ask() -> T:
+            async with self._pump(_Collector(None)) as pump:
+                return await question(pump.connector)
+
+        return asyncio.run(ask())
+
+    def parked(self) -> list[str]:
+        with closing(Store(self._folder / "parked.db", read_only=True)) as store:
+            return [record.identity for record in store.of_kind(Kind.PARKED)]
+
+    async def _run(self, sink: _Collector, patience: float) -> None:
+        async with self._pump(sink) as pump:
+            sink.stop = pump.stop
+            await pump.connector.open()
+            if not await drive(pump, take_in(pump.connector, pump), patience=patience):
+                held = pump.obstacle()
+                raise TimeoutError(
+                    f"the run stands still: {held.last_words if held else self.status.trouble}"
+                )
+
+    @asynccontextmanager
+    async def _pump(self, sink: Sink) -> AsyncIterator[Pump]:
+        folder, manifest = self._folder, self.connector.manifest
+        (folder / "scratch").mkdir(parents=True, exist_ok=True)
+        settings = validate(
+            manifest.config, self.settings, folder / "trial.toml", env_prefix="DOORSTEP_TRIAL_"
+        )
+
+        def keep(_: Any, __: str, entry: Any) -> Any:
+            self.log.append(dict(entry))
+            return entry
+
+        def database(migrations: Sequence[str]) -> sqlite3.Connection:
+            db = open_database(folder / "source.db", migrations, survives_power_cut=False)
+            return parts.enter_context(closing(db))
+
+        async with AsyncExitStack() as parts:
+            log, delivery = (
+                make_log("trial", keep, silent=True),
+                DeliverySettings(retry_initial=0.01, retry_max=0.05),
+            )
+            store = parts.enter_context(closing(Store(folder / "parked.db")))
+            pump = Pump(sink, delivery, Records(store, log), Events(log, None, None))
+            context = RuntimeContext(
+                pump, log, delivery.backoff, folder / "scratch", database, pump.custody.safeguard, once=True
+            )
+            pump.connector, self.status = self.connector(settings, context), context.status
+            try:
+                yield pump
+            finally:
+                await pump.connector.aclose()
+
+    def _apply(self, message: Message) -> None:
+        is_entity = message.identity.startswith(f"{self.connector.manifest.type}:")
+        if is_entity and message.identity not in self._identities:
+            self._identities.add(message.identity)
+            entity = json.loads(message.body)
+            self.entities[entity["id"]] = entity
+            if entity["deleted"]:
+                del self.entities[entity["id"]]

@@ -1,0 +1,43 @@
+"""URLs in a config."""
+
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator
+from pyreqwest import http
+
+from gateway_client.config._errors import SettingError
+from gateway_client.config._fields import Section
+
+
+def _http_url(text: str) -> str:
+    text = text.strip()
+    if not text.lower().startswith(("http://", "https://")):
+        raise SettingError("has no http or https scheme", 'Write it as "https://host:port".')
+    try:
+        parts = urlsplit(text)
+        valid = parts.hostname and parts.port != 0 and http.Url.is_valid(text)
+    except ValueError:
+        valid = False
+    # Parsers drop or replace these without a word, and not all alike.
+    if not valid or not text.isprintable() or " " in text or "\\" in text:
+        raise SettingError("is not a valid URL", 'Check its host and port: "https://host:port".')
+    return text
+
+
+def _without_login(url: str) -> str:
+    if "@" in urlsplit(url).netloc:
+        raise SettingError("holds a login", "Move that to the settings for a credential.")
+    return url
+
+
+Url = Annotated[str, AfterValidator(_http_url), AfterValidator(_without_login)]
+
+
+def check_proxy(section: Section) -> None:
+    """Its URL is a secret, since it may hold a login."""
+    if proxy := section.secret("proxy"):
+        try:
+            _http_url(proxy)
+        except SettingError as error:
+            raise SettingError(error.cause, error.remedy, key=section.secret_setting("proxy")) from None
