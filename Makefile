@@ -6,7 +6,7 @@ WORKERS ?= 4
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-deploy binaries lint bench soak chaos
+.PHONY: install demo test test-deploy binaries lint bench bench-apis soak chaos
 
 install: $(INSTALLED)
 
@@ -46,6 +46,9 @@ lint: $(INSTALLED)
 # Sizes are options: make bench BENCH_ARGS='--count 1000 --runs 1'. --help lists them.
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)
+
+bench-apis: $(INSTALLED)
+	$(BIN)/python -m benchmarks.apis $(BENCH_ARGS)
 
 soak: $(INSTALLED)
 	$(BIN)/python -m benchmarks.soak $(SOAK_ARGS)

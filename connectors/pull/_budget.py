@@ -11,6 +11,8 @@ _SLACK = 0.05
 """A sleeper who wakes late may make up this much."""
 _FAST = 0.4
 _CAUTION = 0.002
+_CAREFREE = _FAST / _CAUTION
+_SLOW_CLIMB = 10
 _STEP = 20
 """Growth is counted in steps: this many units, one second or one pause, whichever is longest."""
 _SLOWEST = 1 / 600
@@ -33,7 +35,7 @@ class Budget:
     is_binding: bool = False
     """Callers want more than the rate, so a calm answer is evidence for it."""
     sustained: float = 0
-    calm_steps: float = _FAST / _CAUTION
+    calm_steps: float = _CAREFREE
     pause: float = 0
     counting_since: float | None = None
     counted: float = 0
@@ -71,7 +73,9 @@ class Budget:
         # Requests that were on their way together count as one overload.
         if now >= self.paused_until:
             measured = self.counted / (now - self.counting_since) if self.counting_since else 0
-            self.sustained = min(measured, self.rate)
+            # After a slow climb, the limit cannot be far below.
+            climbed = 0.9 * self.rate if _SLOW_CLIMB < self.calm_steps < _CAREFREE else 0
+            self.sustained = min(max(measured, climbed), self.rate)
             self.rate = max(self.rate / 2, _SLOWEST)
             self.calm_steps, self.pause, self.counting_since, self.counted = 0, pause, now, 0
         self.paused_until = max(self.paused_until, now + pause)

@@ -63,10 +63,10 @@ class _Confluence(Atlassian):
         ]
 
     def _by_cursor(
-        self, request: Request, rows: Sequence[Any], place: Callable[[Any], float], show: Any
+        self, request: Request, rows: Sequence[Any], place: Callable[[Any], int], show: Any
     ) -> Row:
         """A true cursor: it names the last row given, wherever that has gone since."""
-        after = float(request.query.get("cursor", "-inf"))
+        after = request.number("cursor", -(10**30))
         page, more = self._page([row for row in sorted(rows, key=place) if place(row) > after], 0)
         link = request.again(cursor=place(page[-1])).replace("/wiki/rest/", "/rest/") if more else None
         return {"results": list(map(show, page)), "_links": {"next": link} if link else {}}
@@ -117,7 +117,7 @@ class ConfluenceCloud(_Confluence):
     def _documents(self, is_post: bool, request: Request) -> Row:
         docs = self._search(request.number("space-id"), other_kind=is_post)
         return self._by_cursor(
-            request, docs, lambda doc: -(round(doc.updated * 1000) % 10**10 * 10**5 + doc.id), self._v2
+            request, docs, lambda doc: -(round(doc.updated * 1000) * 10**6 + doc.id), self._v2
         )
 
     def _document(self, request: Request, id: str) -> Row:

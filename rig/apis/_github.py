@@ -121,7 +121,8 @@ class GitHub(Site):
     def _me(self, request: Request) -> Row:
         blanks = dict.fromkeys(("name", "company", "blog", "location", "email", "hireable", "bio"))
         counts = dict.fromkeys(("public_repos", "public_gists", "followers", "following"), 0)
-        return self._user() | blanks | counts | dict.fromkeys(("created_at", "updated_at"), iso(0, "seconds"))
+        times = dict.fromkeys(("created_at", "updated_at"), iso(0, "seconds"))
+        return self._user() | blanks | counts | times | {"user_view_type": "public"}
 
     def _repository(self, id: int) -> Row:
         name = self.containers[id]

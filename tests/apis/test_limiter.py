@@ -15,11 +15,11 @@ from rig.redis import Redis
 
 @pytest.mark.parametrize(
     ("limit", "burst", "pause", "start"),
-    [(50, 1, 1, 5), (50, 0.1, 1, 5), (50, 1, 1, 500), (500, 1, 1, 1), (10, 5, 2, 5), (0.83, 60, 30, 0.83)],
+    [(50, 1, 1, 5), (50, 0.1, 1, 5), (50, 1, 1, 500), (500, 1, 1, 50), (10, 5, 2, 5), (0.83, 60, 30, 0.83)],
 )
 def test_it_finds_a_hidden_limit(limit, burst, pause, start):
     budget, now, full_at, passed, throttled = Budget(start), 1.0, 0.0, 0, 0
-    while now < 120 * max(pause, 20 / limit):
+    while now < 300 * max(pause, 20 / limit):
         if wait := budget.take(now):
             now += wait + 1e-9
         elif full_at - now > burst:

@@ -96,7 +96,10 @@ def test_requests_are_declared_and_replies_valid(site, traffic):
         spec, operation = operations[request.route]
         declared = {resolved(parameter, spec)["name"] for parameter in operation.get("parameters", ())}
         assert request.query.keys() <= declared | {"after"}, request.path
-        schema = next(iter(operation["responses"]["200"]["content"].values()))["schema"]
+        if not (success := operation["responses"].get("200")):
+            assert "/child/" in request.route  # Data Center describes no reply for these.
+            continue
+        schema = next(iter(success["content"].values())).get("schema", {})
         body = request.response.body
         for value in body if request.route == "/rest/api/2/project" else [json.loads(json.dumps(body))]:
             OAS30Validator(schema | {"components": spec["components"]}).validate(value)
@@ -258,8 +261,9 @@ def test_octokits_webhook_payloads(trial):
     async def normalize(connector):
         return list(map(connector.normalize, issues))
 
+    validator = jsonschema.Draft202012Validator(entity_schema())
     for entity in trial.ask(normalize):
-        jsonschema.validate(json.loads(entity.to_json()), entity_schema())
+        validator.validate(json.loads(entity.to_json()))
     assert len(issues) == 38
     assert {"issues", "issue_comment", "pull_request", "pull_request_review_comment"} <= hinted
     assert "ping" not in hinted

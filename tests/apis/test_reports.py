@@ -121,8 +121,10 @@ def test_an_attachments_address_is_the_one_that_cloud_serves(site, trial, door):
 @on("confluence-cloud", "confluence-dc")
 def test_a_page_keeps_its_code_panels_and_links(site, trial):
     site.add(
-        '<p>a&nbsp;b</p><ac:structured-macro ac:name="code"><ac:parameter ac:name="language">py</ac:parameter>'
-        "<ac:plain-text-body><![CDATA[if a < b > c:\n    <b>&amp;]]></ac:plain-text-body></ac:structured-macro>"
+        '<p>a&nbsp;b</p><ac:structured-macro ac:name="code">'
+        '<ac:parameter ac:name="language">py</ac:parameter>'
+        "<ac:plain-text-body><![CDATA[if a < b > c:\n    <b>&amp;]]></ac:plain-text-body>"
+        "</ac:structured-macro>"
         '<ac:structured-macro ac:name="info"><ac:parameter ac:name="icon">false</ac:parameter>'
         "<ac:rich-text-body><p>Mind this</p></ac:rich-text-body></ac:structured-macro>"
         '<p><ac:link><ri:page ri:content-title="Other"/><ac:plain-text-link-body><![CDATA[see > here]]>'

@@ -77,10 +77,8 @@ def test_a_module_in_the_custom_folder_is_found_by_its_name(tmp_path, monkeypatc
     (tmp_path / "greeter.py").write_text(GREETER)
     monkeypatch.setattr(custom.__spec__, "submodule_search_locations", [str(tmp_path)])
     monkeypatch.setattr(custom, "__path__", [str(tmp_path)])
-    for bundled in ("file", "stomp"):
-        connector_class(bundled)
     monkeypatch.setattr(_registry, "_registered", dict(_registry._registered))
-    assert installed_types() == ["file", "greeter", "stomp"]
+    assert installed_types() == ["confluence", "file", "gitlab", "greeter", "jira", "slack", "stomp"]
     assert connector_class("greeter").manifest.title == "Greeter"
 
 
