@@ -24,7 +24,7 @@ analysis = Analysis(
     ],
     # A setting's description is read from its source code.
     module_collection_mode=dict.fromkeys(OURS, "pyz+py"),
-    excludes=["setuptools", "tkinter"],
+    excludes=["connectors.testing", "setuptools", "tkinter"],
 )
 archive = PYZ(analysis.pure)
 executables = [

@@ -60,7 +60,7 @@ class Offers:
         if self._is_out_of_scope(id):
             return None
         try:
-            reading = await self._reader.fresh(id)
+            reading = await self._reader.fresh(id, was_seen=self._ledger.known(id).container is not None)
         except Exception as error:
             return self._failure(id, None, error)
         return self._offer(id, reading) if reading.found or may_delete else None

@@ -32,23 +32,24 @@ class Reader:
         except RefusedError:
             return await self.fresh(found.id)
 
-    async def fresh(self, id: str) -> Reading:
+    async def fresh(self, id: str, *, was_seen: bool = True) -> Reading:
         with suppress(RefusedError):
-            return await self._fetch(id)
+            return await self._fetch(id, was_seen)
         # It may have gone between its own request and its comments', or the token may have died.
         await self._connector.sign_in()
-        return await self._fetch(id)
+        return await self._fetch(id, was_seen)
 
     def deletion(self, id: str, kind: str, container: CatalogEntry | None) -> Entity:
         return self._signed(Entity(id=id, kind=kind, deleted=True), container)
 
-    async def _fetch(self, id: str) -> Reading:
+    async def _fetch(self, id: str, was_seen: bool) -> Reading:
         found = None
         with suppress(NotFoundError):
             found = await self._connector.fetch_one(id)
         if found:
             return Reading(found, await self._entity(found))
-        await self._connector.sign_in()  # To a dead token, everything can look deleted.
+        if was_seen:
+            await self._connector.sign_in()  # To a dead token, everything can look deleted.
         return Reading(None)
 
     async def _entity(self, found: Found) -> Entity | None:

@@ -50,7 +50,11 @@ class Signature:
     encode: Callable[[bytes], bytes] = lambda digest: digest.hex().encode()
 
     def holds(self, delivery: Delivery, secret: str) -> bool:
-        due = self.prefix + self.encode(hmac.digest(self.key(secret), self.signed(delivery), "sha256"))
+        try:
+            key = self.key(secret)
+        except ValueError:
+            return False  # Such as the static token from before a rotation.
+        due = self.prefix + self.encode(hmac.digest(key, self.signed(delivery), "sha256"))
         return any(hmac.compare_digest(given, due) for given in delivery.header(self.header).split())
 
 
@@ -58,7 +62,7 @@ STANDARD_WEBHOOKS = Signature(
     "webhook-signature",
     prefix=b"v1,",
     signed=lambda call: b".".join((call.header("webhook-id"), call.header("webhook-timestamp"), call.body)),
-    key=lambda secret: base64.b64decode(secret.removeprefix("whsec_") + "==", validate=False),
+    key=lambda secret: base64.b64decode(secret.removeprefix("whsec_") + "=="),
     encode=base64.b64encode,
 )
 

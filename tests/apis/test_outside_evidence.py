@@ -96,10 +96,8 @@ def test_requests_are_declared_and_replies_valid(site, traffic):
         spec, operation = operations[request.route]
         declared = {resolved(parameter, spec)["name"] for parameter in operation.get("parameters", ())}
         assert request.query.keys() <= declared | {"after"}, request.path
-        if not (success := operation["responses"].get("200")):
-            assert "/child/" in request.route  # Data Center describes no reply for these.
-            continue
-        schema = next(iter(success["content"].values())).get("schema", {})
+        success = next(reply for status, reply in operation["responses"].items() if status.startswith("2"))
+        schema = next(iter(success["content"].values()))["schema"]
         body = request.response.body
         for value in body if request.route == "/rest/api/2/project" else [json.loads(json.dumps(body))]:
             OAS30Validator(schema | {"components": spec["components"]}).validate(value)

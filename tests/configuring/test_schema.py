@@ -12,6 +12,7 @@ from connectors.operate.reference import reference
 from connectors.sources.file._names import TEMPORARY
 from rig.commands import doorstep
 
+BUNDLED = ["confluence", "file", "gitlab", "jira", "slack", "stomp"]
 ROOT = Path(__file__).parents[2]
 FILE = 'door.endpoint = "http://erp/in"\nsource.type = "file"\nsource.path = "inbox"\n'
 STOMP = 'door.endpoint = "http://erp/in"\nsource.type = "stomp"\nsource.queue = "q"\nsource.brokers = "a:1"\n'
@@ -25,7 +26,7 @@ def complaints(schema_text, config_text):
 
 def test_the_settings_reference_is_up_to_date():
     stale = "docs/settings.md is stale. Run: doorstep schema --markdown > docs/settings.md"
-    assert (ROOT / "docs/settings.md").read_text() == reference(["file", "stomp"]) + "\n", stale
+    assert (ROOT / "docs/settings.md").read_text() == reference(BUNDLED) + "\n", stale
 
 
 def test_the_reference_explains_every_setting_and_names_every_default_exclude():

@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from rig.apis import JiraDataCenter
 from rig.commands import toml_text
 from rig.deploy.machine import Machine, Unit
 from rig.deploy.supplies import CHECKOUT
@@ -147,6 +148,16 @@ def test_another_users_files_are_delivered_and_deleted(connector, door, template
     assert door.bodies == [b"a", b"b"]
     assert door.posts[0].headers["authorization"] == "Bearer first-token"
     assert unit.files() == []
+
+
+def test_an_api_source_runs_hardened_and_shares_its_budget(machine, connector, door, cleanup):
+    site = cleanup.enter_context(JiraDataCenter())
+    site.add("*an order*")
+    unit = connector("doorstep", source=site.settings()).start()
+
+    assert json.loads(door.wait_for_accepted()[0].body)["body"] == "**an order**"
+    assert "doorstep-" in machine.shell("ls /dev/shm").stdout
+    assert not unit.events("budget_unshared")
 
 
 def test_a_connector_with_no_folder_of_secrets_starts(machine, connector, door):
