@@ -107,7 +107,7 @@ class ApiConformance(SourceConformance):
     ) -> None:
         texts, chance = [f"order {number}" for number in range(45)], random.Random(1)
         ids = upstream.add_together(texts) if together else [upstream.add(text) for text in texts]
-        truth, deleted = dict(zip(ids, texts, strict=True)), set()
+        truth, deleted = dict(zip(ids, texts, strict=True)), set[str]()
         upstream.advance(HOUR)
 
         def change() -> None:
