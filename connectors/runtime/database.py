@@ -134,5 +134,5 @@ def _damaged(path: Path) -> ExitError:
     return ExitError(
         ExitCode.CONFIG,
         f"{path} is damaged, and was left untouched. Restore it, or save what it holds with "
-        "`sqlite3 FILE .recover` and move it away with its -wal file. Without it, messages may be repeated.",
+        "`sqlite3 FILE .dump` and move it away with its -wal file. Without it, messages may be repeated.",
     )
