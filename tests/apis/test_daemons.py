@@ -46,6 +46,8 @@ def test_what_reached_the_door_converges_through_edits_throttling_and_kills(site
         site.add(f"order {number}")
     daemon = make_reader(interval="50ms", sweep_interval="1h", max_loss=1, delivery={"in_flight": 4})
 
+    throttles = iter([True] * 7)  # Each halves the rate, whatever the rate was.
+
     def meddle(request):
         if chance.random() < 0.15:
             id, text = chance.choice(list(site.docs)), chance.choice("abc")
@@ -54,7 +56,7 @@ def test_what_reached_the_door_converges_through_edits_throttling_and_kills(site
             chance.choice([site.delete, site.delete_comments])(chance.choice(list(site.docs)))
         if chance.random() < 0.01:
             site.advance(2 * HOUR)
-        return site.throttled(0.01) if chance.random() < 0.03 else None
+        return site.throttled(0.01) if chance.random() < 0.03 and next(throttles, False) else None
 
     site.faults.append(meddle)
     for _ in range(4):
