@@ -2,11 +2,12 @@
 PYTHON ?= python3
 # Tests mostly wait, so more workers than cores pay off.
 WORKERS ?= 4
+MARKS ?= not slow
 
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-deploy binaries lint bench bench-apis soak chaos
+.PHONY: install demo test test-all test-deploy binaries lint bench bench-apis soak chaos
 
 install: $(INSTALLED)
 
@@ -22,7 +23,11 @@ demo: $(INSTALLED)
 # Without RabbitMQ its tests are skipped, and the summary says so.
 test: $(INSTALLED)
 	-$(BIN)/python -m rig.brokers install
-	$(BIN)/pytest -n $(WORKERS) --dist worksteal -ra $(PYTEST_ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -ra -m "$(MARKS)" $(PYTEST_ARGS)
+
+# With the few that take longest.
+test-all:
+	$(MAKE) test MARKS=
 
 # Real systemd, containers and Prometheus. Needs root and Debian 12, and installs what is missing.
 test-deploy: $(INSTALLED) binaries

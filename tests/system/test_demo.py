@@ -110,6 +110,7 @@ def test_a_broker_that_cannot_start_does_not_end_the_demo(cleanup, tmp_path):
 
 
 @pytest.mark.broker
+@pytest.mark.slow
 def test_ctrl_c_stops_the_broker_the_door_and_the_daemons(cleanup, real_sbin):
     demo = Demo(cleanup, real_sbin)
     demo.read_until("Published")

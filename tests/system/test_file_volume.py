@@ -5,7 +5,7 @@ import random
 import pytest
 
 
-@pytest.mark.parametrize("in_flight", [1, 32])
+@pytest.mark.parametrize("in_flight", [1, pytest.param(32, marks=pytest.mark.slow)])
 def test_10_000_files_arrive_byte_for_byte_and_in_order_at_one_in_flight(make_daemon, inbox, door, in_flight):
     chance = random.Random(in_flight)
     bodies = [chance.randbytes(chance.randint(8, 2048)) for _ in range(10_000)]

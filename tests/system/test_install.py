@@ -34,7 +34,7 @@ def git_head(folder):
     return f"git+{ROOT.as_uri()}@{run('git', 'rev-parse', 'HEAD', cwd=ROOT).strip()}"
 
 
-@pytest.fixture(params=[wheel, git_head])
+@pytest.fixture(params=[wheel, pytest.param(git_head, marks=pytest.mark.slow)])
 def bin_dir(request, tmp_path):
     venv = tmp_path / "venv"
     requirement = request.param(tmp_path)

@@ -21,6 +21,7 @@ def daemon_for(make_daemon, door):
     return daemon_for
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(720)
 def test_ten_thousand_messages_arrive_byte_for_byte_and_in_order(broker, door, daemon_for):
     chance = random.Random(1)

@@ -15,6 +15,8 @@ from connectors.sources.file._backlog import CLOCK_TICK, Entry
 from rig.inbox import Inbox
 from rig.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 COUNT = 100_000
 
 
