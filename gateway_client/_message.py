@@ -35,6 +35,10 @@ class Message:
     filename: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
 
+    @property
+    def size(self) -> int:
+        return len(self.body)
+
 
 def new_correlation() -> str:
     return _random.randbytes(16).hex()

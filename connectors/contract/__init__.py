@@ -1,7 +1,7 @@
 """Everything that the author of a source or a sink needs, and nothing of the runtime."""
 
 from connectors.contract._connector import BaseConnector, CatalogEntry, Manifest, SourceSettings
-from connectors.contract._context import Context, Log, SinkState, SinkView, SourceStatus
+from connectors.contract._context import Context, Log, SinkState, SinkView, SourceStatus, is_milestone
 from connectors.contract._entity import (
     Access,
     Attachment,
@@ -30,7 +30,22 @@ from connectors.contract._items import CaughtUp, Failed, Item, Lease, Oversize, 
 from connectors.contract._registry import connector_class, installed_types, register
 from connectors.contract._routes import Call, Route
 from connectors.contract._sink import Sink
+from connectors.contract._sql import LONGEST_NAME, SQL_NAME, TableName, sql_identifier, sql_text, usable_name
 from connectors.contract._stages import Stage, Verdict
+from connectors.contract._state import transaction
+from connectors.contract._table import (
+    ArrowStream,
+    Attach,
+    Column,
+    CsvFiles,
+    ParquetFiles,
+    Query,
+    QueryMode,
+    RemoteCall,
+    RemoteTable,
+    Rows,
+    Table,
+)
 from gateway_client import Answer, Backoff, Message, Outcome, printable
 from gateway_client.config import (
     Address,
@@ -39,15 +54,20 @@ from gateway_client.config import (
     Period,
     Section,
     SettingError,
+    Size,
     TextList,
     TlsSettings,
     Url,
 )
 
 __all__ = [
+    "LONGEST_NAME",
+    "SQL_NAME",
     "Access",
     "Address",
     "Answer",
+    "ArrowStream",
+    "Attach",
     "Attachment",
     "Authority",
     "Backoff",
@@ -56,11 +76,13 @@ __all__ = [
     "CatalogEntry",
     "CaughtUp",
     "ChangeFields",
+    "Column",
     "Comment",
     "ConfigPath",
     "Container",
     "Context",
     "CredentialError",
+    "CsvFiles",
     "Duration",
     "Entity",
     "ErrorClass",
@@ -75,20 +97,29 @@ __all__ = [
     "Outcome",
     "Oversize",
     "PageFields",
+    "ParquetFiles",
     "Period",
     "PermanentError",
     "Person",
+    "Query",
+    "QueryMode",
     "RawItem",
+    "RemoteCall",
+    "RemoteTable",
     "Route",
+    "Rows",
     "Section",
     "SettingError",
     "Sink",
     "SinkState",
     "SinkView",
+    "Size",
     "SourceSettings",
     "SourceStatus",
     "Stage",
     "StreamEvent",
+    "Table",
+    "TableName",
     "TextList",
     "ThreadFields",
     "TlsSettings",
@@ -101,6 +132,11 @@ __all__ = [
     "described",
     "entity_schema",
     "installed_types",
+    "is_milestone",
     "printable",
     "register",
+    "sql_identifier",
+    "sql_text",
+    "transaction",
+    "usable_name",
 ]

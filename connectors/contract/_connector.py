@@ -2,8 +2,8 @@
 
 import builtins
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Callable, Collection
+from dataclasses import KW_ONLY, dataclass, replace
 from datetime import datetime
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -12,6 +12,8 @@ from connectors.contract._entity import Entity, Visibility
 from connectors.contract._errors import ErrorClass, UnsupportedError, classify
 from connectors.contract._items import CaughtUp, Failed, Item, Lease, RawItem, StreamEvent
 from connectors.contract._stages import Stage
+from connectors.contract._table import Table
+from gateway_client import Message
 from gateway_client.config import Section
 
 
@@ -25,6 +27,11 @@ class SourceSettings(Section):
     def needs_listener(self) -> bool:
         return False
 
+    @property
+    def table_names(self) -> Collection[str]:
+        """Those of the tables that it yields."""
+        return ()
+
 
 @dataclass(frozen=True, slots=True)
 class Manifest:
@@ -32,6 +39,13 @@ class Manifest:
     title: str
     config: builtins.type[SourceSettings]
     error_class: Callable[[Exception], ErrorClass] = classify
+    _: KW_ONLY
+    yields: builtins.type[Message | Entity | Table] = Message
+    """What `normalize` returns. It decides an extract's tables, and no door takes a `Table`."""
+    kinds: tuple[str, ...] = ()
+    """The kinds of its entities, so that an extract has their tables from the start."""
+    prefixed: bool = True
+    """Whether those tables' names start with the connector's, unless the config says otherwise."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +101,9 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
     async def open(self) -> None:
         """Runs once before `fetch`. A `SettingError` stops the start."""
 
+    async def start_over(self) -> None:
+        """The sink is new, and has nothing of what was sent before. Runs after `open`."""
+
     async def survey(self) -> None:
         """Fills in `context.status` while no daemon runs, if that can be done without consuming."""
 
@@ -109,7 +126,7 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
         """Another try at an item that failed."""
         return self._item(raw)
 
-    async def fetch_again(self, identity: str) -> Item | None:
+    async def fetch_again(self, identity: str) -> Message | None:
         """What a replay sends in place of the parked item, if the source can be asked for it again."""
         return None
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import BinaryIO, TypeAlias
 
-from gateway_client import Message
+from connectors.contract._table import Table
+from gateway_client import Answer, Message
 
-Item: TypeAlias = Message
+Item: TypeAlias = Message | Table
 """What `normalize` returns and a sink takes."""
 
 
@@ -61,6 +62,10 @@ class RawItem(ABC):
 
     def too_large(self) -> Oversize:
         return Oversize.HOLD_OR_PARK
+
+    def takes_back(self, answer: Answer) -> bool:
+        """The sink refused it. True if the source will offer it again by itself, so that it is not held."""
+        return False
 
     def set_aside(self) -> bool:
         """An operator wants it out of the way, and it cannot be parked. True if the source agrees."""

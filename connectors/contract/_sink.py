@@ -20,6 +20,10 @@ class Sink(ABC):
         """The largest item that it takes now, in bytes."""
         return MEMORY_GUARD
 
+    async def is_new(self) -> bool:
+        """Whether it is known to have nothing yet. Asked before `open`."""
+        return False
+
     async def open(self) -> None:  # noqa: B027
         """Runs before anything is taken from the source. Raises `CredentialError` to stop the start."""
 
@@ -29,6 +33,9 @@ class Sink(ABC):
 
     def flush(self) -> None:  # noqa: B027
         """Nothing more is coming for now: resolve what is held, without waiting to fill the window."""
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Runs last."""
 
     @abstractmethod
     async def check_connection(self) -> list[Stage]:

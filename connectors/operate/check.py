@@ -88,7 +88,7 @@ async def check(settings: Settings) -> dict[str, list[Stage]]:
         return {
             "state": [state_stage(settings.state_path)],
             "source": await connector.check_connection(),
-            "door": await sink.check_connection(),
+            settings.sink_name: await sink.check_connection(),
         }
 
 

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from connectors.contract import BaseConnector, Sink, SinkState, connector_class
+from connectors.runtime.assembly import build_sink
 from connectors.runtime.context import RuntimeContext
 from connectors.runtime.database import database_errors, open_to_read
 from connectors.runtime.settings import Settings
 from connectors.runtime.state import StateDirectory
-from connectors.sinks.door import DoorSink
-from gateway_client import Door
 
 
 class _Silence:
@@ -40,8 +39,7 @@ async def inspect(settings: Settings) -> AsyncIterator[tuple[BaseConnector[Any, 
         return db
 
     async with AsyncExitStack() as parts:
-        door = await parts.enter_async_context(Door(settings.door, settings.name))
-        sink = DoorSink(door, settings.delivery.in_flight, _Silence())
+        sink, _ = await build_sink(settings, _Silence(), parts)
         view = _View(sink.ceiling, sink.window)
         context = RuntimeContext(
             view, _Silence(), settings.delivery.backoff, state.scratch, database, lambda: True

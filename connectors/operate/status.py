@@ -27,6 +27,7 @@ _NEXT_STEPS = {
     "`doorstep park {config}`.",
     State.DOOR_UNAVAILABLE: "It goes on by itself when the door is back; `doorstep retry {config}` tries "
     "now. If only this message gets that answer, run `doorstep park {config}`.",
+    State.EXTRACT_UNWRITABLE: "It goes on by itself once that is mended; `doorstep retry {config}` tries now.",
     State.SOURCE_UNAVAILABLE: "It goes on when the source is back. `doorstep check {config}` probes it.",
     State.STATE_UNWRITABLE: "Free some space, or make the state directory writable. It then goes on.",
     State.NOT_RESPONDING: "Look for a hung mount or a frozen process. A restart loses nothing.",

@@ -1,4 +1,4 @@
-"""What API sources share: the client and its limiter, paging, cursors, sweeps and webhooks."""
+"""What scheduled sources share: the client and its limiter, paging, cursors, sweeps, webhooks and exports."""
 
 from connectors.pull._client import Client, Params
 from connectors.pull._connector import ApiConnector
@@ -23,7 +23,10 @@ from connectors.pull._paging import (
     steady_rows,
 )
 from connectors.pull._reply import Reply
-from connectors.pull._settings import ApiSettings
+from connectors.pull._settings import ApiSettings, NetworkSettings
+from connectors.pull._table_ledger import Published
+from connectors.pull._table_settings import TableSourceSettings
+from connectors.pull._tables import Export, TableConnector
 from connectors.pull._webhook import STANDARD_WEBHOOKS, Delivery, Proof, Signature, StaticToken, Webhook
 
 __all__ = [
@@ -33,18 +36,23 @@ __all__ = [
     "ApiSettings",
     "Client",
     "Delivery",
+    "Export",
     "Found",
+    "NetworkSettings",
     "NotFoundError",
     "Page",
     "Pages",
     "Params",
     "PartialListingError",
     "Proof",
+    "Published",
     "RefusedError",
     "Reply",
     "Row",
     "Signature",
     "StaticToken",
+    "TableConnector",
+    "TableSourceSettings",
     "ThrottledError",
     "Touched",
     "TransientError",

@@ -11,7 +11,7 @@ from connectors.contract import (
     CatalogEntry,
     Context,
     Entity,
-    Item,
+    Message,
     Person,
     SettingError,
     Stage,
@@ -113,16 +113,19 @@ class ApiConnector(BaseConnector[SettingsT, Any]):
                 raise SettingError("this source takes no webhooks", "Remove the table.", key="source.webhook")
             self.context.routes["webhook"] = Intake(webhook, settings, self.context, runs).receive
 
+    async def start_over(self) -> None:
+        await self.resend("*")
+
     async def aclose(self) -> None:
         await self.client.aclose()
 
     def stream(self) -> AsyncIterator[StreamEvent]:
         return self._runs.stream()
 
-    async def reload(self, raw: Offer) -> Item:
+    async def reload(self, raw: Offer) -> Message:
         return await self._runs.offers.reload(raw)
 
-    async def fetch_again(self, identity: str) -> Item:
+    async def fetch_again(self, identity: str) -> Message:
         if not self.scope:
             await self.refresh_scope()
         return await self._runs.offers.replay(_id_in(identity))

@@ -7,7 +7,7 @@ import sqlite3
 import time
 from enum import Enum
 
-from connectors.contract import Call, Context, SettingError, described
+from connectors.contract import Call, Context, SettingError, described, is_milestone
 from connectors.pull._ledger import Cause
 from connectors.pull._runs import Runs
 from connectors.pull._settings import WebhookSettings
@@ -61,7 +61,7 @@ class Intake:
         status, text = verdict.value
         counts, outcome = self._context.status.webhooks, verdict.name.lower()
         counts[outcome] += 1
-        if status != 200 and counts[outcome].bit_count() == 1:
+        if status != 200 and is_milestone(counts[outcome]):
             self._context.log.warning(
                 "webhook_refused", outcome=outcome, count=counts[outcome], detail=cause or text
             )

@@ -1,11 +1,12 @@
 """An API source's state: what was sent of each entity, each container's cursor, and what to fetch again."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from enum import IntEnum
 from fnmatch import fnmatchcase
 from typing import NamedTuple
+
+from connectors.contract import transaction
 
 MIGRATIONS = (
     """
@@ -104,7 +105,7 @@ class Ledger:
             for (id,) in self._db.execute("SELECT id FROM entities WHERE present")
             if fnmatchcase(id, pattern)
         ]
-        with self._transaction():
+        with transaction(self._db):
             self._db.executemany("UPDATE entities SET owed = 1 WHERE id = ?", zip(ids))
             self.hint(ids, Cause.OWED)
         return len(ids)
@@ -159,7 +160,7 @@ class Ledger:
         """Both or neither, and synced: the sender is about to be told that it may forget the call."""
         self._db.execute("PRAGMA synchronous = FULL")
         try:
-            with self._transaction():
+            with transaction(self._db):
                 self._db.execute("DELETE FROM calls WHERE at < ?", [now - _CALLS_KEPT_FOR])
                 self._db.execute(
                     "DELETE FROM calls WHERE serial < (SELECT max(serial) FROM calls) - ?", [_CALLS_KEPT]
@@ -170,14 +171,8 @@ class Ledger:
             self._db.execute("PRAGMA synchronous = NORMAL")
 
     def _hint_where(self, query: str, cause: Cause, *values: object) -> None:
-        with self._transaction():
+        with transaction(self._db):
             self.hint([id for (id,) in self._db.execute(query, values)], cause)
 
     def _count(self, query: str, *values: object) -> int:
         return int(self._db.execute(query, values).fetchone()[0])
-
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        with self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            yield

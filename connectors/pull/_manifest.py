@@ -4,7 +4,7 @@ import builtins
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from connectors.contract import Authority, Manifest
+from connectors.contract import Authority, Entity, Manifest
 from connectors.pull._limiter import RateLimitScope
 from connectors.pull._reply import Reply
 from connectors.pull._settings import ApiSettings
@@ -14,6 +14,7 @@ from connectors.pull._webhook import Webhook
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ApiManifest(Manifest):
     config: builtins.type[ApiSettings]
+    yields: builtins.type[Entity] = Entity
     scope: str
     """What its containers are called, such as "projects"."""
     rate_limit: float = 1

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
 
-from connectors.contract import CatalogEntry, CaughtUp, ErrorClass, StreamEvent, described
+from connectors.contract import CatalogEntry, CaughtUp, ErrorClass, StreamEvent, described, is_milestone
 from connectors.pull._cursors import Cursors
 from connectors.pull._errors import RefusedError
 from connectors.pull._found import Found
@@ -162,7 +162,7 @@ class Runs:
         context = self._context
         self._failures += 1
         context.status.trouble = described(error)
-        if self._failures.bit_count() == 1:
+        if is_milestone(self._failures):
             context.log.warning("source_unavailable", detail=context.status.trouble, attempt=self._failures)
         await context.rest(context.backoff.delay(self._failures))
 

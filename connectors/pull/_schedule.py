@@ -4,19 +4,50 @@ import asyncio
 import time
 from contextlib import suppress
 from datetime import datetime
+from typing import Self
 
-from cronsim import CronSim
+from cronsim import CronSim, CronSimError
+from pydantic import field_validator, model_validator
 
-from connectors.pull._settings import ApiSettings
+from connectors.contract import Period, SettingError, SourceSettings
 
 _LONGEST_NAP = 30.0
 """A cron time is on the wall clock, which may be set meanwhile."""
 
 
+class ScheduledSettings(SourceSettings):
+    interval: Period = 300
+    """The time from the end of one run to the next."""
+    cron: str | None = None
+    """When to run, in local time, in place of `interval`: `"*/15 8-18 * * 1-5"`."""
+
+    def next_run(self, after: float) -> float:
+        if self.cron:
+            return next(CronSim(self.cron, datetime.fromtimestamp(after))).timestamp()
+        return after + self.interval
+
+    @field_validator("cron")
+    @classmethod
+    def _check_cron(cls, cron: str | None) -> str | None:
+        try:
+            if cron is not None:
+                next(CronSim(cron, datetime.now()))
+        except (CronSimError, StopIteration) as error:
+            remedy = 'Write minute, hour, day, month and weekday: "0 6 * * *".'
+            raise SettingError(f"is no schedule ({str(error) or 'it never comes'})", remedy) from None
+        return cron
+
+    @model_validator(mode="after")
+    def _check_one_schedule(self) -> Self:
+        if self.cron and "interval" in self.model_fields_set:
+            raise SettingError("stands in place of interval", "Remove one of the two.", key="cron")
+        return self
+
+
 class Schedule:
     """The first run is due at once."""
 
-    def __init__(self, settings: ApiSettings) -> None:
+    def __init__(self, settings: ScheduledSettings) -> None:
         self._settings = settings
         self._clock = time.time if settings.cron else time.monotonic
         self._due_at = 0.0
@@ -27,10 +58,7 @@ class Schedule:
         return self._clock() >= self._due_at
 
     def plan_next(self) -> None:
-        if cron := self._settings.cron:
-            self._due_at = next(CronSim(cron, datetime.now())).timestamp()
-        else:
-            self._due_at = self._clock() + self._settings.interval
+        self._due_at = self._settings.next_run(self._clock())
 
     def run_now(self) -> None:
         self._due_at = 0

@@ -5,7 +5,6 @@ from datetime import UTC, date, datetime
 from importlib.util import find_spec
 from typing import Annotated, Literal, Self
 
-from cronsim import CronSim, CronSimError
 from pydantic import (
     BeforeValidator,
     ByteSize,
@@ -23,11 +22,12 @@ from connectors.contract import (
     Period,
     Section,
     SettingError,
-    SourceSettings,
+    Size,
     TextList,
     TlsSettings,
     Url,
 )
+from connectors.pull._schedule import ScheduledSettings
 from gateway_client.config import check_proxy
 
 _SHORTEST_PATH_SECRET = 24
@@ -42,9 +42,6 @@ def _moment(value: object) -> datetime:
 
 
 Moment = Annotated[datetime, BeforeValidator(_moment), WithJsonSchema({"title": "date", "type": "string"})]
-Size = Annotated[
-    ByteSize, WithJsonSchema({"title": "size", "anyOf": [{"type": "integer"}, {"type": "string"}]})
-]
 
 
 class ScopeSettings(Section):
@@ -125,7 +122,7 @@ class WebhookSettings(Section):
         return self
 
 
-class ApiSettings(SourceSettings):
+class ApiSettings(ScheduledSettings):
     url: Url
     """The site's address."""
     token: SecretStr | None = None
@@ -138,10 +135,6 @@ class ApiSettings(SourceSettings):
     """How far a reader should trust these entities. Default: the source's own."""
     since: Moment | None = None
     """The first run goes back to this date, in UTC unless it has an offset. By default, all the way."""
-    interval: Period = 300
-    """The time from the end of one run to the next."""
-    cron: str | None = None
-    """When to run, in local time, in place of `interval`: `"*/15 8-18 * * 1-5"`."""
     overlap: Duration = 600
     """How far each run looks behind its cursor, for changes that a search index showed late."""
     sweep_interval: Period = 86400
@@ -167,21 +160,8 @@ class ApiSettings(SourceSettings):
             raise SettingError("cannot have a query", "Give the site's address alone.")
         return url.rstrip("/")
 
-    @field_validator("cron")
-    @classmethod
-    def _check_cron(cls, cron: str | None) -> str | None:
-        try:
-            if cron is not None:
-                next(CronSim(cron, datetime.now()))
-        except (CronSimError, StopIteration) as error:
-            remedy = 'Write minute, hour, day, month and weekday: "0 6 * * *".'
-            raise SettingError(f"is no schedule ({str(error) or 'it never comes'})", remedy) from None
-        return cron
-
     @model_validator(mode="after")
-    def _check_together(self) -> Self:
-        if self.cron and "interval" in self.model_fields_set:
-            raise SettingError("stands in place of interval", "Remove one of the two.", key="cron")
+    def _check_token(self) -> Self:
         if (token := self.secret("token")) is None:
             raise SettingError("is missing", "Set it, or token_file.", key="token")
         if not token.isascii() or " " in token:

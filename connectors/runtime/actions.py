@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from connectors.contract import CredentialError, Item, described, printable
+from connectors.contract import CredentialError, Message, described, printable
 from connectors.runtime.assembly import Assembly
 from connectors.runtime.database import state_errors
 from connectors.runtime.errors import ExitCode, ExitError
@@ -121,12 +121,13 @@ class Actions:
             raise self._pump.fatal
         if unanswered:
             why = self._pump.outage.answer or "no answer in time"
+            sink = self._parts.settings.sink_name
             raise ExitError(
-                ExitCode.TRY_LATER, f"{record_id} is still parked: the door is unavailable ({why})."
+                ExitCode.TRY_LATER, f"{record_id} is still parked: the {sink} is unavailable ({why})."
             )
         raise _not_done(f"{record_id} is still parked: {record.last_words}")
 
-    async def _fetch_again(self, record_id: int, timeout: float) -> Item | None:
+    async def _fetch_again(self, record_id: int, timeout: float) -> Message | None:
         record = self._records.store.get(record_id)
         try:
             async with asyncio.timeout(timeout):

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from connectors.contract import Answer, BaseConnector, connector_class
+from connectors.contract import Answer, BaseConnector, Log, Sink, connector_class
 from connectors.runtime.context import RuntimeContext
 from connectors.runtime.database import open_database, verify
 from connectors.runtime.events import Events
@@ -29,9 +29,23 @@ class Assembly:
     context: RuntimeContext
     pump: Pump
     events: Events
-    journal: Journal
+    journal: Journal | None
     history: History
     source_databases: list[sqlite3.Connection]
+
+
+async def build_sink(settings: Settings, log: Log, parts: AsyncExitStack) -> tuple[Sink, Door | None]:
+    """It touches nothing until it is opened or given an item, and ends with `parts`."""
+    if settings.door:
+        door = await parts.enter_async_context(Door(settings.door, settings.name))
+        return DoorSink(door, settings.delivery.in_flight, log), door
+    from connectors.sinks.extract.sink import ExtractSink
+
+    assert settings.extract
+    scratch = StateDirectory(settings.state_path).scratch
+    sink = ExtractSink(settings.extract, settings.name, settings.source, scratch, log)
+    parts.push_async_callback(sink.aclose)
+    return sink, None
 
 
 @asynccontextmanager
@@ -46,10 +60,11 @@ async def assemble(
     source_databases: list[sqlite3.Connection] = []
 
     def journal_trouble(answer: Answer) -> None:
+        assert journal
         log.warning("journal_unavailable", detail=f"{answer}. Delivery goes on.", dropped=journal.dropped)
 
     def report_drops() -> None:
-        if journal.dropped:
+        if journal and journal.dropped:
             log.warning("journal_dropped", dropped=journal.dropped)
 
     def source_database(migrations: Sequence[str]) -> sqlite3.Connection:
@@ -65,12 +80,12 @@ async def assemble(
         store = Store(state.parked)
         parts.callback(store.close)
         store.verify()
-        door = await parts.enter_async_context(Door(settings.door, settings.name))
-        journal = Journal(door, journal_trouble)
-        parts.callback(report_drops)
-        await parts.enter_async_context(journal)
-        events = Events(log, journal, settings.door.flow)
-        sink = DoorSink(door, settings.delivery.in_flight, log)
+        sink, door = await build_sink(settings, log, parts)
+        journal = Journal(door, journal_trouble) if door else None
+        if journal:
+            parts.callback(report_drops)
+            await parts.enter_async_context(journal)
+        events = Events(log, journal, door.settings.flow if door else None)
         pump = Pump(sink, settings.delivery, Records(store, log), events)
         pump.paused = state.paused.exists()
         context = RuntimeContext(

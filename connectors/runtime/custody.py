@@ -2,7 +2,7 @@
 
 import time
 
-from connectors.contract import Answer, Failed, Item, Lease, Outcome, RawItem
+from connectors.contract import Answer, Failed, Item, Lease, Message, Outcome, RawItem
 from connectors.runtime.events import Events
 from connectors.runtime.job import Job, Origin
 from connectors.runtime.lanes import Lanes
@@ -50,7 +50,7 @@ class Custody:
         job = Job(record, raw=raw, key=raw.key, leased=True, safe=self._was_accepted(record, raw))
         record.deliveries = raw.deliveries
         if isinstance(event, Lease):
-            job.item, job.weight = event.item, len(event.item.body)
+            job.item, job.weight = event.item, event.item.size
         else:
             job.error = event.error
         if record.presumed_gone:
@@ -127,7 +127,7 @@ class Custody:
         """False if there is no body to be had."""
         if job.record.keeps_body:
             return True
-        if job.item:
+        if isinstance(job.item, Message):
             job.record.attach(job.item)
         elif job.raw:
             job.record.unsaved_body = job.raw.salvage()

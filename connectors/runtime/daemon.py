@@ -111,6 +111,8 @@ class _Daemon:
 
     async def _work(self, parts: Assembly, observer: Observer) -> None:
         await parts.connector.open()
+        if await parts.pump.sink.is_new():
+            await parts.connector.start_over()
         await parts.pump.sink.open()
         self._fallback = None
         parts.events.emit("started", {"source": parts.settings.source.type, "version": version("doorstep")})

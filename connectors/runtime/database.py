@@ -60,13 +60,6 @@ def verify(db: sqlite3.Connection, path: Path) -> None:
 
 
 @contextmanager
-def transaction(db: sqlite3.Connection) -> Iterator[None]:
-    with db:
-        db.execute("BEGIN IMMEDIATE")
-        yield
-
-
-@contextmanager
 def state_errors(path: Path) -> Iterator[None]:
     """Names the cause and the remedy when the state at `path` cannot be used."""
     try:

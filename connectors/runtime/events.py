@@ -49,8 +49,3 @@ class Events:
             self._journal.record(event, **fields)
         write = self.log.warning if event in _WARNINGS else self.log.info
         write(event, **fields, detail=detail or None)
-
-
-def is_milestone(count: int) -> bool:
-    """True at 1, 2, 4, 8, …: a long retry is reported at a falling rate."""
-    return count.bit_count() == 1

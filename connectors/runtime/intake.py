@@ -12,9 +12,9 @@ from connectors.contract import (
     SettingError,
     StreamEvent,
     described,
+    is_milestone,
 )
 from connectors.runtime.errors import ExitError
-from connectors.runtime.events import is_milestone
 from connectors.runtime.pump import Pump
 
 

@@ -42,7 +42,7 @@ class Job:
 
     @property
     def size(self) -> int:
-        return len(self.item.body) if self.item else self.record.size
+        return self.item.size if self.item else self.record.size
 
     @property
     def withdrawn(self) -> bool:

@@ -23,10 +23,11 @@ from connectors.contract import (
     SinkState,
     TooLargeError,
     described,
+    is_milestone,
 )
 from connectors.runtime.custody import Custody
 from connectors.runtime.errors import ExitError
-from connectors.runtime.events import Events, is_milestone
+from connectors.runtime.events import Events
 from connectors.runtime.job import Job, Origin
 from connectors.runtime.outage import Outage
 from connectors.runtime.pacer import Pacer
@@ -323,6 +324,8 @@ class Pump:
         out_of_chances = self._park_after and record.refusals >= self._park_after and not job.error
         if not job.raw:
             self._return_copy(job)
+        elif job.raw.takes_back(answer):
+            self.release(job)
         elif not (out_of_chances and self.park(job, f"it was refused {record.refusals} times")):
             self.custody.hold(job)
             self._later(job, max(self._backoff.delay(record.refusals), answer.retry_after or 0))
@@ -365,7 +368,7 @@ class Pump:
             job.error = error
         else:
             job.item, job.error = item, None
-            job.record.identity, job.record.size = item.identity, len(item.body)
+            job.record.identity, job.record.size = item.identity, item.size
         if job.withdrawn:
             self._end(job)
         elif job.error:

@@ -3,9 +3,8 @@
 import time
 from collections.abc import Callable
 
-from connectors.contract import Log, Message, RawItem
+from connectors.contract import Log, Message, RawItem, is_milestone
 from connectors.runtime.errors import ExitError
-from connectors.runtime.events import is_milestone
 from connectors.runtime.store import Kind, Record, Store
 
 PATIENCE = 3600.0

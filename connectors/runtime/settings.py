@@ -8,8 +8,9 @@ import platformdirs
 from pydantic import ConfigDict, Field, create_model, field_validator, model_validator
 from pydantic_settings import NoDecode
 
-from connectors.contract import SourceSettings, connector_class, installed_types
+from connectors.contract import LONGEST_NAME, SourceSettings, Table, connector_class, installed_types
 from connectors.runtime.service import as_service
+from connectors.sinks.extract.settings import ExtractSettings
 from gateway_client import Backoff, DoorSettings
 from gateway_client.config import (
     Address,
@@ -80,9 +81,45 @@ class Settings(Location):
     model_config = ConfigDict(extra="forbid")
 
     source: SourceSettings
-    door: DoorSettings
+    door: DoorSettings | None = None
+    """Where messages are posted."""
+    extract: ExtractSettings | None = None
+    """In place of a door: where they are published as tables."""
     delivery: DeliverySettings = Field(default_factory=DeliverySettings)
     http: HttpSettings = Field(default_factory=HttpSettings)
+
+    @property
+    def sink_name(self) -> str:
+        return "extract" if self.extract else "door"
+
+    @model_validator(mode="after")
+    def _check_sink(self) -> Self:
+        if self.door and self.extract:
+            raise SettingError("stands in place of [door]", "Remove one of the two.", key="extract")
+        if self.extract:
+            self._check_extract_names(self.extract.prefix or "")
+        elif connector_class(self.source.type).manifest.yields is Table:
+            remedy = f'A {self.source.type} source gives tables, which no door takes: set dir = "extracts".'
+            raise SettingError("is missing", remedy, key="extract")
+        elif not self.door:
+            raise SettingError("is missing", "Add a [door] table, or [extract] in its place.", key="door")
+        return self
+
+    def _check_extract_names(self, prefix: str) -> None:
+        from connectors.extracts.names import is_source_name, usable_source_name
+
+        if not is_source_name(self.name):
+            remedy = f'Set name = "{usable_source_name(self.name)}" at the top of the config.'
+            raise SettingError(
+                f"an extract named {self.name!r} would be skipped by its reader", remedy, key="name"
+            )
+        for table in self.source.table_names:
+            if len(prefix + table) > LONGEST_NAME:
+                raise SettingError(
+                    f"with extract.prefix, {table!r} has over {LONGEST_NAME} characters",
+                    f'Use "{table[: LONGEST_NAME - len(prefix)]}".',
+                    key="source.tables",
+                )
 
     @model_validator(mode="after")
     def _check_listener(self) -> Self:

@@ -24,6 +24,7 @@ class State(StrEnum):
     PAUSED = "paused"
     HELD = "held"
     DOOR_UNAVAILABLE = "door unavailable"
+    EXTRACT_UNWRITABLE = "extract unwritable"
     SOURCE_UNAVAILABLE = "source unavailable"
     STATE_UNWRITABLE = "state unwritable"
     NOT_RESPONDING = "not responding"
@@ -126,6 +127,7 @@ class Observer:
         held = pump.obstacle()
         details = {
             State.DOOR_UNAVAILABLE: pump.outage.answer,
+            State.EXTRACT_UNWRITABLE: pump.outage.answer,
             State.SOURCE_UNAVAILABLE: parts.context.status.trouble,
             State.STATE_UNWRITABLE: records.trouble,
         }
@@ -139,7 +141,7 @@ class Observer:
             held=Held.of(held) if held else None,
             parked=records.store.count(Kind.PARKED),
             safety_copies=records.store.count(Kind.COPY),
-            journal_dropped=parts.journal.dropped,
+            journal_dropped=parts.journal.dropped if parts.journal else 0,
         )
         for job in pump.custody.held:
             if snapshot.held and job.record is held and job.settle_error:
@@ -160,7 +162,7 @@ class Observer:
         if pump.custody.records.trouble:
             return State.STATE_UNWRITABLE
         if pump.waiting_for_sink:
-            return State.DOOR_UNAVAILABLE
+            return State.EXTRACT_UNWRITABLE if parts.settings.extract else State.DOOR_UNAVAILABLE
         if status.trouble:
             return State.SOURCE_UNAVAILABLE
         if pump.obstacle():

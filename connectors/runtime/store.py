@@ -12,8 +12,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from connectors.contract import Message
-from connectors.runtime.database import open_database, open_to_read, state_errors, transaction, verify
+from connectors.contract import Message, transaction
+from connectors.runtime.database import open_database, open_to_read, state_errors, verify
 
 MIGRATIONS = (
     """

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import replace
 
-from connectors.contract import Answer, CredentialError, Item, Log, Outcome, Sink, Stage, Verdict
+from connectors.contract import Answer, CredentialError, Item, Log, Message, Outcome, Sink, Stage, Verdict
 from gateway_client import Ceiling, Door
 
 PROBE_DEADLINE = 2.0
@@ -36,6 +36,7 @@ class DoorSink(Sink):
                 raise CredentialError(self._door.explain_stop(answer))
 
     async def deliver(self, item: Item, correlation: str) -> Answer:
+        assert isinstance(item, Message)
         answer = await self._door.post(item, correlation)
         if answer.outcome is Outcome.STOP:
             return replace(answer, detail=self._door.explain_stop(answer))

@@ -35,6 +35,7 @@ class _Collector(Sink):
         self._room = room
 
     async def deliver(self, item: Item, correlation: str) -> Answer:
+        assert isinstance(item, Message)
         self.messages.append(item)
         if self._room is not None and len(self.messages) > self._room:
             self.stop(_StoppedError())

@@ -1,7 +1,7 @@
 """Config files: their field types, how they are loaded, and how a mistake in one is reported."""
 
 from gateway_client.config._errors import ConfigError, SettingError
-from gateway_client.config._fields import Address, ConfigPath, Duration, Period, Section, TextList
+from gateway_client.config._fields import Address, ConfigPath, Duration, Period, Section, Size, TextList
 from gateway_client.config._files import read_secret, read_text, read_toml
 from gateway_client.config._loading import load, set_by_environment, validate, variable_for
 from gateway_client.config._tls import TlsSettings
@@ -15,6 +15,7 @@ __all__ = [
     "Period",
     "Section",
     "SettingError",
+    "Size",
     "TextList",
     "TlsSettings",
     "Url",

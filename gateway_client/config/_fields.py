@@ -12,6 +12,7 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
+    ByteSize,
     ConfigDict,
     GetCoreSchemaHandler,
     SecretStr,
@@ -64,6 +65,11 @@ Duration = Annotated[
 
 Period = Annotated[Duration, AfterValidator(_above_zero)]
 """A duration above zero."""
+
+Size = Annotated[
+    ByteSize, WithJsonSchema({"title": "size", "anyOf": [{"type": "integer"}, {"type": "string"}]})
+]
+"""Bytes, written as a number or as text such as "2MiB"."""
 
 ConfigPath = Annotated[Path, BeforeValidator(_anchored)]
 """An absolute path. A relative one starts at the config file's folder."""

@@ -6,6 +6,7 @@ import sqlite3
 import time
 from contextlib import suppress
 
+from connectors.contract import is_milestone
 from connectors.sources.file._backlog import CLOCK_TICK
 from connectors.sources.file._directory import Directory
 
@@ -38,7 +39,7 @@ class Poller:
                 f"Cannot read {directory.settings.path} ({error.strerror}). Mount it again, or let this "
                 "user read it; nothing is forgotten meanwhile."
             )
-            if self._failures.bit_count() == 1:
+            if is_milestone(self._failures):
                 context.log.warning("source_unavailable", detail=context.status.trouble)
         else:
             if self._failures:

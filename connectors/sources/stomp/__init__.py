@@ -20,6 +20,7 @@ from connectors.contract import (
     Stage,
     TooLargeError,
     Verdict,
+    is_milestone,
     register,
 )
 from connectors.sources.stomp._connection import Connection
@@ -148,7 +149,7 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
         context.status.trouble = f"{address}: {error}"
         rounds, within_round = divmod(self._failures, len(self.settings.brokers))
         self._failures += 1
-        if (rounds + 1).bit_count() == 1:
+        if is_milestone(rounds + 1):
             context.log.warning("source_unavailable", detail=context.status.trouble, attempt=rounds + 1)
         if within_round == len(self.settings.brokers) - 1:
             await context.rest(context.backoff.delay(rounds + 1))

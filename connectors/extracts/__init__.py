@@ -1,0 +1,1 @@
+"""Reading a folder of extracts, ours or not. All but `names` needs DuckDB."""

@@ -1,0 +1,47 @@
+"""When each table was last published, and from where its next export goes on."""
+
+import hashlib
+import sqlite3
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from connectors.pull._table_settings import TableSourceSettings
+
+MIGRATIONS = (
+    "CREATE TABLE tables (name TEXT PRIMARY KEY, recipe TEXT, cursor TEXT, at REAL, whole_at REAL)",
+)
+
+
+class Published(NamedTuple):
+    cursor: str
+    at: float
+    whole_at: float
+    """When it was last exported in full."""
+
+
+class TableLedger:
+    def __init__(self, db: sqlite3.Connection, settings: TableSourceSettings) -> None:
+        self._db = db
+        self._settings = settings
+
+    def last(self, name: str) -> Published | None:
+        """None also if the settings now ask for other rows."""
+        query = "SELECT cursor, at, whole_at FROM tables WHERE name = ? AND recipe = ?"
+        row = self._db.execute(query, [name, self._recipe(name)]).fetchone()
+        return Published(*row) if row else None
+
+    def save(self, name: str, published: Published, *, following: Published | None) -> None:
+        if following is None or self.last(name):  # Or else an operator has asked for all of it meanwhile.
+            self._db.execute(
+                "REPLACE INTO tables VALUES (?, ?, ?, ?, ?)", [name, self._recipe(name), *published]
+            )
+
+    def forget(self, pattern: str) -> list[str]:
+        names = [
+            name for (name,) in self._db.execute("SELECT name FROM tables") if fnmatchcase(name, pattern)
+        ]
+        self._db.executemany("DELETE FROM tables WHERE name = ?", zip(names))
+        return names
+
+    def _recipe(self, name: str) -> str:
+        return hashlib.sha256(ascii(self._settings.recipe(name)).encode()).hexdigest()

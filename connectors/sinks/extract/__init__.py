@@ -1,0 +1,1 @@
+"""An extract as a sink. Only `settings` may be imported without DuckDB."""
