@@ -6,7 +6,7 @@ from gateway_client._journal import Journal
 from gateway_client._message import Message, new_correlation, wire_identity
 from gateway_client._outcomes import Answer, Outcome
 from gateway_client._settings import DoorSettings
-from gateway_client._text import printable, quoted
+from gateway_client._text import printable, public_url, quoted
 from gateway_client.flow import MEMORY_GUARD, Ceiling
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "Outcome",
     "new_correlation",
     "printable",
+    "public_url",
     "quoted",
     "wire_identity",
 ]

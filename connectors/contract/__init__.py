@@ -23,6 +23,7 @@ from connectors.contract._errors import (
     ErrorClass,
     PermanentError,
     TooLargeError,
+    UnavailableError,
     UnsupportedError,
     described,
 )
@@ -124,6 +125,7 @@ __all__ = [
     "ThreadFields",
     "TlsSettings",
     "TooLargeError",
+    "UnavailableError",
     "UnsupportedError",
     "Url",
     "Verdict",

@@ -25,6 +25,10 @@ class TooLargeError(Exception):
     """The item is over the sink's ceiling, so the source did not load it."""
 
 
+class UnavailableError(Exception):
+    """The start failed for a cause that may pass, so the exit code is 75. The text has the remedy."""
+
+
 class UnsupportedError(Exception):
     """An operator asked for something that this source cannot do."""
 

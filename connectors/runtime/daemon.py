@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 import uvloop
 
-from connectors.contract import CredentialError, SettingError
+from connectors.contract import CredentialError, SettingError, UnavailableError
 from connectors.runtime import last_run
 from connectors.runtime.actions import Actions
 from connectors.runtime.assembly import Assembly, assemble
@@ -61,7 +61,7 @@ class _Daemon:
         while not signals.stop_wanted:
             try:
                 started = await self._run(settings, signals)
-            except (SettingError, ConfigError, CredentialError, ExitError) as error:
+            except (SettingError, ConfigError, CredentialError, UnavailableError, ExitError) as error:
                 if not self._fallback:
                     raise
                 signals.refuse_reload(error)

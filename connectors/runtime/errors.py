@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
 
-from connectors.contract import CredentialError, SettingError, UnsupportedError
+from connectors.contract import CredentialError, SettingError, UnavailableError, UnsupportedError
 from gateway_client.config import ConfigError
 
 
@@ -35,6 +35,8 @@ def explained_errors(config: Path | None) -> Iterator[None]:
         raise ExitError(ExitCode.CONFIG, error.at(config or "environment")) from None
     except ConfigError as error:
         raise ExitError(ExitCode.CONFIG, *str(error).splitlines()) from None
+    except UnavailableError as error:
+        raise ExitError(ExitCode.TRY_LATER, str(error)) from None
     except UnsupportedError as error:
         raise ExitError(ExitCode.NOT_DONE, str(error)) from None
     except CredentialError as error:

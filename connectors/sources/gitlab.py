@@ -66,6 +66,7 @@ class GitLabConnector(ApiConnector[GitLabSettings]):
         type="gitlab",
         title="GitLab",
         config=GitLabSettings,
+        kinds=("issue", "merge_request"),
         scope="projects",
         rate_limit_scope="account_token",
         webhook=Webhook(

@@ -54,6 +54,7 @@ class GitHubConnector(ApiConnector[GitHubSettings]):
         type="github",
         title="GitHub",
         config=GitHubSettings,
+        kinds=("issue", "pull_request"),
         scope="repositories",
         rate_limit=5000 / 3600,
         rate_limit_scope="account_token",

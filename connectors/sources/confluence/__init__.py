@@ -38,6 +38,7 @@ class ConfluenceConnector(AtlassianConnector[ConfluenceSettings]):
         type="confluence",
         title="Confluence",
         config=ConfluenceSettings,
+        kinds=("page", "blogpost"),
         scope="spaces",
         rate_limit=5,
         rate_limit_scope="tenant",

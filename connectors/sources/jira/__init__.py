@@ -44,6 +44,8 @@ class JiraConnector(AtlassianConnector[AtlassianSettings]):
         type="jira",
         title="Jira",
         config=AtlassianSettings,
+        kinds=("issue",),
+        prefixed=False,
         scope="projects",
         rate_limit=5,
         rate_limit_scope="tenant",

@@ -65,6 +65,7 @@ class SlackConnector(ApiConnector[SlackSettings]):
         type="slack",
         title="Slack",
         config=SlackSettings,
+        kinds=("thread",),
         scope="channels",
         rate_limit=50 / 60,
         rate_limit_scope="workspace_method",

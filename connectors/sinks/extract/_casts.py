@@ -1,0 +1,53 @@
+"""SQL that gives a column its declared type, and fails where DuckDB's own cast would round or cut."""
+
+import re
+
+from connectors.contract import Column, sql_identifier, sql_text
+
+_WHOLE = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)")
+_DECIMAL = re.compile(r"DECIMAL\(\d+,(\d+)\)")
+_NOT_THROUGH_TEXT = re.compile(r"BLOB|JSON|(STRUCT|MAP|UNION)\(.*|.*\]", re.DOTALL)
+_SHOWN = 80
+
+
+def cast(found: Column, declared: Column) -> str:
+    """Both types are in DuckDB's own spelling."""
+    value, type = sql_identifier(found.name), declared.type
+    if found.type == type:
+        return value
+    if type == "VARCHAR" or (found.type != "VARCHAR" and _NOT_THROUGH_TEXT.fullmatch(type)):
+        return f"CAST({value} AS {type})"
+    text = value if found.type == "VARCHAR" else f"CAST({value} AS VARCHAR)"
+    before, after = f"the column {declared.name} holds '", f"', which does not fit its type {type}"
+    misfit = f"error({sql_text(before)} || left({text}, {_SHOWN}) || {sql_text(after)})"
+    return f"coalesce({_exact(text, type)}, CASE WHEN {text} <> '' THEN {misfit} END)"
+
+
+def storable(type: str) -> str:
+    """Parquet has no 128-bit integer, which is what a sum gives, and DuckDB would write a float."""
+    return re.sub(r"\bU?HUGEINT(?=$|[,)\[])", "DECIMAL(38,0)", type)
+
+
+def _exact(text: str, type: str) -> str:
+    """NULL for what does not fit. A cheap test picks out the few values that need a close look."""
+    plain = f"TRY_CAST({text} AS {type})"
+    if (decimal := _DECIMAL.fullmatch(type)) or _WHOLE.fullmatch(type):
+        scale = int(decimal[1]) if decimal else 0
+        digits = sql_text(rf"^[^eE]*\.\d{{{scale}}}\d*[1-9][^eE]*$")
+        finely = "DECIMAL(38,18)"
+        exponent = f"contains({text}, 'e') OR contains({text}, 'E')"
+        return (
+            f"CASE WHEN {exponent} THEN CASE WHEN TRY_CAST({text} AS {finely}) IS NOT DISTINCT FROM "
+            f"TRY_CAST({plain} AS {finely}) THEN {plain} END "
+            f"WHEN NOT contains({text}, '.') OR strlen({text}) - strpos({text}, '.') <= {scale} THEN {plain} "
+            f"WHEN NOT regexp_matches({text}, {digits}) THEN {plain} END"
+        )
+    if type == "DATE":
+        midnight = f"TRY_CAST({text} AS TIMESTAMP) = {plain}"
+        return f"CASE WHEN strlen({text}) <= 10 THEN {plain} WHEN {midnight} THEN {plain} END"
+    if type == "TIMESTAMP":
+        # The plain cast drops an offset, where this one gives the time in UTC.
+        zoned = f"regexp_matches({text}, ':\\d\\d(\\.\\d+)? ?[-+A-Za-z]')"
+        in_utc = f"CAST(TRY_CAST({text} AS TIMESTAMPTZ) AS TIMESTAMP)"
+        return f"CASE WHEN strlen({text}) <= 19 THEN {plain} WHEN {zoned} THEN {in_utc} ELSE {plain} END"
+    return f"CASE WHEN {text} <> '' THEN {plain} END"

@@ -1,0 +1,91 @@
+"""The `messages` table: bytes as they came. It only grows, so a batch rewrites at most its last part."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import orjson
+
+from connectors.contract import Column, Message
+from connectors.sinks.extract._catalog import Entry
+from connectors.sinks.extract._engine import Engine
+from connectors.sinks.extract._folder import Change, Folder
+
+_COLUMNS = (
+    Column("identity"),
+    Column("received_at", "TIMESTAMP"),
+    Column("correlation"),
+    Column("content_type"),
+    Column("filename"),
+    Column("headers", "MAP(VARCHAR, VARCHAR)"),
+    Column("size", "BIGINT"),
+    Column("sha256"),
+    Column("body", "BLOB"),
+)
+_AS_LOADED = (*_COLUMNS[:-1], Column("body"))
+_DECODED = "* REPLACE (from_base64(body) AS body)"
+_FULL_AT_BYTES = 4 * 1024 * 1024
+_FULL_AT_ROWS = 20_000
+_PARTS_SEARCHED_FOR_REPEATS = 32
+
+
+class Messages:
+    window = 500
+    """The file source keeps each open, and a process may be allowed only 1,024."""
+
+    def __init__(self, prefix: str) -> None:
+        self._name = f"{prefix}messages"
+        self.tables = [self._name]
+
+    def row(self, message: Message, correlation: str) -> bytes:
+        values = {
+            "identity": _utf8(message.identity),
+            "received_at": datetime.now(UTC).replace(tzinfo=None),
+            "correlation": correlation,
+            "content_type": message.content_type and _utf8(message.content_type),
+            "filename": message.filename and _utf8(message.filename),
+            "headers": {_utf8(name): _utf8(value) for name, value in message.headers.items()},
+            "size": message.size,
+            "sha256": hashlib.sha256(message.body).hexdigest(),
+            "body": base64.b64encode(message.body).decode(),
+        }
+        return orjson.dumps(values, option=orjson.OPT_APPEND_NEWLINE)
+
+    def prepare(self, folder: Folder, engine: Engine) -> list[Change]:
+        if self._name in folder.entries:
+            return []
+        engine.load("batch", _AS_LOADED, [])
+        entry = self._entry(Entry(name=self._name, columns=_COLUMNS))
+        return [Change(entry, {self._key(1): engine.write(f"SELECT {_DECODED} FROM batch")})]
+
+    def stage(self, rows: Sequence[bytes], folder: Folder, engine: Engine) -> list[Change]:
+        """A repeat is dropped. Publishers do reuse ids, so it takes the same bytes too to be one."""
+        entry = self._entry(folder.entries[self._name])
+        keys = list(entry.parts)
+        engine.load("batch", _AS_LOADED, rows)
+        engine.run(
+            "DELETE FROM batch WHERE rowid NOT IN (SELECT min(rowid) FROM batch GROUP BY identity, sha256) "
+            "OR rowid IN (SELECT batch.rowid FROM batch JOIN "
+            f"{folder.rows(self._name, keys[-_PARTS_SEARCHED_FOR_REPEATS:])} USING (identity, sha256))"
+        )
+        key, last, query = keys[-1], entry.parts[keys[-1]], f"SELECT {_DECODED} FROM batch"
+        if not engine.run("SELECT 1 FROM batch LIMIT 1"):
+            return []
+        if last.size < _FULL_AT_BYTES and last.rows < _FULL_AT_ROWS:
+            query = f"SELECT * FROM {folder.rows(self._name, [key])} UNION ALL BY NAME {query}"
+        else:
+            key = self._key(int(key.removesuffix(".parquet").rpartition("-")[2]) + 1)
+        return [Change(entry, {key: engine.write(query)})]
+
+    def _entry(self, entry: Entry) -> Entry:
+        return replace(entry, description="Each message, with its bytes as they came.")
+
+    def _key(self, number: int) -> str:
+        return f"{self._name}/part-{number:08}.parquet"
+
+
+def _utf8(text: str) -> str:
+    """A name may hold bytes that are no UTF-8, which are then written as `\\xNN`."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
