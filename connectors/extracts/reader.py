@@ -16,7 +16,6 @@ from connectors.extracts.faults import ExtractError, Finding, NotHereError, warn
 from connectors.extracts.folders import DATABASE, is_extract
 from connectors.extracts.remotes import Allowed, Remote
 
-TIMEOUT = 600.0
 _LONGEST_QUOTE = 500
 _BUILT_IN = "duckdb"
 # In DuckDB 1.5, a SELECT from enable_logging() or enable_profiling() writes files despite locked settings.
@@ -66,8 +65,11 @@ class Reader:
     def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
         return self.db.execute(sql, parameters).fetchall()
 
-    def without_tokens(self, text: str) -> str:
-        return _masked(text, self._tokens) if self._tokens else text
+    def without_tokens(self, value: Any) -> Any:
+        """DuckDB's own tables can show the options of an attach."""
+        if self._tokens and isinstance(value, list | tuple):
+            return tuple(map(self.without_tokens, value))
+        return _masked(value, self._tokens) if isinstance(value, str) else value
 
     def attach_file(self, database: Path, alias: str) -> None:
         self.db.execute(f"ATTACH {sql_text(database)} AS {sql_identifier(alias)} (TYPE duckdb, READ_ONLY)")
@@ -100,7 +102,7 @@ class Reader:
     def confine(self, folders: Iterable[Path]) -> None:
         """A view is someone else's SQL, which could otherwise read any file of ours."""
         if not self._has_extension:  # An extension needs the outside, and DuckDB has one switch for it all.
-            paths = [os.path.abspath(folder) for folder in (*folders, *self.allowed.folders)]
+            paths = [*map(str, folders), *map(os.path.abspath, self.allowed.folders)]
             self.rows("SET allowed_directories = ?", [*paths, *map(os.path.realpath, paths)])
             self.db.execute("SET enable_external_access = false")
         self.db.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
