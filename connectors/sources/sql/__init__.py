@@ -1,0 +1,54 @@
+"""Queries through DuckDB, over files or an attached database."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from connectors.contract import CatalogEntry, Manifest, Stage, Table, Verdict, register
+from connectors.pull import Export, Published, TableConnector
+from connectors.sources.sql._settings import SqlSettings
+
+if TYPE_CHECKING:
+    from connectors.sources.sql._session import Session
+
+T = TypeVar("T")
+
+
+@register
+class SqlConnector(TableConnector[SqlSettings]):
+    manifest = Manifest("sql", "SQL over files or a database", SqlSettings, yields=Table)
+
+    async def export(self, name: str, last: Published | None, folder: Path) -> Export:
+        # The sink attaches again, but could not tell a refused password from an outage.
+        return Export(await self._in_session(lambda session: session.attach().table(name)))
+
+    async def list_catalog(self) -> list[CatalogEntry]:
+        async with asyncio.timeout(self.settings.timeout):
+            return await self._in_session(lambda session: session.attach().catalog())
+
+    def why_left_out(self, entry: CatalogEntry) -> str | None:
+        if entry.kind == "file":
+            queries = " ".join(table.sql for table in self.settings.tables.values())
+            paths = (str(self.settings.dir / text) for text in re.findall(r"'([^']*)'", queries))
+            is_named = any(fnmatchcase(str(self.settings.dir / entry.name), path) for path in paths)
+        else:
+            is_named = self.settings.names(entry.id)
+        return None if is_named else "no query names it"
+
+    async def check_connection(self) -> list[Stage]:
+        from connectors.sources.sql._probe import probe
+
+        try:
+            async with asyncio.timeout(self.settings.timeout):
+                return await self._in_session(probe)
+        except TimeoutError:
+            detail = f"binding took over {self.settings.timeout:g} s"
+            return [Stage("query", Verdict.FAILED, detail, "Raise source.timeout.")]
+
+    async def _in_session(self, work: Callable[["Session"], T]) -> T:
+        from connectors.sources.sql._session import Session  # Late, since it imports DuckDB.
+
+        return await Session(self.settings).run(work)

@@ -1,0 +1,16 @@
+"""Small pieces of SQL."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from connectors.contract import sql_identifier, sql_text
+
+
+def call(reader: str, paths: Sequence[str], options: Mapping[str, str]) -> str:
+    files = sql_text(paths[0]) if len(paths) == 1 else f"[{', '.join(map(sql_text, paths))}]"
+    arguments = [files, *(f"{sql_identifier(name)} = {value}" for name, value in options.items())]
+    return f"{reader}({', '.join(arguments)})"
+
+
+def as_text(columns: Iterable[str]) -> str:
+    """A reader's `columns` or `types`."""
+    return "{" + ", ".join(f"{sql_text(name)}: 'VARCHAR'" for name in columns) + "}"
