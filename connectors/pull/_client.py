@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import httpx
 
-from connectors.contract import CredentialError, described
+from connectors.contract import CredentialError, TlsSettings, described
 from connectors.pull._errors import NotFoundError, RefusedError, ThrottledError, TransientError
 from connectors.pull._limiter import Limiter
 from connectors.pull._reply import LONGEST_PAUSE, Reply
+from connectors.pull._settings import NetworkSettings
 from gateway_client import quoted
 
 if TYPE_CHECKING:
@@ -27,6 +28,70 @@ _REDIRECTS = 5
 Params = Mapping[str, Any]
 
 
+def reply_error(reply: Reply, words: str) -> Exception:
+    """What a status of failure means, unless it is about the credential."""
+    status = reply.status
+    if status == 429 or (status == 503 and "retry-after" in reply.headers):
+        return ThrottledError(words)
+    if status >= 500 or status in (407, 408, 425):
+        return TransientError(words)
+    return (NotFoundError if status in (404, 410) else RefusedError)(words, status)
+
+
+class Wire:
+    """Single requests, each with a deadline. It follows no redirect, and adds no credential."""
+
+    def __init__(self, network: NetworkSettings, tls: TlsSettings) -> None:
+        self._network = network
+        self._tls = tls
+        self._clock = (time.time(), time.monotonic())
+
+    @property
+    def now(self) -> float:
+        """By the clock of the server that answered last."""
+        date, heard_at = self._clock
+        return date + time.monotonic() - heard_at
+
+    async def send(self, request: httpx.Request) -> Reply:
+        request.headers.setdefault("Accept", "application/json")
+        url, timeout, body = request.url, self._network.timeout, bytearray()
+        try:
+            async with asyncio.timeout(timeout):
+                async with aclosing(await self.open(request)) as response:
+                    async for chunk in response.aiter_bytes():
+                        body += chunk
+                        if len(body) > REPLY_LIMIT:
+                            raise RefusedError(f"{url.path} answered with over {REPLY_LIMIT} bytes")
+        except TimeoutError:
+            raise TransientError(f"{url.host} did not answer {url.path} within {timeout:g} s") from None
+        except (httpx.RequestError, OSError) as error:
+            raise TransientError(f"cannot reach {url.netloc.decode()} ({described(error)})") from None
+        link = response.links.get("next", {}).get("url")
+        reply = Reply(url, response.status_code, response.headers, bytes(body), link and str(url.join(link)))
+        self._clock = (reply.date, time.monotonic())
+        return reply
+
+    async def open(self, request: httpx.Request) -> httpx.Response:
+        """For a body of any size. The caller sets deadlines, closes it, and handles httpx's errors."""
+        request.headers.setdefault("Accept-Encoding", "gzip")
+        request.headers.setdefault("User-Agent", self._agent)
+        return await self._transport.handle_async_request(request)
+
+    async def aclose(self) -> None:
+        if "_transport" in vars(self):
+            await self._transport.aclose()
+
+    @cached_property
+    def _agent(self) -> str:
+        return f"doorstep/{version('doorstep')}"
+
+    @cached_property
+    def _transport(self) -> httpx.AsyncHTTPTransport:
+        """Not a client, whose session cookies would hide that the token has been revoked."""
+        proxy = self._network.secret("proxy")
+        return httpx.AsyncHTTPTransport(verify=self._tls.context(), proxy=proxy, trust_env=False)
+
+
 class Client:
     def __init__(self, connector: "ApiConnector[Any]") -> None:
         settings, manifest = connector.settings, connector.manifest
@@ -34,18 +99,12 @@ class Client:
         self.on_reply: Callable[[], None] = lambda: None
         self._connector = connector
         self._settings = settings
-        self._headers = {
-            "Accept": "application/json",
-            "Accept-Encoding": "gzip",
-            "User-Agent": f"doorstep/{version('doorstep')}",
-        }
-        self._clock = (time.time(), time.monotonic())
+        self._wire = Wire(settings.network, settings.tls)
 
     @property
     def now(self) -> float:
         """By the server's clock, which its change times come from."""
-        date, heard_at = self._clock
-        return date + time.monotonic() - heard_at
+        return self._wire.now
 
     async def get(self, path: str, params: Params | None = None) -> Reply:
         """`path` lies below the connector's `base_url`, or is a link from a reply. None omits a parameter."""
@@ -80,14 +139,7 @@ class Client:
 
     async def aclose(self) -> None:
         await self.limiter.aclose()
-        if "_transport" in vars(self):
-            await self._transport.aclose()
-
-    @cached_property
-    def _transport(self) -> httpx.AsyncHTTPTransport:
-        """Not a client, whose session cookies would hide that the token has been revoked."""
-        proxy = self._settings.network.secret("proxy")
-        return httpx.AsyncHTTPTransport(verify=self._settings.tls.context(), proxy=proxy, trust_env=False)
+        await self._wire.aclose()
 
     def _check_origin(self, url: httpx.URL) -> None:
         home = httpx.URL(self._connector.base_url)
@@ -104,7 +156,7 @@ class Client:
             key = self.limiter.key_for(url)
             await self.limiter.admit(key)
             try:
-                reply = await self._send(url)
+                reply = await self._wire.send(httpx.Request("GET", url, headers=self._connector.headers()))
                 await self._judge(key, reply, throttles)
             except ThrottledError:
                 if (throttles := throttles + 1) == _THROTTLED_ATTEMPTS:
@@ -132,32 +184,6 @@ class Client:
         await self.limiter.passed(key, self._connector.manifest.request_cost(reply), reply.quota)
 
     def _check_status(self, reply: Reply) -> None:
-        status = reply.status
-        if status < 300 or (status < 400 and "location" in reply.headers):
+        if reply.status < 300 or (reply.status < 400 and "location" in reply.headers):
             return
-        if status == 401:
-            raise self.denied(reply)
-        if status == 429 or (status == 503 and "retry-after" in reply.headers):
-            raise ThrottledError(self.words(reply))
-        if status >= 500 or status in (407, 408, 425):
-            raise TransientError(self.words(reply))
-        raise (NotFoundError if status in (404, 410) else RefusedError)(self.words(reply), status)
-
-    async def _send(self, url: httpx.URL) -> Reply:
-        request = httpx.Request("GET", url, headers=self._headers | self._connector.headers())
-        timeout, body = self._settings.network.timeout, bytearray()
-        try:
-            async with asyncio.timeout(timeout):
-                async with aclosing(await self._transport.handle_async_request(request)) as response:
-                    async for chunk in response.aiter_bytes():
-                        body += chunk
-                        if len(body) > REPLY_LIMIT:
-                            raise RefusedError(f"{url.path} answered with over {REPLY_LIMIT} bytes")
-        except TimeoutError:
-            raise TransientError(f"{url.host} did not answer {url.path} within {timeout:g} s") from None
-        except (httpx.RequestError, OSError) as error:
-            raise TransientError(f"cannot reach {url.netloc.decode()} ({described(error)})") from None
-        link = response.links.get("next", {}).get("url")
-        reply = Reply(url, response.status_code, response.headers, bytes(body), link and str(url.join(link)))
-        self._clock = (reply.date, time.monotonic())
-        return reply
+        raise self.denied(reply) if reply.status == 401 else reply_error(reply, self.words(reply))
