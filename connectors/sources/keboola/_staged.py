@@ -1,0 +1,58 @@
+"""Readies a downloaded file for the sink."""
+
+import asyncio
+import csv
+from collections.abc import AsyncIterator
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+_GZIP_MAGIC = b"\x1f\x8b"
+_BLOCK = 1024 * 1024
+"""The most that is held of one file, and the most work that a stop has to wait for."""
+
+
+async def checked(path: Path) -> Path:
+    """Gives a gzipped file the suffix `.gz`, or raises `EOFError` if it is damaged.
+
+    DuckDB cannot be left to notice: 1.5 takes a truncated stream for a shorter one, and none tests the CRC.
+    """
+    with path.open("rb") as file:
+        start = file.read(len(_GZIP_MAGIC))
+    if not start or not _GZIP_MAGIC.startswith(start):
+        return path
+    path = path.replace(f"{path}.gz")
+    async for _ in _blocks(path):
+        pass
+    return path
+
+
+async def without_header(path: Path, columns: list[str]) -> Path:
+    """Keboola's own clients disagree on whether a CSV file that is not sliced has a header row."""
+    rows = path.with_name("rows.csv")
+    with rows.open("wb") as file:
+        is_first = True
+        async for block in _blocks(path):
+            line, _, rest = block.partition(b"\n")
+            file.write(rest if is_first and _is_header(line, columns) else block)
+            is_first = False
+    path.unlink()
+    return rows
+
+
+def _is_header(line: bytes, columns: list[str]) -> bool:
+    try:
+        return next(csv.reader([line.decode("utf-8-sig")]), None) == columns
+    except (csv.Error, UnicodeDecodeError):
+        return False
+
+
+async def _blocks(path: Path) -> AsyncIterator[bytes]:
+    # isal is three times as fast. It comes with the extra `extract`, on the platforms that it is built for.
+    gzip = import_module("isal.igzip" if find_spec("isal") else "gzip")
+    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+        try:
+            while block := await asyncio.to_thread(file.read, _BLOCK):
+                yield block
+        except Exception as error:  # Each library has several of its own.
+            raise EOFError(f"its gzip stream is damaged: {error}") from None
