@@ -7,7 +7,7 @@ MARKS ?= not slow
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-all test-deploy binaries lint bench bench-apis soak chaos
+.PHONY: install demo test test-all test-deploy binaries lint bench bench-apis bench-extracts bench-console soak chaos
 
 install: $(INSTALLED)
 
@@ -20,8 +20,10 @@ $(INSTALLED): pyproject.toml $(wildcard systemd/*)
 demo: $(INSTALLED)
 	$(BIN)/python -m rig.demo
 
-# Without RabbitMQ its tests are skipped, and the summary says so.
+# Without a server or the browser its tests are skipped, and the summary says so.
+# The tests start thousands of processes, which would each compile the source where Python writes no bytecode.
 test: $(INSTALLED)
+	$(BIN)/python -m compileall -q connectors gateway_client rig
 	-$(BIN)/python -m rig.brokers install
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -ra -m "$(MARKS)" $(PYTEST_ARGS)
 
@@ -54,6 +56,12 @@ bench: $(INSTALLED)
 
 bench-apis: $(INSTALLED)
 	$(BIN)/python -m benchmarks.apis $(BENCH_ARGS)
+
+bench-extracts: $(INSTALLED)
+	$(BIN)/python -m benchmarks.extracts $(BENCH_ARGS)
+
+bench-console: $(INSTALLED)
+	$(BIN)/python -m benchmarks.console $(BENCH_ARGS)
 
 soak: $(INSTALLED)
 	$(BIN)/python -m benchmarks.soak $(SOAK_ARGS)

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from benchmarks.usage import MB, Meter
+from benchmarks.usage import run_to_end
 from rig.apis import JiraCloud, Site
 from rig.daemon import Daemon
 from rig.redis import Redis
@@ -17,7 +17,6 @@ from rig.scripted_door import ScriptedDoor
 LIMIT = 50
 _WARM_UP = 15
 """Seconds to climb from the starting rate of 5."""
-_DEADLINE = 1800
 
 
 @contextmanager
@@ -27,18 +26,6 @@ def _stage() -> Iterator[tuple[ExitStack, Path, Site, ScriptedDoor]]:
         site = cleanup.enter_context(JiraCloud())
         site.budget_dir, site.keeps_bodies = folder, False
         yield cleanup, folder, site, cleanup.enter_context(ScriptedDoor())
-
-
-def _run_once(daemon: Daemon) -> tuple[float, float]:
-    """Seconds, and peak MB."""
-    meter, began = Meter(), time.monotonic()
-    daemon.start()
-    while not meter.exited and time.monotonic() - began < _DEADLINE:
-        meter.read(daemon.pid)
-        time.sleep(0.05)
-    if code := daemon.wait():
-        raise SystemExit(f"The daemon exited with {code}:\n{daemon.log[-2000:]}")
-    return time.monotonic() - began, meter.peak_memory / MB
 
 
 def sync(count: int) -> None:
@@ -55,7 +42,7 @@ def sync(count: int) -> None:
         for name in ("first run", "second run", "sweep"):
             site.advance(2 * 86400 if name == "sweep" else 0)
             before = len(door.posts)
-            seconds, peak = _run_once(daemon)
+            seconds, peak = run_to_end(lambda: daemon.start().process)
             print(
                 f"{name}: sent {len(door.posts) - before:,} in {seconds:.0f} s, peak {peak:.0f} MB",
                 flush=True,

@@ -1,9 +1,13 @@
 """What a process uses, as the kernel counts it."""
 
 import os
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
+
+from rig.process import Process, tail
 
 MIB = 1024 * 1024
 MB = 1_000_000
@@ -41,6 +45,18 @@ class Meter:
         self.peak_memory = max(self.peak_memory, _peak_memory(status))
         user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
         self.cpu_seconds = (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def run_to_end(start: Callable[[], Process], deadline: float = 1800) -> tuple[float, float]:
+    """Seconds, and peak MB."""
+    meter, began = Meter(), time.monotonic()
+    process = start()
+    while not meter.exited and time.monotonic() - began < deadline:
+        meter.read(process.pid)
+        time.sleep(0.05)
+    if code := process.wait():
+        raise SystemExit(f"{process.name} exited with {code}:\n{tail(process.log_file)}")
+    return time.monotonic() - began, meter.peak_memory / MB
 
 
 def _status(pid: int) -> dict[str, list[str]]:

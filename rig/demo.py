@@ -1,4 +1,4 @@
-"""`make demo`: the door, a real RabbitMQ and both daemons, run from the shipped configs and narrated."""
+"""`make demo`: the door, a real RabbitMQ, both daemons and an extract, from the shipped configs."""
 
 import json
 import os
@@ -101,8 +101,9 @@ def start_broker(folder: Path, cleanup: ExitStack) -> RabbitMQ | None:
 
 def copy_configs(folder: Path, door_address: str, broker: RabbitMQ | None) -> None:
     shutil.copytree(CONFIG / "flows", folder / "flows")
+    shutil.copytree(CONFIG / "sales", folder / "sales")
     (folder / "inbox").mkdir()
-    for name in ("door.toml", "file.toml", "stomp.toml"):
+    for name in ("door.toml", "file.toml", "stomp.toml", "sales.toml"):
         text = (CONFIG / name).read_text("utf-8").replace("127.0.0.1:8080", door_address)
         (folder / name).write_text(text.replace("127.0.0.1:61613", broker.address) if broker else text)
     for flow in ("documents", "orders"):
@@ -155,6 +156,13 @@ def show_wrong_token(terminal: Terminal, file_daemon: Job) -> None:
     terminal.run("doorstep door messages door.toml --flow documents")
 
 
+def show_extract(terminal: Terminal) -> None:
+    heading("The other sink: publish a folder of CSV files as an extract, and query it")
+    terminal.run("doorstep run sales.toml --once 2>sales.log")
+    query = "SELECT sku, sum(count) AS sold FROM sales GROUP BY sku ORDER BY sku"
+    terminal.run(f"doorstep extracts query extracts '{query}'")
+
+
 def demo(cleanup: ExitStack) -> None:
     folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="doorstep-demo-")))
     _console.print(f"Doorstep's demo. It runs in {folder}, on a copy of config/ with free ports.")
@@ -170,9 +178,10 @@ def demo(cleanup: ExitStack) -> None:
     show_arrivals(terminal, (stomp_daemon or file_daemon).wait_for("delivered")["correlation"])
     show_wrong_token(terminal, file_daemon)
 
-    heading("Stop everything")
+    heading("Stop the daemons and the door")
     for job in filter(None, (stomp_daemon, door)):
         job.stop()
+    show_extract(terminal)
 
 
 def main() -> int:

@@ -1,5 +1,7 @@
 """Fixtures over the rig. Whatever they start is ended with the test, or for a shared broker with the run."""
 
+import asyncio
+import inspect
 import itertools
 import os
 from contextlib import ExitStack, closing
@@ -31,6 +33,15 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if BROKER_FIXTURES.intersection(getattr(item, "fixturenames", ())):
             item.add_marker("broker")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    if not inspect.iscoroutinefunction(pyfuncitem.obj):
+        return None
+    names = inspect.signature(pyfuncitem.obj).parameters
+    asyncio.run(asyncio.wait_for(pyfuncitem.obj(**{name: pyfuncitem.funcargs[name] for name in names}), 120))
+    return True
 
 
 @pytest.hookimpl(wrapper=True)

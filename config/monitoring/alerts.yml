@@ -19,7 +19,7 @@ groups:
           description: "`doorstep status` names it and quotes the door. `doorstep park` sets it aside."
 
       - alert: DoorstepCannotDeliver
-        expr: doorstep_state{state=~"door_unavailable|source_unavailable|state_unwritable"} == 1
+        expr: doorstep_state{state=~"door_unavailable|extract_unwritable|source_unavailable|state_unwritable"} == 1
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -79,6 +80,7 @@ def assert_shows_the_files(output):
     assert steps == [["connector", "picked_up"], ["door", "accepted"], ["connector", "delivered"]]
     assert '"exit_code":77' in section(output, "A wrong token")
     assert "late.txt" in section(output, "Nothing was lost")
+    assert re.findall(r"([AB]-\d)\W+(\d+)", section(output, "The other sink")) == [("A-1", "8"), ("B-2", "1")]
 
 
 @pytest.mark.broker

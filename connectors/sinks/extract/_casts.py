@@ -48,6 +48,7 @@ def _exact(text: str, type: str) -> str:
     if type == "TIMESTAMP":
         # The plain cast drops an offset, where this one gives the time in UTC.
         zoned = f"regexp_matches({text}, ':\\d\\d(\\.\\d+)? ?[-+A-Za-z]')"
-        in_utc = f"CAST(TRY_CAST({text} AS TIMESTAMPTZ) AS TIMESTAMP)"
+        unspaced = f"regexp_replace({text}, ' ([-+]\\d)', '\\1')"
+        in_utc = f"CAST(TRY_CAST({unspaced} AS TIMESTAMPTZ) AS TIMESTAMP)"
         return f"CASE WHEN strlen({text}) <= 19 THEN {plain} WHEN {zoned} THEN {in_utc} ELSE {plain} END"
     return f"CASE WHEN {text} <> '' THEN {plain} END"

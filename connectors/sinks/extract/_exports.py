@@ -72,7 +72,7 @@ def _readable(
                 f"read_csv({file_list(paths)}, columns = {{{as_text}}}, auto_detect = false, header = false, "
                 "delim = ',', quote = '\"', escape = '\"', allow_quoted_nulls = false, "
                 "hive_partitioning = false, "
-                f"max_line_size = {LONGEST_LINE}, buffer_size = {LONGEST_LINE + 64})"
+                f"max_line_size = {LONGEST_LINE}, buffer_size = {2 * LONGEST_LINE})"
             )
         case ParquetFiles(paths):
             return f"read_parquet({file_list(paths)}, hive_partitioning = false)"

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import duckdb
+from pydantic import ValidationError
 
 from connectors.contract import SQL_NAME, Log, SettingError
 from connectors.extracts.writing import locked, make_folder, seal, sync
@@ -60,7 +61,7 @@ class Folder:
         self.clear_staging()
         try:
             entries = read_catalog(self.catalog, self.staging) if self.catalog.exists() else []
-        except (duckdb.Error, ValueError):
+        except (duckdb.Error, ValidationError):
             self._log.warning("extract_repaired", detail=f"{self.catalog} is damaged; it is made anew.")
             entries = []
         make_folder(self.data)

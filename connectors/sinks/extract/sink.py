@@ -214,9 +214,13 @@ class ExtractSink(Sink):
             return f"cannot write in {folder} ({error.strerror}); let this user write there"
         if isinstance(error, DamagedPartError):
             return str(error)
-        # DuckDB goes on to quote the SQL, which is ours.
-        words = str(error).partition("\n\nLINE ")[0] if isinstance(error, duckdb.Error) else described(error)
-        return quoted(" ".join(words.removeprefix("Invalid Input Error: ").splitlines()), secrets)
+        return quoted(_in_brief(error) if isinstance(error, duckdb.Error) else described(error), secrets)
+
+
+def _in_brief(error: duckdb.Error) -> str:
+    """Without the SQL and the whole line of CSV that DuckDB quotes, which would crowd out the cause."""
+    words = str(error).removeprefix("Invalid Input Error: ").partition("\n\nLINE ")[0]
+    return " ".join(line for line in words.splitlines() if line and not line.startswith("Original Line:"))
 
 
 def _is_full(error: Exception) -> bool:
