@@ -10,7 +10,7 @@ from connectors.contract import sql_identifier
 from connectors.extracts.check_files import DataFiles, check_modes
 from connectors.extracts.faults import ExtractError, Finding
 from connectors.extracts.listing import Entry, columns_of
-from connectors.extracts.reader import Reader, relation
+from connectors.extracts.reader import Reader, is_utf8, relation
 
 _FINAL_ROWS = (
     "Analysts read the files, so keep the final rows there, with no superseded part, "
@@ -45,6 +45,9 @@ class StoredTable:
     reader_dir: Path | None
 
     def check(self) -> Iterator[Finding]:
+        if odd := [path for path in self.files.parts if not is_utf8(str(path))]:
+            yield Finding(f"the name of {odd[0]} is not UTF-8", "Rename it.", self.name)
+            return
         yield from check_modes(self.extract, [*self.files.paths, *self._view_files()], self.name)
         yield from self._check_layout()
         try:

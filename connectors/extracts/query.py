@@ -14,7 +14,7 @@ from connectors.extracts.faults import ExtractError
 from connectors.extracts.folders import MASTER, extracts_at, is_extract
 from connectors.extracts.formats import Columns, as_text
 from connectors.extracts.names import is_source_name, usable_source_name
-from connectors.extracts.reader import Reader, new_reader
+from connectors.extracts.reader import Reader, is_utf8, new_reader
 from connectors.extracts.remotes import Allowed
 
 BATCH = 2048
@@ -55,6 +55,8 @@ class Tables:
         return Result(columns, self._fetch())
 
     def _check_is_one_select(self, sql: str) -> None:
+        if not is_utf8(sql):
+            raise ExtractError("the query is not UTF-8", "Convert it, or check the locale.")
         kinds = [statement.type.name for statement in self._reader.db.extract_statements(sql)]
         if kinds != ["SELECT"]:
             raise ExtractError(

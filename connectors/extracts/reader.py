@@ -22,6 +22,11 @@ _BUILT_IN = "duckdb"
 _WRITING_STEP = re.compile(r'"name":\s*"(ENABLE_\w+)')
 
 
+def is_utf8(text: str) -> bool:
+    """Other bytes in a path or an argument reach Python as surrogates."""
+    return not re.search(r"[\ud800-\udfff]", text)
+
+
 def relation(source: str, table: str) -> str:
     return f"{sql_identifier(source)}.main.{sql_identifier(table)}"
 
@@ -59,6 +64,11 @@ class Reader:
                     "or add the file's folder with --allow-folder."
                 )
             raise ExtractError(f"{cause}: {self._quoted(error)}", remedy) from None
+        except RuntimeError as error:
+            if str(error) != "Query interrupted":
+                raise
+            self.db.interrupt()  # On Ctrl-C, DuckDB leaves its threads running, and closing waits for them.
+            raise KeyboardInterrupt from None
         finally:
             deadline.cancel()
 
@@ -79,6 +89,8 @@ class Reader:
             raise ExtractError(
                 f"it has no readable {DATABASE}", "Run its connector, check its mode, or remove the folder."
             )
+        if not is_utf8(str(folder)):
+            raise ExtractError("its path is not UTF-8, which DuckDB needs", "Publish it under another.")
         remedy = "Publish it again: build it under another name, close it, then rename it into place."
         with self.step(f"{DATABASE} cannot be opened", remedy):
             self.attach_file(folder / DATABASE, alias)
@@ -103,7 +115,8 @@ class Reader:
         """A view is someone else's SQL, which could otherwise read any file of ours."""
         if not self._has_extension:  # An extension needs the outside, and DuckDB has one switch for it all.
             paths = [*map(str, folders), *map(os.path.abspath, self.allowed.folders)]
-            self.rows("SET allowed_directories = ?", [*paths, *map(os.path.realpath, paths)])
+            paths = list(filter(is_utf8, [*paths, *map(os.path.realpath, paths)]))
+            self.rows("SET allowed_directories = ?", paths)
             self.db.execute("SET enable_external_access = false")
         self.db.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
 

@@ -62,6 +62,7 @@ def test_what_is_broken_is_skipped_with_an_error_and_the_rest_is_served(tmp_path
     extract(tmp_path / "half", "CREATE TABLE _remote_attach (alias VARCHAR)")
     extract(tmp_path / "order")
     (tmp_path / "empty").mkdir()
+    extract(tmp_path / "latin").rename(tmp_path / "caf\udce9")
     (extract(tmp_path / "torn") / "extract.duckdb").write_bytes(b"torn")
     odd = listed("ghost") + listed('x"; DROP TABLE _tables; --\x1b') + listed("kept")
     shop = extract(tmp_path / "shop", odd, kept=THREE_ROWS, lost=THREE_ROWS, _tables=THREE_ROWS)
@@ -69,6 +70,7 @@ def test_what_is_broken_is_skipped_with_an_error_and_the_rest_is_served(tmp_path
     result = command("rebuild", tmp_path)
     assert result.exit_code == 1
     causes = [
+        "source caf\\udce9: 'caf\\udce9' cannot name a source",
         "source bare: it has no _meta",
         "source short: _meta lacks rows",
         "source wordy: _meta is malformed",

@@ -7,8 +7,7 @@ from decimal import Decimal
 import duckdb
 import pytest
 
-from connectors.contract import printable
-from connectors.extracts.formats import csv_line
+from connectors.cli.extracts import Format, query
 from connectors.extracts.master import rebuild
 from rig.commands import doorstep
 from tests.extracts.handmade import THREE_ROWS, command, extract, listed, parquet, remote, view, warehouse
@@ -43,7 +42,8 @@ def test_json_keeps_every_value(shop):
         170141183460469231731687303715884105727 AS huge, 'nan'::DOUBLE AS nan, 1e100 AS big, true AS yes,
         '\x00\xFF'::BLOB AS blob, '2024-05-01 12:00:00.5+02'::TIMESTAMPTZ AS zoned, '12' AS text,
         '2024-05-01 00:00:00.123456789'::TIMESTAMP_NS AS fine, NULL AS nothing, chr(27) || chr(155) AS escape,
-        [{'it''s': [1.10, NULL], 'b': MAP {1: [[2]]}}, NULL] AS nested, (1, 'a') AS pair, [1]::INT[1] AS fixed,
+        [{'it''s': [1.10, NULL], 'b': MAP {1: [[2]]}}, NULL] AS nested,
+        (1, 'a') AS pair, [1]::INT[1] AS fixed,
         e'{"n":\n0.12345678901234567890123, "s": "é"}'::JSON AS document, '[NaN]'::JSON AS loose,
         1 AS yes"""
     assert as_json(shop, sql) == [
@@ -78,9 +78,12 @@ def test_csv_tells_null_from_empty_text(shop):
     )
 
 
-def test_control_characters_stay_text_on_a_terminal(shop):
+def test_control_characters_stay_text_on_a_terminal(shop, capsys, monkeypatch):
     assert command("query", shop, "SELECT chr(27) || '[2J' AS \"a\tb\"").stdout == "a\\tb\n\\x1b[2J\n"
-    assert csv_line(["\x1b[2J"], printable) == "\\x1b[2J"
+    for is_terminal, cell in ((True, "\\x1b"), (False, "\x1b")):
+        monkeypatch.setattr(sys.stdout, "isatty", lambda answer=is_terminal: answer)
+        query(shop, "SELECT chr(27) AS a", Format.CSV)
+        assert capsys.readouterr().out == f"a\n{cell}\n"
 
 
 def test_a_table_states_its_limit_and_the_others_have_none(shop):
@@ -97,6 +100,7 @@ def test_a_table_states_its_limit_and_the_others_have_none(shop):
         ("FROM odrers", ["odrers does not exist", "Tables here: orders."]),
         ("SELECT price FROM orders", ['"price" not found', "DESCRIBE"]),
         ("SELECT ('x' || id)::INTEGER FROM orders", ["Could not convert", "Correct it"]),
+        ("SELECT '\udcff'", ["not UTF-8"]),
         ("", ["this is empty", "Write a SELECT"]),
         ("SELECT 1; DELETE FROM shop._meta", ["SELECT then DELETE"]),
         ("COPY (SELECT 1) TO '{shop}/data/orders.parquet'", ["this is COPY"]),
