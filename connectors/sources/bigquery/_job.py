@@ -1,0 +1,69 @@
+"""Running an approved query. A job that nobody waits for is cancelled, since it costs money."""
+
+import asyncio
+import itertools
+import math
+import uuid
+from contextlib import suppress
+
+from google.api_core.exceptions import Conflict
+from google.cloud import bigquery
+
+from connectors.contract import Backoff, Log, described
+from connectors.pull import RefusedError
+from connectors.sources.bigquery._client import Client, aside
+from connectors.sources.bigquery._errors import failure
+from connectors.sources.bigquery._guard import Approval
+
+_BETWEEN_POLLS = Backoff(0.2, 5)
+_SECONDS_TO_CANCEL = 4.0
+
+
+class Job:
+    def __init__(self, client: Client, approval: Approval, log: Log) -> None:
+        self._client = client
+        self._approval = approval
+        self._log = log
+        # Chosen here, so that a repeated request starts no second job, and a lost answer leaves none unknown.
+        self._id = f"doorstep_{uuid.uuid4().hex}"
+
+    async def run(self) -> bigquery.QueryJob:
+        starting = aside(self._start)
+        try:
+            job = await asyncio.shield(starting)
+            polls = itertools.count(1)
+            while not await aside(lambda: job.done(**self._client.patience)):
+                await asyncio.sleep(_BETWEEN_POLLS.delay(next(polls)))
+        except BaseException as error:
+            if not (isinstance(error, RefusedError) and starting.exception()):  # Or else it never began.
+                await self._cancel(starting)
+            raise
+        if job.error_result:  # The client would pass off any reason that it does not know as an outage.
+            raise failure(job.error_result)
+        return job
+
+    def _start(self) -> bigquery.QueryJob:
+        api, settings, patience = self._client.api, self._client.settings, self._client.patience
+        # With a deadline of its own, it ends even if this process is killed.
+        config = bigquery.QueryJobConfig(
+            use_legacy_sql=False, job_timeout_ms=math.ceil(settings.timeout * 1000)
+        )
+        if settings.max_bytes_per_materialize:
+            config.maximum_bytes_billed = int(settings.max_bytes_per_materialize)
+        sql, location = self._approval.sql, self._approval.location
+        try:
+            return api.query(sql, config, self._id, location=location, job_retry=None, **patience)
+        except Conflict:
+            job = api.get_job(self._id, location=location, **patience)
+            assert isinstance(job, bigquery.QueryJob)
+            return job
+
+    async def _cancel(self, starting: "asyncio.Future[bigquery.QueryJob]") -> None:
+        api, location = self._client.api, self._approval.location
+        try:
+            async with asyncio.timeout(_SECONDS_TO_CANCEL):
+                with suppress(Exception):  # It may have started all the same.
+                    await asyncio.wait_for(starting, _SECONDS_TO_CANCEL / 2)
+                await aside(lambda: api.cancel_job(self._id, location=location, **self._client.patience))
+        except Exception as error:
+            self._log.warning("job_not_cancelled", job=self._id, detail=described(error))
