@@ -1,4 +1,4 @@
-"""AWS Signature Version 4, for a GET from S3 that has no query. AWS's own signer comes only with its SDK."""
+"""AWS Signature Version 4, for a GET from S3 with no query. AWS's small signing library needs Python 3.12."""
 
 import hmac
 import time
