@@ -1,5 +1,6 @@
 """`doorstep extracts`."""
 
+import signal
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -163,10 +164,14 @@ def _explained() -> Iterator[None]:
     with plain_errors():
         if not find_spec("duckdb"):
             raise ExitError(ExitCode.NOT_DONE, 'Extracts need DuckDB. Install "doorstep[extract]".')
+        # A busy DuckDB does not let Python handle Ctrl-C, and these commands are safe to kill.
+        handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
         try:
             yield
         except ExtractError as error:
             raise ExitError(ExitCode.NOT_DONE, str(error)) from None
+        finally:
+            signal.signal(signal.SIGINT, handler)
 
 
 def _allowed(

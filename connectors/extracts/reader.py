@@ -64,11 +64,6 @@ class Reader:
                     "or add the file's folder with --allow-folder."
                 )
             raise ExtractError(f"{cause}: {self._quoted(error)}", remedy) from None
-        except RuntimeError as error:
-            if str(error) != "Query interrupted":
-                raise
-            self.db.interrupt()  # On Ctrl-C, DuckDB leaves its threads running, and closing waits for them.
-            raise KeyboardInterrupt from None
         finally:
             deadline.cancel()
 

@@ -103,6 +103,7 @@ def test_postgres_gives_exact_rows_and_cannot_be_written(postgres, read_postgres
 
 
 @pytest.mark.broker
+@pytest.mark.slow
 def test_check_and_catalog_look_into_postgres(postgres, read_postgres):
     daemon = read_postgres({"rates": "FROM sales.rates"}, postgres.port)
 
@@ -112,6 +113,9 @@ def test_check_and_catalog_look_into_postgres(postgres, read_postgres):
     assert "sales.rates.rate" in checked.stdout
     listed = {e["name"]: e["left_out"] for e in json.loads(daemon.command("catalog", "--json").stdout)}
     assert (listed["sales.rates"], listed["public.orders"]) == (None, "no query names it")
+    denied = read_postgres({"rates": "FROM sales.rates"}, postgres.port, "hush wrong").command("check")
+    assert denied.returncode == 77
+    assert "hush" not in denied.stdout + denied.stderr
 
 
 @pytest.mark.broker
@@ -120,9 +124,7 @@ def test_a_refused_password_stops_the_daemon(postgres, read_postgres):
 
     assert daemon.start().wait() == 77
     assert "Correct source.database.connection_file" in daemon.log
-    checked = daemon.command("check")
-    assert checked.returncode == 77
-    assert "hush" not in daemon.log + checked.stdout + checked.stderr
+    assert "hush" not in daemon.log
 
 
 @pytest.mark.broker
@@ -140,6 +142,7 @@ def test_an_unreachable_database_is_an_outage_and_a_silent_one_holds_up_no_stop(
 
 
 @pytest.mark.broker
+@pytest.mark.slow
 def test_sqlite_is_read_through_an_installed_extension(make_reader, tmp_path):
     with closing(sqlite3.connect(tmp_path / "shop.db")) as db:
         db.executescript("""
@@ -162,6 +165,7 @@ def test_a_missing_extension_comes_with_the_command_that_installs_it(make_reader
     assert "duckdb.install_extension('sqlite')" in checked.stdout
 
 
+@pytest.mark.slow
 def test_a_duckdb_file_joins_with_files_and_keeps_its_last_rows_when_it_is_gone(make_reader, tmp_path):
     with duckdb.connect(tmp_path / "shop.duckdb") as db:
         db.execute("CREATE TABLE orders AS SELECT 1 AS id, 5 AS paid")

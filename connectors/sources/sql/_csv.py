@@ -6,6 +6,7 @@ skips rows until the rest look regular, and picks one reading of 01/02/2026.
 
 import glob
 import os
+import re
 from typing import NamedTuple
 
 import duckdb
@@ -23,6 +24,11 @@ _ABOUT_LAYOUT = {
     *("null_padding", "ignore_errors", "strict_mode", "max_line_size", "maximum_line_size", "buffer_size"),
 }
 _DELIMITERS = ",;\t|"
+_REMEDIES = {
+    "encoded": "Save it as UTF-8, or name its encoding: read_csv(…, encoding = 'latin-1')",
+    "dialect": "Look for mixed line ends, an unclosed quote, or rows of different lengths",
+    "": "Mend the file, or describe it with options of read_csv, such as delim or null_padding",
+}
 
 
 class _Sniffed(NamedTuple):
@@ -78,11 +84,7 @@ def _inspect(db: duckdb.DuckDBPyConnection, file: str, given: Options) -> _Layou
             raise QueryError(f"{file}: {doubt}")
         return _scan(db, file, sniffed, layout)
     except duckdb.InvalidInputException as error:
-        remedy = (
-            "Save it as UTF-8, or name its encoding: read_csv(…, encoding = 'latin-1')"
-            if "encod" in brief(error)
-            else "Mend the file, or describe it with options of read_csv, such as delim or null_padding"
-        )
+        remedy = next(remedy for sign, remedy in _REMEDIES.items() if sign in brief(error))
         raise QueryError(f"{file}: {brief(error)}. {remedy}") from None
 
 
@@ -94,6 +96,13 @@ def _doubt(sniffed: _Sniffed, given: Options) -> str | None:
         )
     if not sniffed.has_header and not given.keys() & {"header", "names", "column_names"}:
         return "its first line looks like data. Write read_csv(…, header = true), or names = ['a', 'b']"
+    # A spreadsheet pads a title with empty cells. Only the first or last column is ever left without a name.
+    unnamed = [bool(re.fullmatch(r"column\d+", column["name"])) for column in sniffed.columns]
+    if any(unnamed[1:-1]) and not given.keys() & {"header", "names", "column_names"}:
+        return (
+            "its header leaves columns without a name. If that line is a title, write read_csv(…, skip = N) "
+            "for the N lines above the real header; if not, add header = true"
+        )
     formats = {"DATE": sniffed.date_format, "TIMESTAMP": sniffed.timestamp_format}
     for column in sniffed.columns:
         guess, option = formats.get(column["type"]), f"{column['type'].lower()}format"
@@ -110,7 +119,7 @@ def _scan(db: duckdb.DuckDBPyConnection, file: str, sniffed: _Sniffed, layout: O
     delimiter, names = sniffed.delimiter, [column["name"] for column in sniffed.columns]
     if len(names) == 1 and "delim" not in layout:
         # Given one irregular row, the sniffer prefers a delimiter that occurs nowhere.
-        delimiter = next((mark for mark in _DELIMITERS if mark in names[0]), delimiter)
+        delimiter = next((mark for mark in _DELIMITERS if mark in names[0]), ",")
         if delimiter != sniffed.delimiter:
             names = [f"column{number}" for number in range(names[0].count(delimiter) + 1)]
     strict = {"auto_detect": "false", "columns": as_text(names), "hive_partitioning": "false"}
