@@ -1,30 +1,22 @@
 """The commands that act on a connector."""
 
 import asyncio
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from connectors.cli.exits import plain_errors
-from connectors.cli.options import Config, RequiredConfig, seconds
+from connectors.cli.options import Config, RequiredConfig
 from connectors.operate import acting
-
-_END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
 
 
 def _moment(text: str) -> datetime:
-    with suppress(ValueError):
-        return datetime.fromisoformat(text).astimezone()
-    # A bare number could as well be a year or an epoch, and "12:30" a time of day.
-    if text[-1:].isalpha():
-        with suppress(typer.BadParameter, OverflowError):
-            return datetime.now(UTC) - timedelta(seconds=seconds(text))
-    raise typer.BadParameter(
-        'write a local time such as "2025-01-31" or "2025-01-31 18:00", or an age such as "30d"'
-    )
+    try:
+        return acting.moment(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def park(config: Config = None) -> None:
@@ -70,7 +62,7 @@ def skip(
     ] = None,
 ) -> None:
     """Mark the files that are there now as never to be sent, moved or deleted."""
-    _act(config, "skip", before=(before or _END_OF_TIME).isoformat())
+    _act(config, "skip", before=(before or acting.END_OF_TIME).isoformat())
 
 
 def _act(config: Path | None, action: str, **arguments: Any) -> None:

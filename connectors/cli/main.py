@@ -1,6 +1,19 @@
 """The `doorstep` command."""
 
-from connectors.cli import act, catalog, check, configure, daemons, door, parked, status, trace, units
+from connectors.cli import (
+    act,
+    catalog,
+    check,
+    configure,
+    console,
+    daemons,
+    door,
+    extracts,
+    parked,
+    status,
+    trace,
+    units,
+)
 from connectors.cli.exits import Program
 from connectors.cli.options import Version
 
@@ -11,12 +24,14 @@ app.command()(catalog.catalog)
 app.command()(catalog.preview)
 app.command()(status.status)
 app.command()(trace.trace)
+app.command()(console.console)
 for action in (act.park, act.retry, act.reload, act.pause, act.resume, act.resend, act.skip):
     app.command()(action)
 app.add_typer(configure.app)
 app.command()(units.units)
 app.add_typer(parked.app, name="parked")
 app.add_typer(door.app, name="door")
+app.add_typer(extracts.app, name="extracts")
 
 
 @app.callback()

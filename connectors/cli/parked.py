@@ -9,10 +9,10 @@ import typer
 
 from connectors.cli.exits import plain_errors
 from connectors.cli.options import AsJson, Config, RequiredConfig, Timeout
-from connectors.cli.output import local_time, print_json, table
+from connectors.cli.output import print_json, table
 from connectors.contract import printable
-from connectors.operate import parked
-from connectors.operate.acting import acting
+from connectors.operate import acting, parked
+from connectors.operate.times import local_time
 from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.store import Kind, Record
 
@@ -119,20 +119,16 @@ def _parked(config: Path, ids: list[int] | None, everything: bool) -> list[Recor
 
 
 async def _for_each(config: Path, records: list[Record], action: str, **arguments: Any) -> None:
-    """One that is refused does not stop the rest; trouble with the door or the state does."""
     if not records:
         print("Nothing is parked.")
         return
     left = 0
-    async with acting(config) as carry_out:
-        for record in records:
-            try:
-                print(await carry_out(action, record_id=record.id, **arguments), flush=True)
-            except ExitError as error:
-                if error.code is not ExitCode.NOT_DONE:
-                    raise
-                left += 1
-                print(printable(str(error)), file=sys.stderr)
+    async for outcome in acting.for_each(config, records, action, **arguments):
+        if isinstance(outcome, ExitError):
+            left += 1
+            print(printable(str(outcome)), file=sys.stderr)
+        else:
+            print(outcome, flush=True)
     if left:
         raise typer.Exit(ExitCode.NOT_DONE)
 

@@ -14,9 +14,10 @@ import typer
 from connectors.cli.check import Configs
 from connectors.cli.exits import plain_errors
 from connectors.cli.options import AsJson
-from connectors.cli.output import age, local_time, table
+from connectors.cli.output import table
 from connectors.operate import fleet
 from connectors.operate import status as reading
+from connectors.operate.times import age, local_time
 from connectors.runtime.errors import ExitError, explained_errors
 from connectors.runtime.snapshot import Reasons, Snapshot
 

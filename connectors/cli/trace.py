@@ -31,8 +31,7 @@ def trace(
     if as_json:
         print_json(asdict(found))
         return
-    for correlation in dict.fromkeys(event["correlation"] for event in found.events):
-        events = [event for event in found.events if event["correlation"] == correlation]
+    for correlation, events in found.timelines().items():
         rows = [
             (
                 f"{datetime.fromisoformat(event['time']).astimezone():%Y-%m-%d %H:%M:%S.%f}"[:-3],

@@ -1,19 +1,26 @@
 """Has an action carried out: by the running daemon, or here if none runs."""
 
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Iterable
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from pydantic import TypeAdapter, ValidationError
+
+from connectors.contract import BaseConnector, connector_class
 from connectors.runtime.actions import Actions
 from connectors.runtime.assembly import assemble
 from connectors.runtime.control import NoAnswerError, ask
 from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.settings import load_settings, locate
 from connectors.runtime.state import StateDirectory
+from connectors.runtime.store import Record
+from gateway_client.config import Period
 
 DEADLINE = 60.0
+END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
 
 
 class Act(Protocol):
@@ -55,6 +62,47 @@ async def act(config: Path | None, action: str, **arguments: Any) -> str:
         f"{report} This is recorded in {location.state_path}, where no daemon has run yet. It holds only "
         "for a daemon that uses that directory: to be sure, set state_dir in the config and run this again."
     )
+
+
+async def park_if_held(config: Path, correlation: str) -> str:
+    """For an operator who saw that message held some time ago: another may have taken its place."""
+    async with acting(config) as carry_out:
+        held = (await carry_out("status"))["held"]
+        if held and held["correlation"] != correlation:
+            raise ExitError(ExitCode.NOT_DONE, "Another message is held now. Look at it before you park it.")
+        return str(await carry_out("park"))
+
+
+async def for_each(
+    config: Path, records: Iterable[Record], action: str, **arguments: Any
+) -> AsyncIterator[str | ExitError]:
+    """One that is refused does not stop the rest; trouble with the door or the state does."""
+    async with acting(config) as carry_out:
+        for record in records:
+            try:
+                yield str(await carry_out(action, record_id=record.id, **arguments))
+            except ExitError as error:
+                if error.code is not ExitCode.NOT_DONE:
+                    raise
+                yield error
+
+
+def abilities(source_type: str) -> set[str]:
+    """What only some sources can be asked."""
+    connector = connector_class(source_type)
+    optional = ("resend", "skip", "preview")
+    return {name for name in optional if getattr(connector, name) is not getattr(BaseConnector, name)}
+
+
+def moment(text: str) -> datetime:
+    """A local time, or an age. Raises `ValueError`."""
+    with suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(text).astimezone()
+    # A bare number could as well be a year or an epoch, and "12:30" a time of day.
+    if text[-1:].isalpha():
+        with suppress(ValidationError, OverflowError):
+            return datetime.now(UTC) - timedelta(seconds=TypeAdapter(Period).validate_python(text))
+    raise ValueError('write a local time such as "2025-01-31" or "2025-01-31 18:00", or an age such as "30d"')
 
 
 async def _ask_daemon(state: StateDirectory, action: str, /, **arguments: Any) -> Any:

@@ -7,9 +7,17 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from connectors.contract import Table, connector_class
 from connectors.operate.form import Setting, form
 from connectors.runtime.settings import ENV_PREFIX, settings_model
 from gateway_client.config import ConfigError, SettingError, validate, variable_for
+
+SINKS = ("door", "extract")
+
+
+def sinks_for(source_type: str) -> tuple[str, ...]:
+    """The tables that can take this source's items, the usual one first."""
+    return ("extract",) if connector_class(source_type).manifest.yields is Table else SINKS
 
 
 class Draft:
@@ -18,7 +26,9 @@ class Draft:
     def __init__(self, source_type: str, path: Path) -> None:
         self.source_type = source_type
         self.path = path
+        self.model = settings_model(source_type)
         self.form = form(source_type)
+        self.sinks = sinks_for(source_type)
         self.values: dict[str, Any] = {"source.type": source_type}
         self.secrets: dict[str, str] = {}
         self._answered = {"source.type"}
@@ -26,18 +36,28 @@ class Draft:
             if setting.table == "source" and setting.is_table and setting.required:
                 self.values[setting.key] = {}  # So that its own keys are missed, and asked for.
 
+    @property
+    def sink(self) -> str:
+        """The one that has settings, here or else in the environment."""
+        given = {self.form[key].part for key in self.values | self.secrets}
+        variables = {name.upper().partition("__")[0] for name in os.environ}
+        chosen = [sink for sink in self.sinks if sink in given] or [
+            sink for sink in self.sinks if variable_for(ENV_PREFIX, sink) in variables
+        ]
+        return (chosen or self.sinks)[0]
+
     def add(self, key: str, text: str) -> None:
         """Sets a value from its text. A list grows by it, and `TABLE.NAME` sets one entry of a table."""
         setting, entry = self._setting(key)
         if setting.is_secret:
             raise SettingError("is a secret, which others could see here", self._instead(setting), key=key)
         _check_encoding(key, key + text)
-        value = self._parsed(setting, text) if entry is None else {entry: text}
+        value = self._parsed(setting, text) if entry is None else setting.parse_entry(entry, text)
         before = self.values.get(setting.key)
         if isinstance(before, list) and isinstance(value, list):
             value = before + value
         elif isinstance(before, dict) and isinstance(value, dict):
-            value = before | value
+            value = _merged(before, value)
         elif before not in (None, value):
             raise SettingError("is already set", "Give it once.", key=key)
         self.values[setting.key] = value
@@ -46,7 +66,7 @@ class Draft:
     def secret(self, key: str) -> Setting:
         """The secret with this key, if it is one that can be kept in a file."""
         setting, _ = self._setting(key)
-        if not self._has_file(setting):
+        if not self.has_file(setting):
             remedy = self._instead(setting) if setting.is_secret else f"Use --set {key}=VALUE."
             raise SettingError("is not a secret that can be kept in a file", remedy, key=key)
         return setting
@@ -62,14 +82,14 @@ class Draft:
 
     def validate(self) -> None:
         """As a daemon would, with this process's environment. Raises `ConfigError`."""
-        tables: dict[str, Any] = {"name": self.path.stem, "door": {}}
+        tables: dict[str, Any] = {"name": self.path.stem, self.sink: {}}
         for key, value in (self.values | self.secrets).items():
             *above, name = key.split(".")
             table = tables
             for part in above:
                 table = table.setdefault(part, {})
             table[name] = table.get(name, {}) if self.form[key].is_table else value
-        validate(settings_model(self.source_type), tables, self.path, env_prefix=ENV_PREFIX)
+        validate(self.model, tables, self.path, env_prefix=ENV_PREFIX)
 
     def mistakes(self) -> dict[str, SettingError]:
         """By the key of the setting to correct. Raises `ConfigError` where no answer could mend it."""
@@ -78,8 +98,8 @@ class Draft:
         except ConfigError as error:
             mendable = {}
             for key, mistake in error.mistakes.items():
-                setting = self._holder(key.partition("[")[0])
-                if setting and not setting.is_table and (self._has_file(setting) or not setting.is_secret):
+                setting = self.holder(key.partition("[")[0])
+                if setting and not setting.is_table and (self.has_file(setting) or not setting.is_secret):
                     mendable[setting.key] = mistake
             if not mendable:
                 raise
@@ -95,20 +115,33 @@ class Draft:
             return self.form[key], mistakes.get(key) if key in self._answered else None
         return next(((self.form[key], mistake) for key, mistake in mistakes.items()), None)
 
-    def _usual_questions(self) -> Iterator[str]:
+    def logins(self) -> Iterator[tuple[str | None, str]]:
+        """Each of the source's secrets, after the name that it goes with, if there is one."""
         source = [setting for setting in self.form.values() if setting.table == "source"]
-        yield from (setting.key for setting in source if setting.required and not setting.is_table)
         for before, setting in pairwise(source):
-            if self._has_file(setting):
-                # A secret follows the name that it goes with, if there is one.
+            if self.has_file(setting):
                 has_name = before.kind == "text" and before.default is None and not before.required
-                if has_name:
-                    yield before.key
-                if not has_name or before.key in self.values:
-                    yield setting.key
+                yield before.key if has_name else None, setting.key
+
+    def _usual_questions(self) -> Iterator[str]:
+        yield from self._required("source")
+        for name, secret in self.logins():
+            if name:
+                yield name
+            if not name or name in self.values:
+                yield secret
+        yield from self._door_questions() if self.sink == "door" else self._required(self.sink)
+
+    def _required(self, table: str) -> Iterator[str]:
+        return (s.key for s in self.form.values() if s.table == table and s.required and not s.is_table)
+
+    def _door_questions(self) -> Iterator[str]:
         if "door.endpoint" not in self.values:
             yield "door.url"
             yield "door.flow" if "door.url" in self.values else "door.endpoint"
+        is_declined = not any(key.startswith("door") for key in self.values | self.secrets)
+        if is_declined and {"door.url", "door.endpoint"} <= self._answered:
+            yield from self._required("extract")
         if not any(
             key.startswith(("door.username", "door.password", "door.oauth2")) for key in self._answered
         ):
@@ -123,11 +156,11 @@ class Draft:
         """An optional setting that was left out may yet be made up for by another."""
         return self.form[key].required or key in self.values or key in self.secrets
 
-    def _has_file(self, setting: Setting) -> bool:
+    def has_file(self, setting: Setting) -> bool:
         return setting.is_secret and f"{setting.key}_file" in self.form
 
     def _instead(self, secret: Setting) -> str:
-        if self._has_file(secret):
+        if self.has_file(secret):
             return f"Use --secret {secret.key}, which reads standard input, or --set {secret.key}_file=PATH."
         return (
             f"Set {variable_for(ENV_PREFIX, secret.key)} in the environment, or edit the config afterwards."
@@ -141,16 +174,21 @@ class Draft:
             return os.path.abspath(os.path.expanduser(text))
         return setting.parse(text)
 
-    def _holder(self, key: str) -> Setting | None:
+    def holder(self, key: str) -> Setting | None:
         tables = (s for s in self.form.values() if s.has_entries and key.startswith(f"{s.key}."))
         return self.form.get(key) or next(tables, None)
 
     def _setting(self, key: str) -> tuple[Setting, str | None]:
-        if setting := self._holder(key):
+        if setting := self.holder(key):
             return setting, None if setting.key == key else key.removeprefix(f"{setting.key}.")
         alike = [s.key for s in self.form.values() if s.name == key] or get_close_matches(key, self.form, n=1)
         remedy = f'Did you mean "{alike[0]}"?' if alike else "`doorstep schema --markdown` lists the keys."
         raise SettingError("unknown key", remedy, key=key)
+
+
+def _merged(before: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
+    tables = (name for name in more if isinstance(before.get(name), dict) and isinstance(more[name], dict))
+    return before | more | {name: _merged(before[name], more[name]) for name in tables}
 
 
 def _check_encoding(key: str, text: str) -> None:

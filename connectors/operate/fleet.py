@@ -22,6 +22,15 @@ def configs_in(paths: Iterable[Path]) -> list[Path]:
     return list(found.values())
 
 
+def in_folder(folder: Path) -> list[Path]:
+    """Editors' backups and locks end otherwise, or are hidden. A broken link is listed, to be reported."""
+    try:
+        named = [path for path in folder.iterdir() if path.suffix.lower() == ".toml" and path.name[0] != "."]
+    except OSError as error:
+        raise ConfigError(f"cannot list {folder} ({error.strerror}). Let this user read it.") from None
+    return sorted(path for path in named if os.path.isfile(path) or not os.path.exists(path))
+
+
 def connectors_in(paths: Iterable[Path]) -> list[Path]:
     configs = configs_in(paths)
     if connectors := [config for config in configs if not is_local_door(config)]:
@@ -35,22 +44,33 @@ def is_local_door(config: Path) -> bool:
         keys = read_toml(config).keys()
     except ConfigError:
         return False
-    return bool(keys & _LOCAL_DOOR_KEYS) and not keys & {"source", "door"}
+    return bool(keys & _LOCAL_DOOR_KEYS) and not keys & {"source", "door", "extract"}
 
 
 def state_clashes(configs: Iterable[Path]) -> dict[Path, SettingError]:
     """The configs whose state directory is also an earlier one's."""
-    owners: dict[str, Path] = {}
-    clashes = {}
+    return clashes_among(state_paths(configs))
+
+
+def state_paths(configs: Iterable[Path]) -> dict[Path, Path]:
+    states = {}
     for config in configs:
         with suppress(ConfigError):  # Whoever reads that config next reports it.
-            state = os.path.realpath(locate(config).state_path)
-            if (owner := owners.setdefault(state, config)) != config:
-                clashes[config] = SettingError(
-                    f"{state} is also the state directory of {owner}, so only one of them can run",
-                    "Give each its own name or state_dir.",
-                    key="state_dir",
-                )
+            states[config] = locate(config).state_path
+    return states
+
+
+def clashes_among(states: Mapping[Path, Path]) -> dict[Path, SettingError]:
+    owners: dict[str, Path] = {}
+    clashes = {}
+    for config, state in states.items():
+        real = os.path.realpath(state)
+        if (owner := owners.setdefault(real, config)) != config:
+            clashes[config] = SettingError(
+                f"{real} is also the state directory of {owner}, so only one of them can run",
+                "Give each its own name or state_dir.",
+                key="state_dir",
+            )
     return clashes
 
 
@@ -69,11 +89,6 @@ def _overlap(*hosts: str) -> bool:
 
 
 def _listed(folder: Path) -> list[Path]:
-    """Editors' backups and locks end otherwise, or are hidden. A broken link is listed, to be reported."""
-    try:
-        named = [path for path in folder.iterdir() if path.suffix.lower() == ".toml" and path.name[0] != "."]
-    except OSError as error:
-        raise ConfigError(f"cannot list {folder} ({error.strerror}). Let this user read it.") from None
-    if configs := sorted(path for path in named if os.path.isfile(path) or not os.path.exists(path)):
+    if configs := in_folder(folder):
         return configs
     raise ConfigError(f"{folder} holds no NAME.toml. Write one with `doorstep init`, or name another folder.")

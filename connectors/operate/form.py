@@ -1,15 +1,16 @@
 """The settings of one type of connector as a flat list: what to ask for, and how to read an answer."""
 
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
 
 from connectors.operate.schema import Schema, config_schema
-from connectors.operate.toml_text import toml_value
+from connectors.operate.toml_text import toml_key, toml_value
 
 _PARSED_AS: dict[str, type] = {"boolean": bool, "integer": int, "number": float}
 _LITERALS: dict[str, type] = {"array": list, "object": dict}
@@ -32,6 +33,11 @@ class Setting:
     @property
     def name(self) -> str:
         return self.key.rpartition(".")[2]
+
+    @property
+    def part(self) -> str:
+        """The table at the top that it is in, or is."""
+        return self.key.partition(".")[0]
 
     @property
     def meaning(self) -> str:
@@ -59,6 +65,11 @@ class Setting:
         return not self.is_table and any(form.get("type") == "object" for form in _forms(self.schema))
 
     @property
+    def types(self) -> set[str]:
+        """The JSON types that it may be written as."""
+        return {form.get("type", "") for form in _forms(self.schema)}
+
+    @property
     def is_secret(self) -> bool:
         return not self.is_table and _holds_secret(self.schema)
 
@@ -66,10 +77,56 @@ class Setting:
         """The value that `text` stands for. What does not parse stays text, for validation to explain."""
         return _parsed(text, self.schema)
 
+    def parse_entry(self, name: str, text: str) -> dict[str, Any]:
+        """One entry of a table with free keys. In `NAME.KEY`, KEY is a setting if entries have such a one."""
+        table = next(form for form in _forms(self.schema) if form.get("type") == "object")
+        entry = next(iter(table.get("patternProperties", {}).values()), table.get("additionalProperties"))
+        entry = entry if isinstance(entry, dict) else {}
+        outer, _, inner = name.partition(".")
+        for form in _forms(entry):
+            if inner in form.get("properties", {}):
+                return {outer: {inner: _parsed(text, form["properties"][inner])}}
+        return {name: _parsed(text, entry)}
+
+    def parse_lines(self, text: str) -> Any:
+        """As `parse`, for a box of text: a list has an item on each line, and `""` is the empty text."""
+        if "array" in self.types and "\n" in text:
+            parsed = (self.parse(line.strip()) for line in text.split("\n") if line.strip())
+            return [item for items in parsed for item in items]
+        return "" if text == '""' and "array" not in self.types else self.parse(text)
+
+    def lines(self, value: Any) -> str:
+        """The text that `parse_lines` reads as this value."""
+        if isinstance(value, list):
+            return "\n".join(map(self.lines, value))
+        if isinstance(value, dict) and self.types == {"object"}:
+            return "\n".join(f"{toml_key(name)} = {toml_value(entry)}" for name, entry in value.items())
+        if value == "" or isinstance(value, bool | dict):
+            return toml_value(value)
+        return "" if value is None else str(value)
+
 
 def form(source_type: str) -> dict[str, Setting]:
     """Every setting by its key, each table before what it holds."""
     return {setting.key: setting for setting in settings_of(config_schema(source_type), "")}
+
+
+def fields_of(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """By dotted key, for what a schema leaves unsaid: which table is optional, and which value is private."""
+    for name, field in model.model_fields.items():
+        yield prefix + name, field
+        for inner in (field.annotation, *get_args(field.annotation)):
+            if isinstance(inner, type) and issubclass(inner, BaseModel) and inner is not model:
+                yield from fields_of(inner, f"{prefix}{name}.")
+
+
+def flattened(tables: Mapping[str, Any], settings: Mapping[str, Setting]) -> dict[str, Any]:
+    """What a config sets, by dotted key. A table counts as set, and as empty: its settings stand apart."""
+    found: dict[str, Any] = {"": tables}
+    for key, setting in settings.items():
+        if isinstance(table := found.get(setting.table), dict) and setting.name in table:
+            found[key] = table[setting.name]
+    return {key: {} if settings[key].is_table else value for key, value in found.items() if key}
 
 
 def duration_text(seconds: float) -> str:
@@ -125,6 +182,9 @@ def _parsed(text: str, schema: Schema) -> Any:
         literal, *more = tomllib.loads(f"value = {text}").values()
         if not more and any(isinstance(literal, _LITERALS.get(name, ())) for name in forms):
             return literal
+    if forms.keys() == {"object"}:
+        with suppress(tomllib.TOMLDecodeError):
+            return tomllib.loads(text)  # As the lines under its header.
     if "array" in forms:
         return [_parsed(text, forms["array"].get("items", {}))]
     for name, python_type in _PARSED_AS.items():

@@ -2,12 +2,13 @@
 
 import os
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from connectors.operate.draft import Draft
+from connectors.operate.draft import SINKS, Draft
 from connectors.operate.form import Setting
 from connectors.operate.toml_text import toml_key, toml_value
 from gateway_client import printable
@@ -15,7 +16,7 @@ from gateway_client.config import ConfigError
 
 _WIDTH = 100
 _OPENING = (
-    "Written by `doorstep init`. A commented-out setting shows its default, if it has one. Relative paths "
+    "A Doorstep connector. A commented-out setting shows its default, if it has one. Relative paths "
     "start at this file's folder. The environment overrides any setting: DOORSTEP_DOOR__URL is url under "
     "[door]."
 )
@@ -43,20 +44,19 @@ def write(draft: Draft, *, overwrite: bool = False) -> list[Path]:
     files = _files(draft)
     try:
         for path, text in files.items():
-            if path != draft.path:
-                path.parent.parent.mkdir(mode=0o700, exist_ok=True)
-                path.parent.mkdir(mode=0o700, exist_ok=True)
-            _put(path, text, 0o666 if path == draft.path else 0o600)
+            put(path, text) if path == draft.path else put_secret(path, text)
     except OSError as error:
         raise ConfigError(f"cannot write {path} ({error.strerror}). Mend that, and run it again.") from None
     return list(files)
 
 
-def config_text(draft: Draft) -> str:
-    values = draft.values | {f"{key}_file": _secret_file(draft, key) for key in draft.secrets}
+def config_text(draft: Draft, secret_files: Mapping[str, str]) -> str:
+    values = draft.values | dict(secret_files)
+    other_sinks = set(SINKS) - {draft.sink}
+    settings = [setting for setting in draft.form.values() if setting.part not in other_sinks]
     blocks = [_comment(_OPENING)]
     # What stands above the first header belongs to no table.
-    for setting in sorted(draft.form.values(), key=lambda setting: bool(setting.table or setting.is_table)):
+    for setting in sorted(settings, key=lambda setting: bool(setting.table or setting.is_table)):
         if setting.is_table and not setting.table:
             blocks.append(f"[{toml_key(setting.key)}]")
         elif f"{setting.key}_file" not in draft.form or not setting.is_secret:
@@ -66,12 +66,38 @@ def config_text(draft: Draft) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
+def put_secret(path: Path, text: str, *, replace: bool = True) -> None:
+    path.parent.parent.mkdir(mode=0o700, exist_ok=True)
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    put(path, text, mode=0o600, replace=replace)
+
+
+def put(
+    path: Path, text: str, *, mode: int = 0o666, replace: bool = True, like: os.stat_result | None = None
+) -> None:
+    """By renaming, so that neither the mode of an old file nor a link in its place is inherited."""
+    with TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+        staged = Path(folder, "new")
+        staged.touch(mode)
+        with staged.open("wb") as file:
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
+        if like:
+            staged.chmod(like.st_mode)
+            with suppress(PermissionError):
+                os.chown(staged, like.st_uid, like.st_gid)
+        staged.replace(path) if replace else path.hardlink_to(staged)
+
+
 def _lines(setting: Setting, value: Any) -> Iterator[str]:
     key = toml_key(*setting.key.split(".")[bool(setting.table) :])
     if setting.meaning:
         has_choices = "enum" in setting.schema and setting.key != "source.type"
         yield _comment(f"{setting.meaning} Write {setting.kind}." if has_choices else setting.meaning)
-    if value is not None:
+    if value and isinstance(value, dict):
+        yield from (f"{key}.{toml_key(name)} = {toml_value(entry)}" for name, entry in value.items())
+    elif value is not None:
         yield f"{key} = {toml_value(value)}"
     elif not setting.is_table:
         yield f"# {key} =" if setting.default is None else f"# {key} = {toml_value(setting.default)}"
@@ -84,9 +110,9 @@ def _comment(text: str) -> str:
 
 
 def _files(draft: Draft) -> dict[Path, str]:
-    folder = draft.path.parent
-    secrets = {folder / _secret_file(draft, key): f"{secret}\n" for key, secret in draft.secrets.items()}
-    return secrets | {draft.path: config_text(draft)}
+    names = {f"{key}_file": _secret_file(draft, key) for key in draft.secrets}
+    secrets = {draft.path.parent / names[f"{key}_file"]: f"{text}\n" for key, text in draft.secrets.items()}
+    return secrets | {draft.path: config_text(draft, names)}
 
 
 def _secret_file(draft: Draft, key: str) -> str:
@@ -94,12 +120,3 @@ def _secret_file(draft: Draft, key: str) -> str:
     name = draft.form[key].name
     is_unique = sum(draft.form[other].name == name for other in draft.secrets) == 1
     return f"secrets/{draft.path.stem}/{name if is_unique else key}"
-
-
-def _put(path: Path, text: str, mode: int) -> None:
-    """By renaming, so that neither the mode of an old file nor a link in its place is inherited."""
-    with TemporaryDirectory(prefix=".", dir=path.parent) as folder:
-        staged = Path(folder, "new")
-        staged.touch(mode)
-        staged.write_text(text, "utf-8")
-        staged.replace(path)

@@ -15,6 +15,7 @@ from connectors.runtime.store import Kind, Record, Store
 from gateway_client import MEMORY_GUARD, wire_identity
 
 PREVIEW = 2048
+EDITABLE = 128 * 1024
 
 
 @contextmanager
@@ -65,11 +66,29 @@ def preview(store: Store, record: Record) -> str | None:
         return body.read(PREVIEW).decode(errors="backslashreplace")
 
 
+def as_editable(store: Store, record: Record) -> str | None:
+    """The body as text, if a box of text would give it back unchanged."""
+    if not record.has_body or record.size > EDITABLE:
+        return None
+    body = store.read(record)
+    text = body.decode(errors="replace")
+    return text if "\0" not in text and edited_body(text, like=body) == body else None
+
+
+def edited_body(text: str, *, like: bytes) -> bytes:
+    """A browser changes the ends of lines, so they are made those of the original again."""
+    return re.sub(r"\r\n?|\n", "\r\n" if b"\r\n" in like else "\n", text).encode()
+
+
+def export_name(record: Record) -> str:
+    """The name comes from a source, so it is reduced to what is harmless in a path, a shell and a header."""
+    name = re.sub(r"[^\w.-]", "_", record.message(b"").filename or "body", flags=re.ASCII)[-100:]
+    return f"{record.id}-{name}"
+
+
 def export(store: Store, record: Record, folder: Path) -> Path:
     """Writes the body as it came, and beside it what is known of the message. Overwrites nothing."""
-    # The name comes from a source, so it is reduced to what is harmless in a path and in a shell.
-    name = re.sub(r"[^\w.-]", "_", record.message(b"").filename or "body", flags=re.ASCII)[-100:]
-    target = folder / f"{record.id}-{name}"
+    target = folder / export_name(record)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if record.has_body:

@@ -2,10 +2,13 @@
 
 import sys
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 from connectors.contract import SettingError, connector_class, installed_types
+from connectors.operate.draft import sinks_for
 from connectors.operate.form import form
+from connectors.operate.schema import config_schema
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,28 @@ class SourceType:
     title: str | None = None
     trouble: str | None = None
     """Why it cannot be used, with the remedy."""
+
+
+@dataclass(frozen=True)
+class Described(SourceType):
+    """A usable type has a manifest, whose `config` is the JSON Schema of a whole config."""
+
+    manifest: dict[str, Any] | None = None
+
+
+def described_type(name: str) -> Described:
+    if (found := source_type(name)).trouble:
+        return Described(name, trouble=found.trouble)
+    manifest = connector_class(name).manifest
+    declared = {field.name: getattr(manifest, field.name) for field in fields(manifest)}
+    data = {key: value for key, value in declared.items() if isinstance(value, str | int | float | tuple)}
+    derived = {
+        "yields": manifest.yields.__name__.lower(),
+        "sinks": sinks_for(name),
+        "webhook": bool(declared.get("webhook")),
+        "config": config_schema(name),
+    }
+    return Described(name, found.title, manifest=data | derived)
 
 
 def source_types() -> list[SourceType]:

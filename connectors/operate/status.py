@@ -13,7 +13,7 @@ from connectors.runtime import last_run
 from connectors.runtime.control import NoAnswerError, ask
 from connectors.runtime.database import state_errors
 from connectors.runtime.errors import ExitError
-from connectors.runtime.settings import load_settings, locate
+from connectors.runtime.settings import Location, load_settings, locate
 from connectors.runtime.snapshot import Held, Snapshot, State
 from connectors.runtime.state import StateDirectory
 from connectors.runtime.store import Kind, Store
@@ -27,7 +27,7 @@ _NEXT_STEPS = {
     "`doorstep park {config}`.",
     State.DOOR_UNAVAILABLE: "It goes on by itself when the door is back; `doorstep retry {config}` tries "
     "now. If only this message gets that answer, run `doorstep park {config}`.",
-    State.EXTRACT_UNWRITABLE: "It goes on by itself once that is mended; `doorstep retry {config}` tries now.",
+    State.EXTRACT_UNWRITABLE: "It goes on once that is mended; `doorstep retry {config}` tries now.",
     State.SOURCE_UNAVAILABLE: "It goes on when the source is back. `doorstep check {config}` probes it.",
     State.STATE_UNWRITABLE: "Free some space, or make the state directory writable. It then goes on.",
     State.NOT_RESPONDING: "Look for a hung mount or a frozen process. A restart loses nothing.",
@@ -49,10 +49,11 @@ def health(snapshot: Snapshot) -> Health:
     return Health.WORTH_A_LOOK if snapshot.next_step else Health.FINE
 
 
-async def status(config: Path | None) -> Snapshot:
-    location = locate(config)
-    state = StateDirectory(location.state_path)
-    snapshot = await _from_daemon(location.name, state) or await _from_disk(location.name, state, config)
+async def status(config: Path | None, location: Location | None = None, *, survey: bool = True) -> Snapshot:
+    """Without `survey`, a stopped connector's source is not looked at, which is most of the cost."""
+    location = location or locate(config)
+    name, state = location.name, StateDirectory(location.state_path)
+    snapshot = await _from_daemon(name, state) or await _from_disk(name, state, config, survey)
     step = _NEXT_STEPS.get(snapshot.state, "")
     if not step and snapshot.parked:
         step = "See what is parked with `doorstep parked list {config}`."
@@ -78,13 +79,15 @@ async def _from_daemon(name: str, state: StateDirectory) -> Snapshot | None:
     return None
 
 
-async def _from_disk(name: str, state: StateDirectory, config: Path | None) -> Snapshot:
+async def _from_disk(name: str, state: StateDirectory, config: Path | None, survey: bool) -> Snapshot:
     with state_errors(state.path):
         since, ending = last_run.how_it_ended(state.last_run)
     snapshot = Snapshot(name=name, state=State.STOPPED, since=since, detail=ending)
     try:
         with closing(Store(state.parked, read_only=True)) as store:
             snapshot.parked, snapshot.safety_copies = store.count(Kind.PARKED), store.count(Kind.COPY)
+            if not survey:
+                return snapshot
             troubled = [record for record in store.of_kind(Kind.NOTE, Kind.COPY) if record.outcome]
         async with inspect(load_settings(config)) as (connector, _):
             await connector.survey()

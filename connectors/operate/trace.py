@@ -28,6 +28,13 @@ class Trace:
     now: list[str]
     """Where it is at this moment, as far as the state and the source can tell."""
 
+    def timelines(self) -> dict[str, list[dict[str, Any]]]:
+        """The events of each correlation. A name may have stood for several messages."""
+        grouped: dict[str, list[dict[str, Any]]] = {}
+        for event in self.events:
+            grouped.setdefault(event["correlation"], []).append(event)
+        return grouped
+
 
 async def trace(config: Path | None, wanted: str) -> Trace:
     """`wanted` is an identity, a correlation, an entity's id, or a file's name or path."""

@@ -74,7 +74,8 @@ def test_the_commented_out_defaults_are_the_real_ones(run, here, command):
 
     assert count > 20
     assert load_settings(path).model_dump() == before
-    assert all(re.search(rf"\b{setting.name}(_file)?\b", written) for setting in form(command[1]).values())
+    settings = [setting for setting in form(command[1]).values() if setting.part != "extract"]
+    assert all(re.search(rf"\b{setting.name}(_file)?\b", written) for setting in settings)
 
 
 @pytest.mark.parametrize("text", ['a"\n[delivery]\nin_flight = 9 #', "C:\\new\\Ünï 😀", "007", "\x1b[2J\x7f"])

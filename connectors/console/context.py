@@ -1,0 +1,91 @@
+"""What the console's handlers share, and how they read a request."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar, overload
+from urllib.parse import parse_qsl
+
+from starlette.datastructures import ImmutableMultiDict
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+
+from connectors.console.access import Access
+from connectors.console.recent import Recent
+from connectors.operate.aside import within
+from connectors.operate.probing import DEADLINE
+from connectors.operate.proposal import Proposal
+from connectors.operate.watch import Watch, Watched
+from connectors.runtime.errors import explained_errors
+
+T = TypeVar("T")
+Form = ImmutableMultiDict[str, str]
+
+BODY_LIMIT = 1024 * 1024
+MOST_DRAFTS = 32
+_BODY_DEADLINE = 30.0
+
+
+@dataclass(frozen=True)
+class Notice:
+    """What an act came to, for the page that follows it."""
+
+    done: list[str]
+    failed: list[str]
+
+
+class Console:
+    def __init__(self, folder: Path, access: Access) -> None:
+        self.folder = folder
+        self.access = access
+        self.protected = [access.token_file]
+        self.watch = Watch(folder)
+        self.drafts = Recent[Proposal](most=MOST_DRAFTS, lifetime=3600)
+        self.notices = Recent[Notice](most=32, lifetime=600)
+
+
+def console_of(request: Request) -> Console:
+    console: Console = request.app.state.console
+    return console
+
+
+async def connector_of(request: Request) -> Watched:
+    console, name = console_of(request), request.path_params["name"]
+    if not (watched := await console.watch.find(name)):
+        raise HTTPException(404, f"{console.folder} has no connector named {name}. See the overview.")
+    return watched
+
+
+async def own_config(request: Request) -> Path:
+    """For whatever reads or changes its state, which must not be another connector's."""
+    watched = await connector_of(request)
+    if watched.clash:
+        raise HTTPException(409, watched.clash)
+    return watched.config
+
+
+@overload
+async def carry_out(config: Path, work: Callable[[], Awaitable[T]], deadline: float = DEADLINE) -> T: ...
+@overload
+async def carry_out(config: Path, work: Callable[[], T], deadline: float = DEADLINE) -> T: ...
+async def carry_out(config: Path, work: Callable[[], Any], deadline: float = DEADLINE) -> Any:
+    with explained_errors(config):
+        return await within(deadline, work)
+
+
+async def body_of(request: Request) -> bytes:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_BODY_DEADLINE):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > BODY_LIMIT:
+                    raise HTTPException(413, "The request is over 1 MiB. Use the command line for this.")
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, "The request did not arrive whole. Send it again.") from None
+    return bytes(body)
+
+
+async def form_of(request: Request) -> Form:
+    return Form(parse_qsl((await body_of(request)).decode(errors="replace"), keep_blank_values=True))

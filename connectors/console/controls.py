@@ -1,0 +1,105 @@
+"""A step's settings as the controls of a form. Each follows from its schema alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from connectors.contract import connector_class
+from connectors.operate.form import Setting
+from connectors.operate.proposal import Proposal
+from connectors.operate.steps import Step
+
+_SPELLINGS = {"ca": "CA", "http": "HTTP", "oauth2": "OAuth2", "sql": "SQL", "tls": "TLS", "url": "URL"}
+
+
+@dataclass
+class Control:
+    setting: Setting
+    label: str
+    widget: str
+    text: str
+    default: str
+    is_hidden: bool
+    """It has a value, which is not shown."""
+    mistake: str
+
+
+@dataclass
+class Group:
+    """Those of one table that most people leave alone."""
+
+    title: str
+    controls: list[Control] = field(default_factory=list)
+    is_open: bool = False
+    count_set: int = 0
+
+
+@dataclass
+class Section:
+    usual: list[Control] = field(default_factory=list)
+    groups: dict[str, Group] = field(default_factory=dict)
+
+
+def sections(proposal: Proposal, step: Step, findings: Mapping[str, str]) -> dict[str, Section]:
+    """By the table at the top of the config."""
+    found: dict[str, Section] = {}
+    usual = proposal.usual()
+    for setting in proposal.asked(step):
+        control = _control(proposal, setting, findings.get(setting.key, ""))
+        section = found.setdefault(setting.part, Section())
+        if setting.key in usual or step not in (Step.CONNECTION, Step.SINK):
+            section.usual.append(control)
+            continue
+        table = setting.key if setting.is_table else setting.table
+        is_more = table in ("source", *proposal.sinks)
+        title = "More settings" if is_more else label(" ".join(table.split(".")[1:]) or table)
+        group = section.groups.setdefault(table, Group(title))
+        group.controls.append(control)
+        group.is_open |= bool(control.mistake)
+        group.count_set += proposal.is_set(setting)
+    for section in found.values():
+        section.groups = dict(sorted(section.groups.items(), key=lambda item: item[0].count(".")))
+    return found
+
+
+def label(name: str) -> str:
+    words = " ".join(_SPELLINGS.get(word, word) for word in name.replace("_", " ").split())
+    return words[:1].upper() + words[1:]
+
+
+def _control(proposal: Proposal, setting: Setting, mistake: str) -> Control:
+    default = setting.default
+    if default is None:
+        default = getattr(connector_class(proposal.source_type).manifest, f"default_{setting.name}", None)
+    is_shown = not proposal.conceals(setting, default) and default != ""
+    control = Control(
+        setting,
+        label(setting.name),
+        _widget(proposal, setting),
+        proposal.text(setting),
+        setting.lines(default) if is_shown else "",
+        proposal.is_hidden(setting),
+        mistake,
+    )
+    if setting.is_table:
+        control.label, control.text = f"Use {label(setting.name)}", setting.lines(proposal.is_set(setting))
+    elif control.widget == "checkbox":
+        control.text = control.text or control.default
+    return control
+
+
+def _widget(proposal: Proposal, setting: Setting) -> str:
+    if setting.is_table or (setting.types == {"boolean"} and setting.default is not None):
+        return "checkbox"
+    if proposal.is_sealed(setting):
+        return "sealed"
+    if setting.is_secret:
+        return "password"
+    if proposal.takes_content(setting):
+        return "content"
+    if "enum" in setting.schema:
+        return "select"
+    if setting.types == {"object"}:
+        return "entries"
+    if "array" in setting.types:
+        return "list"
+    return "box" if "\n" in proposal.text(setting) else "line"

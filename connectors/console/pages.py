@@ -1,0 +1,145 @@
+"""The pages that show something, and change nothing."""
+
+import json
+from collections import Counter
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from connectors.console.context import carry_out, connector_of, console_of, own_config
+from connectors.console.rendering import page
+from connectors.operate import acting, catalog, check, effective, parked, saving, trace
+from connectors.operate.source_types import source_type
+from connectors.runtime.errors import ExitCode, ExitError
+from connectors.runtime.settings import load_settings
+from connectors.runtime.store import Kind, Record, Store
+
+PAGE_SIZE = 50
+MOST_ROWS = 500
+
+
+async def overview(request: Request) -> Response:
+    console = console_of(request)
+    connectors = console.watch.worst_first()
+    counts = Counter(each.health.name for each in connectors if each.snapshot or each.trouble)
+    return page(request, "overview", watch=console.watch, connectors=connectors, counts=counts)
+
+
+async def connector(request: Request) -> Response:
+    watched = await connector_of(request)
+    await console_of(request).watch.refresh(watched)
+    return page(request, "connector", it=watched, start_command=saving.start_command(watched.config))
+
+
+async def parked_list(request: Request) -> Response:
+    config = await own_config(request)
+    number = request.query_params.get("page", "1")
+    first = (max(1, int(number)) - 1) * PAGE_SIZE if number.isdecimal() and len(number) < 10 else 0
+
+    def read() -> dict[str, Any]:
+        with parked.parked_store(config) as store:
+            records = store.of_kind(Kind.PARKED, Kind.COPY)
+        return {
+            "messages": list(map(parked.summary, records[first : first + PAGE_SIZE])),
+            "total": len(records),
+            "has_parked": any(record.kind is Kind.PARKED for record in records),
+        }
+
+    found = await carry_out(config, read)
+    return page(request, "parked", it=await connector_of(request), first=first, size=PAGE_SIZE, **found)
+
+
+async def parked_message(request: Request) -> Response:
+    config = await own_config(request)
+
+    def read() -> dict[str, Any]:
+        with parked.parked_store(config) as store:
+            record = _record(request, store)
+            return {
+                "message": parked.summary(record),
+                "preview": parked.preview(store, record),
+                "is_cut": record.size > parked.PREVIEW,
+                "editable": parked.as_editable(store, record),
+            }
+
+    return page(request, "message", it=await connector_of(request), **await carry_out(config, read))
+
+
+async def parked_body(request: Request) -> Response:
+    config = await own_config(request)
+
+    def read() -> Response:
+        with parked.parked_store(config) as store:
+            if not (record := _record(request, store)).has_body:
+                raise ExitError(ExitCode.NOT_DONE, f"{record.id} was parked without a body.")
+            # Never as its own type, which a browser might run.
+            headers = {"Content-Disposition": f'attachment; filename="{parked.export_name(record)}"'}
+            return Response(store.read(record), headers=headers, media_type="application/octet-stream")
+
+    return await carry_out(config, read)
+
+
+async def search(request: Request) -> Response:
+    config, wanted = await own_config(request), request.query_params.get("q", "").strip()
+    found = await carry_out(config, lambda: trace.trace(config, wanted)) if wanted else None
+    return page(request, "search", it=await connector_of(request), wanted=wanted, found=found, most=MOST_ROWS)
+
+
+async def probe(request: Request) -> Response:
+    it = await connector_of(request)
+    parts = await carry_out(it.config, lambda: check.check(load_settings(it.config)))
+    return page(request, "check", it=it, report=parts)
+
+
+async def offered(request: Request) -> Response:
+    it = await connector_of(request)
+    entries = await carry_out(it.config, lambda: catalog.catalog(load_settings(it.config)))
+    can = await carry_out(it.config, lambda: _abilities(it.listing.source_type))
+    return page(request, "catalog", it=it, entries=entries, can=can, most=MOST_ROWS)
+
+
+async def preview(request: Request) -> Response:
+    it = await connector_of(request)
+    entities = await carry_out(it.config, lambda: catalog.preview(load_settings(it.config), 3))
+    texts = [json.dumps(json.loads(each.to_json()), indent=2, ensure_ascii=False) for each in entities]
+    return page(request, "preview", it=it, texts=texts)
+
+
+async def settings(request: Request) -> Response:
+    it = await connector_of(request)
+    rows = await carry_out(it.config, lambda: effective.in_effect(it.config))
+    return page(request, "settings", it=it, rows=[row for row in rows if row.value is not None])
+
+
+async def resend_or_skip(request: Request) -> Response:
+    it = await connector_of(request)
+    can = await carry_out(it.config, lambda: _abilities(it.listing.source_type))
+    return page(request, "resend", it=it, can=can)
+
+
+def _abilities(name: str) -> set[str]:
+    return set() if source_type(name).trouble else acting.abilities(name)
+
+
+def _record(request: Request, store: Store) -> Record:
+    if (record_id := request.path_params["id"]) >= 2**63:
+        raise HTTPException(404, "No parked message has so large an id. See the list.")
+    return parked.chosen(store, [record_id])[0]
+
+
+ROUTES = [
+    Route("/", overview),
+    Route("/connectors/{name}", connector),
+    Route("/connectors/{name}/parked", parked_list),
+    Route("/connectors/{name}/parked/{id:int}", parked_message),
+    Route("/connectors/{name}/parked/{id:int}/body", parked_body),
+    Route("/connectors/{name}/search", search),
+    Route("/connectors/{name}/check", probe),
+    Route("/connectors/{name}/catalog", offered),
+    Route("/connectors/{name}/preview", preview),
+    Route("/connectors/{name}/settings", settings),
+    Route("/connectors/{name}/resend", resend_or_skip),
+]

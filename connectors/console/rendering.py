@@ -1,0 +1,78 @@
+"""Templates become pages. Whatever is put in one stays text."""
+
+import re
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote
+
+import jinja2
+from markupsafe import Markup
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from connectors.console.charts import chart
+from connectors.console.context import console_of
+from connectors.operate.times import age, local_time
+from connectors.operate.toml_text import toml_value
+from gateway_client import printable
+
+
+def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
+    console = console_of(request)
+    # The path of the pages is half of what signs in, so only a page below it may name it.
+    base = console.access.base if request.scope["path"].startswith(f"{console.access.base}/") else ""
+    notice = console.notices.get(request.query_params.get("notice", "")) if base else None
+    html = _templates.get_template(f"{template}.html").render(base=base, notice=notice, **values)
+    return HTMLResponse(html.encode(errors="backslashreplace"), status)
+
+
+def redirect(request: Request, path: str) -> Response:
+    return RedirectResponse(console_of(request).access.base + path, 303)
+
+
+def path_of(name: str) -> str:
+    return f"/connectors/{quote(name, safe='')}"
+
+
+def _visible(value: object) -> object:
+    """A control character, or one that turns the text around, is spelled out as on the command line."""
+    if isinstance(value, str) and not isinstance(value, Markup) and not value.isprintable():
+        return re.sub(r"[^\n\t]+", lambda run: printable(run[0]), value.replace("\r\n", "\n"))
+    return "" if value is None else value
+
+
+def _prose(text: str) -> Markup:
+    """Our messages put code in backticks."""
+    parts = re.split(r"`([^`]+)`", str(_visible(text)))
+    return Markup().join(
+        Markup("<code>%s</code>") % part if odd % 2 else part for odd, part in enumerate(parts)
+    )
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+
+
+def _clock(moment: str) -> str:
+    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M:%S.%f}"[:-3]
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("connectors.console"),
+    autoescape=True,
+    finalize=_visible,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters.update(
+    age=age,
+    chart=chart,
+    clock=_clock,
+    local_time=local_time,
+    number=_number,
+    path=path_of,
+    prose=_prose,
+    toml=toml_value,
+)

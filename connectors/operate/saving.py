@@ -1,0 +1,85 @@
+"""A proposal becomes files. No secret is ever overwritten, so the config's rename is the one change."""
+
+import os
+import shlex
+import threading
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from connectors.operate import fleet, init, secrecy
+from connectors.operate.proposal import Proposal
+from connectors.operate.toml_edit import edited
+from connectors.runtime.service import CONFIGS
+from gateway_client.config import ConfigError, read_toml
+
+_one_at_a_time = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Saved:
+    written: list[Path]
+    unused: list[Path]
+    """Files of secrets that the config named before. A running daemon reads them until it reloads."""
+
+
+def save(proposal: Proposal) -> Saved:
+    config, folder = proposal.path, proposal.path.parent
+    with proposal.settings() as settings:
+        others = fleet.state_paths(path for path in fleet.in_folder(folder) if path != config)
+        if clash := fleet.clashes_among(others | {config: settings.state_path}).get(config):
+            raise ConfigError(clash.at(config))
+    try:
+        with _one_at_a_time, ExitStack() as undo:
+            _check_unchanged(proposal)
+            before = _credentials_of(config) if proposal.original else set()
+            files = {}
+            for key, content in proposal.private_files().items():
+                files[key] = _free_name(config, proposal.form[key].name.removesuffix("_file"))
+                init.put_secret(folder / files[key], content, replace=False)
+                undo.callback(os.unlink, folder / files[key])
+            _write_config(proposal, files)
+            undo.pop_all()
+    except OSError as error:
+        raise ConfigError(
+            f"cannot write {config} or its secrets ({error.strerror}). Let this user write in {folder}, "
+            "and save again."
+        ) from None
+    return Saved(
+        [config, *(folder / name for name in files.values())], sorted(before - _credentials_of(config))
+    )
+
+
+def start_command(config: Path) -> str:
+    if os.path.realpath(config.parent) == os.path.realpath(CONFIGS):
+        return shlex.join(["systemctl", "enable", "--now", f"doorstep@{config.stem}"])
+    return shlex.join(["doorstep", "run", str(config)])
+
+
+def _write_config(proposal: Proposal, files: dict[str, str]) -> None:
+    if proposal.original is None:
+        init.put(proposal.path, init.config_text(proposal, files), replace=False)
+        return
+    text = edited(proposal.original.decode(), proposal.changes(files))
+    target = proposal.path.resolve()
+    _check_unchanged(proposal)  # Once more, since syncing the secrets takes a while.
+    init.put(target, text, mode=0o600, like=target.stat())
+
+
+def _check_unchanged(proposal: Proposal) -> None:
+    config = proposal.path
+    if (config.read_bytes() if os.path.exists(config) else None) != proposal.original:
+        raise ConfigError(
+            f"{config} has changed since this form was opened. Nothing was written: begin again."
+        )
+
+
+def _free_name(config: Path, name: str) -> str:
+    """Where the systemd units look for a connector's credentials."""
+    names = (f"secrets/{config.stem}/{name}{f'-{number}' * (number > 1)}" for number in count(1))
+    return next(name for name in names if not os.path.lexists(config.parent / name))
+
+
+def _credentials_of(config: Path) -> set[Path]:
+    return {config.parent / text for _, text in secrecy.credentials_named(read_toml(config))}

@@ -1,0 +1,104 @@
+"""What a form may show, and where it may send a secret. All of it follows from the settings' schema.
+
+No schema says which setting is an address: a port, a region or a switch for TLS may be one. So every setting
+of a connection counts as part of its address, unless its type rules that out.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from connectors.operate import fleet
+from connectors.operate.form import Setting
+from connectors.operate.steps import Step, step_of
+from gateway_client.config import ConfigError, SettingError, read_toml
+
+_ONLY_READ = ("ca_file", "flow_file")
+_QUANTITIES = ("duration", "size", "date", "number")
+_ADDRESS = re.compile(r"://|\bhost\w*\s*=", re.IGNORECASE)
+_KEY_IN_TEXT = re.compile(r"://[^/\s]*@|^(\w[\w+]*://|/)\S*[?#;]|\bpassword\s*=", re.IGNORECASE)
+
+
+def names_credential(name: str) -> bool:
+    """Whether a setting names a file whose content may be sent, or may sign in."""
+    return name.endswith("_file") and name not in _ONLY_READ
+
+
+def is_concealed(setting: Setting, value: Any, *, is_private: bool) -> bool:
+    """Whether a value counts as a secret. `is_private` is for a field that is declared `repr=False`."""
+    if value in (None, {}, []):
+        return False
+    if setting.is_secret or names_credential(setting.name):
+        return True
+    if isinstance(value, dict) and setting.types == {"object"} and _is_of_connection(setting):
+        return True  # Nothing says which entry is a key, as among headers.
+    if is_private and "://" not in str(value):
+        return True
+    return any(_KEY_IN_TEXT.search(text) for _, text in texts_in(value))
+
+
+def steers(setting: Setting, value: Any) -> bool:
+    """Whether this value may decide where a connection goes, or who can listen in on it."""
+    if any(_ADDRESS.search(text) for _, text in texts_in(value)):
+        return True
+    if setting.is_secret or setting.kind.startswith(_QUANTITIES):
+        return False
+    return _is_of_connection(setting)
+
+
+def texts_in(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    """Each text at any depth, with the name of the key that holds it."""
+    if isinstance(value, str):
+        yield name, value
+    elif isinstance(value, Mapping):
+        for key, inner in value.items():
+            yield from texts_in(inner, key)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from texts_in(inner, name)
+
+
+def credentials_named(value: Any) -> set[tuple[str, str]]:
+    return {(name, text) for name, text in texts_in(value) if names_credential(name)}
+
+
+class Places:
+    """The files around a folder of configs that hold secrets, which no setting may be pointed at."""
+
+    def __init__(self, folder: Path, also: Iterable[Path]) -> None:
+        self._folder = folder
+        self._secrets = self._real("secrets")
+        named = [text for name, text in os.environ.items() if re.fullmatch("DOORSTEP_.*_FILE", name, re.I)]
+        configs = fleet.in_folder(folder)
+        for config in configs:
+            with suppress(ConfigError):
+                named += [text for _, text in credentials_named(read_toml(config))]
+        self._files = {self._real(str(path)) for path in (*named, *also, *configs) if "\0" not in str(path)}
+        self._folders = {self._real("."), *(file.parent for file in self._files)}
+
+    def objection(self, setting: Setting, text: str, own_name: str) -> SettingError | None:
+        if "\0" in text:
+            return None  # Validation has words for that.
+        path, is_file = self._real(text), setting.name in _ONLY_READ
+        is_own = is_file and path.is_relative_to(self._secrets / own_name)
+        if (
+            path in self._files
+            or path in self._folders
+            or (path.is_relative_to(self._secrets) and not is_own)
+        ):
+            return SettingError(
+                "holds configs or secrets", "Choose another place, or edit the config by hand."
+            )
+        if is_file and os.path.exists(path) and not os.path.isfile(path):
+            return SettingError("is not a regular file", "Correct the path.")
+        return None
+
+    def _real(self, text: str) -> Path:
+        return Path(os.path.realpath(self._folder / os.path.expanduser(text)))
+
+
+def _is_of_connection(setting: Setting) -> bool:
+    return step_of(setting) in (Step.CONNECTION, Step.SINK)
