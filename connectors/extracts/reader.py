@@ -1,5 +1,6 @@
 """A DuckDB that reads extracts without trusting them."""
 
+import glob
 import os
 import re
 import tempfile
@@ -111,7 +112,8 @@ class Reader:
         if not self._has_extension:  # An extension needs the outside, and DuckDB has one switch for it all.
             paths = [*map(str, folders), *map(os.path.abspath, self.allowed.folders)]
             paths = list(filter(is_utf8, [*paths, *map(os.path.realpath, paths)]))
-            self.rows("SET allowed_directories = ?", paths)
+            # DuckDB holds a view's pattern against the list before it expands it.
+            self.rows("SET allowed_directories = ?", [*paths, *map(glob.escape, paths)])
             self.db.execute("SET enable_external_access = false")
         self.db.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
 
