@@ -23,18 +23,22 @@ from connectors.pull._paging import (
     steady_rows,
 )
 from connectors.pull._reply import Reply
-from connectors.pull._settings import ApiSettings, NetworkSettings
+from connectors.pull._settings import ApiSettings, NetworkSettings, check_token
+from connectors.pull._table_entries import NOT_SECRET, ColumnTypes, query_in_long_form
 from connectors.pull._table_ledger import Published
 from connectors.pull._table_settings import TableSourceSettings
 from connectors.pull._tables import Export, TableConnector
+from connectors.pull._threads import in_own_thread
 from connectors.pull._webhook import STANDARD_WEBHOOKS, Delivery, Proof, Signature, StaticToken, Webhook
 
 __all__ = [
+    "NOT_SECRET",
     "STANDARD_WEBHOOKS",
     "ApiConnector",
     "ApiManifest",
     "ApiSettings",
     "Client",
+    "ColumnTypes",
     "Delivery",
     "Export",
     "Found",
@@ -62,6 +66,9 @@ __all__ = [
     "by_offset",
     "by_token",
     "by_update_time",
+    "check_token",
+    "in_own_thread",
     "moment",
+    "query_in_long_form",
     "steady_rows",
 ]

@@ -44,6 +44,18 @@ def _moment(value: object) -> datetime:
 Moment = Annotated[datetime, BeforeValidator(_moment), WithJsonSchema({"title": "date", "type": "string"})]
 
 
+def check_token(settings: Section) -> None:
+    """Raises unless `token` or `token_file` gives one that a header can carry."""
+    if (token := settings.secret("token")) is None:
+        raise SettingError("is missing", "Set it, or token_file.", key="token")
+    if not token.isascii() or " " in token:
+        raise SettingError(
+            "the token has a space or a character outside ASCII",
+            'Give the token alone, with no "Bearer", label or comment.',
+            key=settings.secret_setting("token"),
+        )
+
+
 class ScopeSettings(Section):
     allow: TextList = Field(default=[])
     """Globs of the names or ids to read, as `doorstep catalog` lists them. By default, all."""
@@ -162,12 +174,5 @@ class ApiSettings(ScheduledSettings):
 
     @model_validator(mode="after")
     def _check_token(self) -> Self:
-        if (token := self.secret("token")) is None:
-            raise SettingError("is missing", "Set it, or token_file.", key="token")
-        if not token.isascii() or " " in token:
-            raise SettingError(
-                "the token has a space or a character outside ASCII",
-                'Give the token alone, with no "Bearer", label or comment.',
-                key=self.secret_setting("token"),
-            )
+        check_token(self)
         return self

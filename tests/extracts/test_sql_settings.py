@@ -29,7 +29,7 @@ def postgres(connection):
         ({"tables": {"t": ""}}, "is not one SELECT"),
         ({"tables": {"t": "SELECT 1; SELECT 2"}}, "is not one SELECT"),
         ({"tables": {"t": "DROP TABLE orders"}}, "is not one SELECT"),
-        ({"tables": {"interval": "5m"}}, "move it above [source.tables]"),
+        ({"tables": {"interval": "5m"}}, "move a setting above [source.tables]"),
         ({"tables": {"parallel": 2}}, "tables.parallel: is not a query"),
         (
             {"tables": {"t": {"query": "SELECT 1"}}},

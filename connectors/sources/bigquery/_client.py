@@ -1,15 +1,14 @@
 """Google's client, whose calls block, made safe to await and to abandon."""
 
 import asyncio
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any, Self, TypeVar
 
 from google.api_core.client_options import ClientOptions
 from google.auth.credentials import AnonymousCredentials
 from google.cloud import bigquery
 
+from connectors.pull import in_own_thread
 from connectors.sources.bigquery._credentials import from_key_file
 from connectors.sources.bigquery._errors import translated
 from connectors.sources.bigquery._settings import BigQuerySettings
@@ -18,18 +17,7 @@ T = TypeVar("T")
 
 
 def aside(work: Callable[[], T]) -> "asyncio.Future[T]":
-    """Unlike a pool's thread, one that waits for an answer does not keep the process alive."""
-    result: Future[T] = Future()
-
-    def finish() -> None:
-        try:
-            result.set_result(work())
-        except Exception as error:
-            result.set_exception(translated(error))
-
-    result.set_running_or_notify_cancel()
-    threading.Thread(target=finish, daemon=True).start()
-    return asyncio.wrap_future(result)
+    return asyncio.wrap_future(in_own_thread(work, translated))
 
 
 class Client:

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from connectors.contract import ConfigPath, Period, Section, SettingError, Size, TableName, Url
-from connectors.pull import TableSourceSettings
+from connectors.pull import ColumnTypes, TableSourceSettings, query_in_long_form
 
 # These go into a reader's attach string and into a view, so nothing else may pass.
 _PROJECT = r"(?:[a-z0-9.-]+:)?[a-z][a-z0-9-]*"
@@ -41,18 +41,6 @@ def _project(text: str) -> str:
     return text
 
 
-def _column_type(text: str) -> str:
-    if not find_spec("duckdb"):
-        return text
-    import duckdb
-
-    try:
-        return str(duckdb.sqltype(text))
-    except duckdb.Error:
-        remedy = 'Write one such as "VARCHAR", "BIGINT", "DECIMAL(38, 12)" or "JSON".'
-        raise SettingError(f"{text!r} is not a type of DuckDB's", remedy) from None
-
-
 class TableSettings(Section):
     sql: str | None = None
     """One SELECT in GoogleSQL, whose result is downloaded."""
@@ -62,7 +50,7 @@ class TableSettings(Section):
     """What `_meta` says about the table."""
     query_mode: Literal["materialized", "local"] = "materialized"
     """The label in `_meta` of a table with `sql`. Agnes offers only `local` tables for download."""
-    columns: dict[str, Annotated[str, AfterValidator(_column_type)]] = Field(default={})
+    columns: ColumnTypes = Field(default={})
     """DuckDB types for any columns of `sql`, by name. A value that does not fit fails the table."""
 
     def remote_id(self, default_project: str) -> tuple[str, str, str]:
@@ -88,23 +76,12 @@ class TableSettings(Section):
         return self
 
 
-def _long_form(table: object) -> object:
-    if isinstance(table, str) and (len(table.split()) != 1 or _TABLE_ID.fullmatch(table)):
-        return {"sql": table}
-    if not isinstance(table, dict):
-        raise SettingError(
-            "is not a query", "Put a SELECT in quotes, or move a setting above [source.tables]."
-        )
-    if unknown := [key for key in table if key not in TableSettings.model_fields]:
-        remedy = f"Remove it, or use one of: {', '.join(TableSettings.model_fields)}."
-        raise SettingError("unknown key", remedy, key=ascii(unknown[0])[1:-1])
-    return table
-
-
 class BigQuerySettings(TableSourceSettings):
     tables: dict[
         TableName,
-        Annotated[TableSettings, BeforeValidator(_long_form, json_schema_input_type=TableSettings | str)],
+        Annotated[
+            TableSettings, BeforeValidator(query_in_long_form, json_schema_input_type=TableSettings | str)
+        ],
     ]
     """Each table's SELECT; or a table with `sql` or `remote`, and `description`, `query_mode`, `columns`."""
     project: Annotated[str, AfterValidator(_project)]

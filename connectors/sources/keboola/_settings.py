@@ -1,7 +1,6 @@
 """The `[source]` table of the Keboola source."""
 
 import re
-from difflib import get_close_matches
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -18,7 +17,7 @@ from connectors.contract import (
     TlsSettings,
     Url,
 )
-from connectors.pull import NetworkSettings, TableSourceSettings
+from connectors.pull import NOT_SECRET, NetworkSettings, TableSourceSettings, check_token
 from connectors.sources.keboola._columns import written_type
 
 _TABLE_ID = re.compile(r"[\w-]+\.[\w-]+\.[\w-]+", re.ASCII)
@@ -52,7 +51,7 @@ class KeboolaTable(Section):
     """What Keboola exports. The extract holds parquet either way."""
     columns: TextList = Field(default=[])
     """The columns to export, in order. By default, all."""
-    types: dict[str, Annotated[str, AfterValidator(_check_type)]] = Field(default={})
+    types: Annotated[dict[str, Annotated[str, AfterValidator(_check_type)]], NOT_SECRET] = Field(default={})
     """Base types by column, in place of the declared ones: `{ price = "NUMERIC(12,2)" }`."""
     description: str = ""
     """What `_meta` says of it. Default: its description in Keboola."""
@@ -71,15 +70,6 @@ def _long_form(table: object) -> object:
         return {"id": _check_id(table)}  # Checked here, so that the error names no key that was not written.
     if not isinstance(table, dict | KeboolaTable):
         raise SettingError("should be an id or a table", 'Write "in.c-sales.orders", or { id = "…" }.')
-    known = list(KeboolaTable.model_fields)
-    for key in table if isinstance(table, dict) else ():
-        if key not in known:
-            remedy = f"Remove it, or use one of: {', '.join(known)}."
-            if key in KeboolaSettings.model_fields:
-                remedy = "It belongs under [source]."
-            elif nearest := get_close_matches(key.lower(), known, n=1):
-                remedy = f'Did you mean "{nearest[0]}"?'
-            raise SettingError("unknown key", remedy, key=key if key.isprintable() else ascii(key))
     return table
 
 
@@ -128,12 +118,5 @@ class KeboolaSettings(TableSourceSettings):
 
     @model_validator(mode="after")
     def _check_token(self) -> Self:
-        if (token := self.secret("token")) is None:
-            raise SettingError("is missing", "Set it, or token_file.", key="token")
-        if not token.isascii() or " " in token:
-            raise SettingError(
-                "the token has a space or a character outside ASCII",
-                "Give the token alone, with no label or comment.",
-                key=self.secret_setting("token"),
-            )
+        check_token(self)
         return self

@@ -2,9 +2,7 @@
 
 import asyncio
 import glob
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import closing, suppress
 from itertools import islice
 from typing import TypeVar
@@ -12,6 +10,7 @@ from typing import TypeVar
 import duckdb
 
 from connectors.contract import CatalogEntry, Column, Query, Table
+from connectors.pull import in_own_thread
 from connectors.sources.sql._database import ALIAS, Database
 from connectors.sources.sql._errors import QueryError, brief
 from connectors.sources.sql._files import with_files_resolved
@@ -39,19 +38,13 @@ class Session:
         self._db = duckdb.connect(config={**_CONFIG})
 
     async def run(self, work: Callable[["Session"], T]) -> T:
-        """Once. Unlike a pool's thread, one that hangs on a dead mount does not keep the process alive."""
-        result: Future[T] = Future()
+        """Once only, since it closes the database."""
 
-        def finish() -> None:
-            try:
-                with closing(self._db):
-                    value = work(self)
-                result.set_result(value)
-            except Exception as error:
-                result.set_exception(self.explained(error))
+        def work_and_close() -> T:
+            with closing(self._db):
+                return work(self)
 
-        result.set_running_or_notify_cancel()
-        threading.Thread(target=finish, daemon=True).start()
+        result = in_own_thread(work_and_close, self.explained)
         try:
             return await asyncio.wrap_future(result)
         finally:

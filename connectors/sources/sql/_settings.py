@@ -5,23 +5,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
 from connectors.contract import ConfigPath, Section, SettingError, TableName
-from connectors.pull import TableSourceSettings
+from connectors.pull import ColumnTypes, TableSourceSettings, query_in_long_form
 from connectors.sources.sql._connection import Connection
-
-
-def _column_type(text: str) -> str:
-    if not find_spec("duckdb"):
-        return text
-    import duckdb
-
-    try:
-        return str(duckdb.sqltype(text))
-    except duckdb.Error:
-        remedy = 'Write one such as "VARCHAR", "BIGINT", "DECIMAL(12, 2)" or "DATE".'
-        raise SettingError(f"{text!r} is not a type of DuckDB's", remedy) from None
 
 
 class QuerySettings(Section):
@@ -31,7 +19,7 @@ class QuerySettings(Section):
     """What `_meta` says about the table."""
     query_mode: Literal["materialized", "local"] = "materialized"
     """Its label in `_meta`. Agnes offers only `local` tables for download."""
-    columns: dict[str, Annotated[str, AfterValidator(_column_type)]] = Field(default={})
+    columns: ColumnTypes = Field(default={})
     """Types for any of its columns, by name. A value that does not fit fails the table."""
 
     @field_validator("sql")
@@ -49,19 +37,6 @@ class QuerySettings(Section):
         if [statement.type.name for statement in statements] != ["SELECT"]:
             raise SettingError("is not one SELECT", "Write exactly one. A PIVOT needs its IN (…) list.")
         return sql
-
-
-def _long_form(table: object) -> object:
-    if isinstance(table, str):
-        return {"sql": table}
-    if not isinstance(table, dict):
-        raise SettingError(
-            "is not a query", "Put a SELECT in quotes, or move a setting above [source.tables]."
-        )
-    if unknown := [key for key in table if key not in QuerySettings.model_fields]:
-        remedy = f"Remove it, or use one of: {', '.join(QuerySettings.model_fields)}."
-        raise SettingError("unknown key", remedy, key=ascii(unknown[0])[1:-1])
-    return table
 
 
 class DatabaseSettings(Section):
@@ -102,7 +77,9 @@ class DatabaseSettings(Section):
 class SqlSettings(TableSourceSettings):
     tables: dict[
         TableName,
-        Annotated[QuerySettings, BeforeValidator(_long_form, json_schema_input_type=QuerySettings | str)],
+        Annotated[
+            QuerySettings, BeforeValidator(query_in_long_form, json_schema_input_type=QuerySettings | str)
+        ],
     ]
     """Each table's SELECT; or a table with `sql`, and any of `description`, `query_mode` and `columns`."""
     dir: ConfigPath = Path(".")
