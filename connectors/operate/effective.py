@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from types import UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Any, Union, cast, get_args, get_origin
 
 from pydantic import BaseModel, SecretBytes, SecretStr
+from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from connectors.operate.form import duration_text, form
@@ -54,10 +55,11 @@ def in_effect(config: Path | None) -> list[InEffect]:
             rows.append(InEffect(key, None, Origin.DEFAULT))
             continue
         shown = duration_text(value) if kinds.get(key) == "duration" else value
-        if variable := variables.get(keys):
+        place = keys[:-1] if _is_short_form(settings, keys) else keys
+        if variable := variables.get(keys) or variables.get(place):
             rows.append(InEffect(key, shown, Origin.ENVIRONMENT, variable))
         else:
-            rows.append(InEffect(key, shown, Origin.FILE if _holds(written, keys) else Origin.DEFAULT))
+            rows.append(InEffect(key, shown, Origin.FILE if _holds(written, place) else Origin.DEFAULT))
     return rows
 
 
@@ -67,18 +69,23 @@ def _values(table: BaseModel, above: Keys) -> Iterator[tuple[Keys, Any]]:
         if isinstance(value, BaseModel):
             yield from _values(value, keys)
         elif isinstance(value, dict) and value:
-            # Where one plain text may stand for the whole table, its entries are no more secret than that.
-            is_plain = (
-                field.repr
-                and str in get_args(field.annotation)
-                and get_origin(field.annotation) in (Union, UnionType)
-            )
             for entry, inner in value.items():
-                yield (*keys, str(entry)), _masked(inner) if is_plain else MASK
+                # A model says itself which of its keys are secret.
+                if field.repr and isinstance(inner, BaseModel):
+                    yield from _values(inner, (*keys, str(entry)))
+                else:
+                    yield (*keys, str(entry)), _masked(inner) if _has_plain_entries(field) else MASK
         elif field.repr or not value or "://" in str(value):
             yield keys, _masked(value)
         else:
             yield keys, MASK
+
+
+def _has_plain_entries(field: FieldInfo) -> bool:
+    is_declared = isinstance(extra := field.json_schema_extra, dict) and extra.get("writeOnly") is False
+    # Where one plain text may stand for the whole table, its entries are no more secret than that.
+    may_be_text = str in get_args(field.annotation) and get_origin(field.annotation) in (Union, UnionType)
+    return field.repr and (is_declared or may_be_text)
 
 
 def _masked(value: object) -> Any:
@@ -98,6 +105,14 @@ def _masked(value: object) -> Any:
     if isinstance(plain, str) and ("://" in plain or plain.startswith("/")):
         return _QUERY.sub(MASK, _LOGIN.sub(f"{MASK}@", plain))
     return plain
+
+
+def _is_short_form(settings: BaseModel, keys: Keys) -> bool:
+    """Whether this is all that a named entry sets, so that it may be written as the entry's own value."""
+    outer, table = None, cast(Any, settings)
+    for key in keys[:-1]:
+        outer, table = table, table.get(key) if isinstance(table, dict) else getattr(table, key, None)
+    return isinstance(outer, dict) and isinstance(table, BaseModel) and table.model_fields_set == {keys[-1]}
 
 
 def _holds(table: Any, keys: Keys) -> bool:

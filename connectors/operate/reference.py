@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from pydantic import BaseModel
+
 from connectors.operate.form import Setting, form, settings_of
-from connectors.operate.schema import model_schema
+from connectors.operate.schema import Schema, model_schema
 from connectors.operate.toml_text import toml_value
 
 _OPENING = """\
@@ -17,29 +19,36 @@ starts at the config's folder. Give a secret or its `_file`, not both. The envir
 
 
 def reference(source_types: Sequence[str]) -> str:
-    from connectors.pull import ApiSettings
+    from connectors.pull import ApiSettings, TableSourceSettings
 
     forms = {source_type: form(source_type) for source_type in source_types}
     shared = forms[source_types[0]]
+    families: list[str] = []
+    bases: dict[str, type[BaseModel]] = {
+        "every API source": ApiSettings,
+        "every source of tables": TableSourceSettings,
+    }
+    for title, base in bases.items():
+        common = {setting.key: setting for setting in settings_of(model_schema(base), "source.")}
+        members = {name: forms.pop(name) for name in list(forms) if common.keys() <= forms[name].keys()}
+        families += _family(title, common, members)
     parts = [_OPENING, "## At the top", *_section(shared, "")]
-    common = {setting.key: setting for setting in settings_of(model_schema(ApiSettings), "source.")}
-    apis = {name: settings for name, settings in forms.items() if common.keys() <= settings.keys()}
     for source_type, settings in forms.items():
-        if source_type not in apis:
-            parts += [f"## `[source]`: {source_type}", *_section(settings, "source")]
-    if apis:
-        parts += ["## `[source]`: every API source", *_section(common, "source")]
-    for source_type, settings in apis.items():
-        own = {key: setting for key, setting in settings.items() if setting != common.get(key)}
-        parts += [
-            f"## `[source]`: {source_type}",
-            "Besides those, or in their place:",
-            *_section(own, "source"),
-        ]
+        parts += [f"## `[source]`: {source_type}", *_section(settings, "source")]
+    parts += families
     for table in shared.values():
         if table.is_table and not table.table and table.key != "source":
             parts += [f"## `[{table.key}]`", *_section(shared, table.key)]
     return "\n\n".join(filter(None, parts))
+
+
+def _family(title: str, common: dict[str, Setting], members: dict[str, dict[str, Setting]]) -> Iterator[str]:
+    if members:
+        yield from (f"## `[source]`: {title}", *_section(common, "source"))
+    for source_type, settings in members.items():
+        own = {key: setting for key, setting in settings.items() if setting != common.get(key)}
+        yield from (f"## `[source]`: {source_type}", "Besides those, or in their place:")
+        yield from _section(own, "source")
 
 
 def _section(settings: dict[str, Setting], table: str) -> Iterator[str]:
@@ -49,6 +58,17 @@ def _section(settings: dict[str, Setting], table: str) -> Iterator[str]:
     for inner in own:
         if table and inner.is_table:
             yield from (f"### `[{inner.key}]`", inner.meaning, *_section(settings, inner.key))
+        elif entry := _entry_schema(inner):
+            key = f"{inner.key}.NAME"
+            keys = {setting.key: setting for setting in settings_of(entry, f"{key}.")}
+            yield from (f"### `[{key}]`", *_section(keys, key))
+
+
+def _entry_schema(setting: Setting) -> Schema | None:
+    """The long form of its entries, if they are tables of settings."""
+    entry = setting.schema.get("additionalProperties")
+    forms = entry.get("anyOf", [entry]) if isinstance(entry, dict) else []
+    return next((form for form in forms if "properties" in form), None)
 
 
 def _row(setting: Setting) -> str:

@@ -12,7 +12,7 @@ from connectors.operate.reference import reference
 from connectors.sources.file._names import TEMPORARY
 from rig.commands import doorstep
 
-BUNDLED = ["confluence", "file", "gitlab", "jira", "slack", "stomp"]
+BUNDLED = ["bigquery", "confluence", "file", "gitlab", "jira", "keboola", "slack", "sql", "stomp"]
 ROOT = Path(__file__).parents[2]
 FILE = 'door.endpoint = "http://erp/in"\nsource.type = "file"\nsource.path = "inbox"\n'
 STOMP = 'door.endpoint = "http://erp/in"\nsource.type = "stomp"\nsource.queue = "q"\nsource.brokers = "a:1"\n'
@@ -30,8 +30,10 @@ def test_the_settings_reference_is_up_to_date():
 
 
 def test_the_reference_explains_every_setting_and_names_every_default_exclude():
-    page = reference(["file", "stomp"])
+    page = reference(["file", "stomp", "bigquery", "keboola", "sql"])
     assert not re.findall(r"^.*\|  \|$", page, re.MULTILINE)
+    assert page.count("### `[source.tables.NAME]`") == 3
+    assert page.count("| `parallel` |") == page.count("## `[extract]`") == 1
     assert all(f"`{glob}`" in page for glob in TEMPORARY)
 
 
