@@ -20,6 +20,11 @@ def specification(name: str) -> Any:
 
 def from_npm(package: str, file: str) -> Any:
     """A JSON file from `NAME@VERSION`. None if the package cannot be had."""
+    content = bytes_from_npm(package, file)
+    return None if content is None else json.loads(content)
+
+
+def bytes_from_npm(package: str, file: str) -> bytes | None:
     folder = _CACHE / package.replace("/", "-")
 
     def download() -> None:
@@ -31,4 +36,4 @@ def from_npm(package: str, file: str) -> Any:
     with tarfile.open(next(folder.glob("*.tgz"))) as archive:
         member = archive.extractfile(f"package/{file}")
         assert member
-        return json.load(member)
+        return member.read()

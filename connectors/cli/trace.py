@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import asdict
-from datetime import datetime
 from typing import Annotated
 
 import typer
@@ -11,6 +10,7 @@ from connectors.cli.exits import plain_errors
 from connectors.cli.options import AsJson, RequiredConfig
 from connectors.cli.output import print_json, table
 from connectors.operate import trace as tracing
+from connectors.operate.times import event_time
 from connectors.runtime.errors import ExitCode, ExitError
 
 
@@ -33,10 +33,7 @@ def trace(
         return
     for correlation, events in found.timelines().items():
         rows = [
-            (
-                f"{datetime.fromisoformat(event['time']).astimezone():%Y-%m-%d %H:%M:%S.%f}"[:-3],
-                *map(event.get, ("event", "attempt", "status", "detail")),
-            )
+            (event_time(event["time"]), *map(event.get, ("event", "attempt", "status", "detail")))
             for event in events
         ]
         print(f"{events[0]['identity']}  correlation {correlation}")

@@ -2,13 +2,23 @@
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from connectors.console.context import Form, Notice, carry_out, connector_of, console_of, form_of, own_config
+from connectors.console.context import (
+    Form,
+    Notice,
+    carry_out,
+    connector_of,
+    console_of,
+    form_of,
+    own_config,
+    whole_number,
+)
 from connectors.console.rendering import page, path_of, redirect
 from connectors.operate import acting, parked
 from connectors.runtime.errors import ExitCode, ExitError
@@ -40,10 +50,10 @@ async def act_on_parked(request: Request) -> Response:
 
     async def work(notice: Notice) -> None:
         records = _chosen(config, form, scope)
-        arguments = {"timeout": _REPLAY_TIMEOUT, "body": _corrected(config, form, records)}
-        async for outcome in acting.for_each(
-            config, records, action, **arguments if action == "replay" else {}
-        ):
+        arguments: dict[str, Any] = {}
+        if action == "replay":
+            arguments = {"timeout": _REPLAY_TIMEOUT, "body": _corrected(config, form, records)}
+        async for outcome in acting.for_each(config, records, action, **arguments):
             (notice.failed if isinstance(outcome, ExitError) else notice.done).append(str(outcome))
 
     return await _report(request, work, "/parked")
@@ -69,11 +79,12 @@ async def _act(config: Path, form: Form) -> str:
 
 
 def _chosen(config: Path, form: Form, scope: str) -> list[Record]:
-    ids = [word for field in form.getlist("id") for word in field.split()]
-    if not all(word.isdecimal() and len(word) < 19 for word in ids):
+    words = " ".join(form.getlist("id")).split()
+    ids = [number for number in map(whole_number, words) if number is not None]
+    if len(ids) != len(words):
         raise HTTPException(400, "An id is a whole number. Choose from the list.")
     with parked.parked_store(config) as store:
-        records = parked.chosen(store, None if scope == "all" else list(map(int, ids)))
+        records = parked.chosen(store, None if scope == "all" else ids)
     if not records:
         raise ExitError(
             ExitCode.NOT_DONE, "Nothing is parked." if scope else "Tick at least one message first."

@@ -16,7 +16,8 @@ from connectors.operate.draft import SINKS
 from connectors.operate.proposal import Proposal
 from connectors.operate.source_types import Described, described_type
 from connectors.operate.toml_text import toml_value
-from connectors.operate.watch import Point, Watched
+from connectors.operate.trend import Point
+from connectors.operate.watch import Watched
 from connectors.runtime.settings import load_settings
 from connectors.runtime.snapshot import Snapshot
 

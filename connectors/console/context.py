@@ -74,18 +74,23 @@ async def carry_out(config: Path, work: Callable[[], Any], deadline: float = DEA
         return await within(deadline, work)
 
 
-async def body_of(request: Request) -> bytes:
+async def body_of(request: Request, limit: int = BODY_LIMIT) -> bytes:
     body = bytearray()
     try:
         async with asyncio.timeout(_BODY_DEADLINE):
             async for chunk in request.stream():
                 body += chunk
-                if len(body) > BODY_LIMIT:
-                    raise HTTPException(413, "The request is over 1 MiB. Use the command line for this.")
+                if len(body) > limit:
+                    raise HTTPException(413, f"The request is over {limit // 1024} KiB. Send less.")
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, "The request did not arrive whole. Send it again.") from None
     return bytes(body)
 
 
-async def form_of(request: Request) -> Form:
-    return Form(parse_qsl((await body_of(request)).decode(errors="replace"), keep_blank_values=True))
+async def form_of(request: Request, limit: int = BODY_LIMIT) -> Form:
+    return Form(parse_qsl((await body_of(request, limit)).decode(errors="replace"), keep_blank_values=True))
+
+
+def whole_number(text: str) -> int | None:
+    """One that SQLite can hold."""
+    return int(text) if text.isdecimal() and len(text) < 19 else None

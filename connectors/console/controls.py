@@ -42,11 +42,10 @@ class Section:
 def sections(proposal: Proposal, step: Step, findings: Mapping[str, str]) -> dict[str, Section]:
     """By the table at the top of the config."""
     found: dict[str, Section] = {}
-    usual = proposal.usual()
-    for setting in proposal.asked(step):
+    for setting in proposal.questions.of(step):
         control = _control(proposal, setting, findings.get(setting.key, ""))
         section = found.setdefault(setting.part, Section())
-        if setting.key in usual or step not in (Step.CONNECTION, Step.SINK):
+        if proposal.questions.is_usual(setting) or step not in (Step.CONNECTION, Step.SINK):
             section.usual.append(control)
             continue
         table = setting.key if setting.is_table else setting.table
@@ -56,7 +55,9 @@ def sections(proposal: Proposal, step: Step, findings: Mapping[str, str]) -> dic
         group.controls.append(control)
         group.is_open |= bool(control.mistake)
         group.count_set += proposal.is_set(setting)
-    for section in found.values():
+    for part, section in found.items():
+        for group in section.groups.values():
+            group.is_open |= part == "source" and not section.usual  # Or the step would seem to ask nothing.
         section.groups = dict(sorted(section.groups.items(), key=lambda item: item[0].count(".")))
     return found
 
@@ -70,7 +71,7 @@ def _control(proposal: Proposal, setting: Setting, mistake: str) -> Control:
     default = setting.default
     if default is None:
         default = getattr(connector_class(proposal.source_type).manifest, f"default_{setting.name}", None)
-    is_shown = not proposal.conceals(setting, default) and default != ""
+    is_shown = not proposal.questions.conceals(setting, default) and default != ""
     control = Control(
         setting,
         label(setting.name),
@@ -90,11 +91,11 @@ def _control(proposal: Proposal, setting: Setting, mistake: str) -> Control:
 def _widget(proposal: Proposal, setting: Setting) -> str:
     if setting.is_table or (setting.types == {"boolean"} and setting.default is not None):
         return "checkbox"
-    if proposal.is_sealed(setting):
+    if proposal.questions.is_sealed(setting):
         return "sealed"
     if setting.is_secret:
         return "password"
-    if proposal.takes_content(setting):
+    if proposal.questions.takes_content(setting):
         return "content"
     if "enum" in setting.schema:
         return "select"

@@ -33,23 +33,25 @@ class Gate:
 
     def _refusal(self, request: Request) -> Response | None:
         access, path = self._access, request.scope["path"]
-        if not access.is_our_host(request):
-            return PlainTextResponse("The console does not go by this name. Start it with --host NAME.", 421)
         is_api = path.startswith("/api/")
+
+        def refused(status: int, words: str) -> Response:
+            headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+            if is_api:
+                return JSONResponse({"error": words}, status, headers)
+            return PlainTextResponse(words, status)
+
+        if not access.is_our_host(request):
+            return refused(421, "The console does not go by this name. Start it with --host NAME.")
         host, origin = request.headers["host"], request.headers.get("origin")
         needs_origin = origin is not None or not (is_api or request.method in ("GET", "HEAD"))
         if needs_origin and origin not in (f"http://{host}", f"https://{host}"):
-            return PlainTextResponse(
-                "This request came from outside the console's pages. A proxy must pass Host on as it is.",
-                403,
+            return refused(
+                403, "This request came from outside the console's pages. A proxy must pass Host on as it is."
             )
         if is_api:
-            words = {"error": "Send the console's token as `Authorization: Bearer TOKEN`."}
-            return (
-                None
-                if access.has_token(request)
-                else JSONResponse(words, 401, {"WWW-Authenticate": "Bearer"})
-            )
+            words = "Send the console's token as `Authorization: Bearer TOKEN`."
+            return None if access.has_token(request) else refused(401, words)
         is_public = path == "/" or path.startswith("/static/")
         if is_public or (path.startswith(f"{access.base}/") and access.is_signed_in(request)):
             return None

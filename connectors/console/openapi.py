@@ -1,5 +1,6 @@
 """Operations that describe themselves, from their docstrings and annotations."""
 
+import json
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from importlib.metadata import version
 from typing import Any, get_type_hints
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -46,7 +48,9 @@ class Operation:
                 where = ".".join(map(str, ("body", *first["loc"][:2])))
                 raise HTTPException(400, f"{where}: {first['msg']}. See /api/openapi.json.") from None
         result = await self.handler(request, *bodies)
-        return Response(self.shapes["return"].dump_json(result), media_type="application/json")
+        # Unlike pydantic's own writer, json can carry a name that was not UTF-8.
+        text = json.dumps(self.shapes["return"].dump_python(result), default=to_jsonable_python)
+        return Response(text, media_type="application/json")
 
 
 def description(operations: Sequence[Operation]) -> dict[str, Any]:

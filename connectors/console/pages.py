@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from connectors.console.context import carry_out, connector_of, console_of, own_config
+from connectors.console.context import carry_out, connector_of, console_of, own_config, whole_number
 from connectors.console.rendering import page
 from connectors.operate import acting, catalog, check, effective, parked, saving, trace
 from connectors.operate.source_types import source_type
@@ -36,20 +36,21 @@ async def connector(request: Request) -> Response:
 
 async def parked_list(request: Request) -> Response:
     config = await own_config(request)
-    number = request.query_params.get("page", "1")
-    first = (max(1, int(number)) - 1) * PAGE_SIZE if number.isdecimal() and len(number) < 10 else 0
+    number = whole_number(request.query_params.get("page", "")) or 1
 
     def read() -> dict[str, Any]:
         with parked.parked_store(config) as store:
             records = store.of_kind(Kind.PARKED, Kind.COPY)
+        first = min(number - 1, max(0, len(records) - 1) // PAGE_SIZE) * PAGE_SIZE
         return {
+            "first": first,
             "messages": list(map(parked.summary, records[first : first + PAGE_SIZE])),
             "total": len(records),
             "has_parked": any(record.kind is Kind.PARKED for record in records),
         }
 
     found = await carry_out(config, read)
-    return page(request, "parked", it=await connector_of(request), first=first, size=PAGE_SIZE, **found)
+    return page(request, "parked", it=await connector_of(request), size=PAGE_SIZE, **found)
 
 
 async def parked_message(request: Request) -> Response:
@@ -125,8 +126,8 @@ def _abilities(name: str) -> set[str]:
 
 
 def _record(request: Request, store: Store) -> Record:
-    if (record_id := request.path_params["id"]) >= 2**63:
-        raise HTTPException(404, "No parked message has so large an id. See the list.")
+    if (record_id := whole_number(request.path_params["id"])) is None:
+        raise HTTPException(404, "An id is a whole number. Choose from the list.")
     return parked.chosen(store, [record_id])[0]
 
 
@@ -134,8 +135,8 @@ ROUTES = [
     Route("/", overview),
     Route("/connectors/{name}", connector),
     Route("/connectors/{name}/parked", parked_list),
-    Route("/connectors/{name}/parked/{id:int}", parked_message),
-    Route("/connectors/{name}/parked/{id:int}/body", parked_body),
+    Route("/connectors/{name}/parked/{id}", parked_message),
+    Route("/connectors/{name}/parked/{id}/body", parked_body),
     Route("/connectors/{name}/search", search),
     Route("/connectors/{name}/check", probe),
     Route("/connectors/{name}/catalog", offered),

@@ -29,7 +29,8 @@ class Server(uvicorn.Server):
         self._console = console
 
     async def serve_and_watch(self, listener: socket.socket) -> None:
-        await self._console.watch.list()
+        await self._console.watch.read_all()  # So that the first page is whole.
+        _announce(Address(*listener.getsockname()[:2]), self._console.access)
         async with asyncio.TaskGroup() as tasks:
             watching = tasks.create_task(self._console.watch.run())
             await self.serve([listener])
@@ -51,7 +52,6 @@ def serve(folder: Path, listen: str, token_file: Path | None, hosts: Sequence[st
         # uvicorn raises the signal again after it has stopped, which by default would kill the process.
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
-        _announce(Address(*listener.getsockname()[:2]), access)
         asyncio.run(server.serve_and_watch(listener))
 
 

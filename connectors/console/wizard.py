@@ -59,10 +59,13 @@ async def show_step(request: Request) -> Response:
             probe = probing.probe_source if step is Step.PROBE else probing.probe_all
             values["report"] = await carry_out(proposal.path, lambda: probe(proposal))
         elif step is Step.SCOPE:
-            values["entries"] = await carry_out(proposal.path, lambda: probing.catalog(proposal))
+            # The catalog is needed most when what was chosen from it is wrong.
+            unchosen = proposal.copy()
+            unchosen.fill({}, (key for key in findings if _home(proposal, key) is step))
+            values["entries"] = await carry_out(proposal.path, lambda: probing.catalog(unchosen))
     except ExitError as error:
         values["trouble"] = error.lines
-    steps, shown = proposal.steps(), sections(proposal, step, findings)
+    steps, shown = proposal.questions.steps(), sections(proposal, step, findings)
     choices = _choices(proposal, values["entries"][:MOST_ROWS])
     for control in shown["source"].usual if choices else ():
         if control.setting.key == ALLOW_LIST:  # What has a tick box is left out of the box of text.
@@ -92,7 +95,7 @@ async def take_step(request: Request) -> Response:
         return await _save(request, draft.copy())
     with explained_errors(draft.path):
         _fill(draft, form)
-    proposal, steps = draft.copy(), draft.steps()
+    proposal, steps = draft.copy(), draft.questions.steps()
     findings = await carry_out(proposal.path, lambda: proposal.findings(step))
     homes = {_home(proposal, key) or step for key in findings}
     to_mend = next((each for each in steps[: steps.index(step) + 1] if each in homes), None)
@@ -147,13 +150,15 @@ def _home(proposal: Proposal, key: str) -> Step | None:
 
 
 def _first_step(request: Request, proposal: Proposal) -> Response:
-    return redirect(request, f"/drafts/{console_of(request).drafts.add(proposal)}/{proposal.steps()[0]}")
+    return redirect(
+        request, f"/drafts/{console_of(request).drafts.add(proposal)}/{proposal.questions.steps()[0]}"
+    )
 
 
 def _place(request: Request) -> tuple[Proposal, Step]:
     if not (proposal := console_of(request).drafts.get(request.path_params["draft"])):
         raise HTTPException(404, "This draft was saved, discarded or left for an hour. Begin again.")
-    if (step := request.path_params["step"]) not in proposal.steps():
+    if (step := request.path_params["step"]) not in proposal.questions.steps():
         raise HTTPException(404, "This form has no such step. Go back to it.")
     return proposal, Step(step)
 

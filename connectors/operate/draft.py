@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from connectors.contract import Table, connector_class
-from connectors.operate.form import Setting, form
+from connectors.operate.form import Setting, form, holder_of
+from connectors.operate.steps import Step, step_of
 from connectors.runtime.settings import ENV_PREFIX, settings_model
 from gateway_client.config import ConfigError, SettingError, validate, variable_for
 
@@ -98,7 +99,7 @@ class Draft:
         except ConfigError as error:
             mendable = {}
             for key, mistake in error.mistakes.items():
-                setting = self.holder(key.partition("[")[0])
+                setting = holder_of(key.partition("[")[0], self.form)
                 if setting and not setting.is_table and (self.has_file(setting) or not setting.is_secret):
                     mendable[setting.key] = mistake
             if not mendable:
@@ -117,7 +118,7 @@ class Draft:
 
     def logins(self) -> Iterator[tuple[str | None, str]]:
         """Each of the source's secrets, after the name that it goes with, if there is one."""
-        source = [setting for setting in self.form.values() if setting.table == "source"]
+        source = [s for s in self.form.values() if s.table == "source" and step_of(s) is Step.CONNECTION]
         for before, setting in pairwise(source):
             if self.has_file(setting):
                 has_name = before.kind == "text" and before.default is None and not before.required
@@ -174,12 +175,8 @@ class Draft:
             return os.path.abspath(os.path.expanduser(text))
         return setting.parse(text)
 
-    def holder(self, key: str) -> Setting | None:
-        tables = (s for s in self.form.values() if s.has_entries and key.startswith(f"{s.key}."))
-        return self.form.get(key) or next(tables, None)
-
     def _setting(self, key: str) -> tuple[Setting, str | None]:
-        if setting := self.holder(key):
+        if setting := holder_of(key, self.form):
             return setting, None if setting.key == key else key.removeprefix(f"{setting.key}.")
         alike = [s.key for s in self.form.values() if s.name == key] or get_close_matches(key, self.form, n=1)
         remedy = f'Did you mean "{alike[0]}"?' if alike else "`doorstep schema --markdown` lists the keys."

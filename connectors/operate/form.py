@@ -111,6 +111,12 @@ def form(source_type: str) -> dict[str, Setting]:
     return {setting.key: setting for setting in settings_of(config_schema(source_type), "")}
 
 
+def holder_of(key: str, settings: Mapping[str, Setting]) -> Setting | None:
+    """The setting with this key, or else the table of free keys that it is an entry of."""
+    tables = (s for s in settings.values() if s.has_entries and key.startswith(f"{s.key}."))
+    return settings.get(key) or next(tables, None)
+
+
 def fields_of(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     """By dotted key, for what a schema leaves unsaid: which table is optional, and which value is private."""
     for name, field in model.model_fields.items():

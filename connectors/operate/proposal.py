@@ -13,28 +13,24 @@ from typing import Any, Self
 from pydantic import Field, create_model
 
 from connectors.contract import connector_class
-from connectors.operate import secrecy
 from connectors.operate.draft import SINKS, Draft
-from connectors.operate.form import Setting, fields_of, flattened
+from connectors.operate.form import Setting, flattened, holder_of
+from connectors.operate.guard import Guard
+from connectors.operate.questions import Questions
 from connectors.operate.source_types import source_type
-from connectors.operate.steps import Step, step_of
+from connectors.operate.steps import Step
 from connectors.operate.toml_edit import changed
 from connectors.runtime.service import as_service
 from connectors.runtime.settings import ENV_PREFIX, Location, Settings
 from gateway_client import DoorSettings
-from gateway_client.config import ConfigError, SettingError, read_toml, set_by_environment, validate
+from gateway_client.config import ConfigError, SettingError, read_toml, validate
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
-_USUAL = ("url", "flow", "endpoint", "token")
-_FIXED = ("name", "state_dir", "source.type")
-"""Another name or state directory would leave the parked messages behind."""
-
-Address = dict[str, Any]
-"""The values that steer a connection, by key."""
+_ONLY_FOR_A_FILE = re.compile(r"Add it\.|Set it, or \w+_file\.")
 
 
 class Proposal(Draft):
-    """Each secret is tied to the address that it was given for. `protected` names further private files."""
+    """`protected` names private files beyond those that the folder's configs name."""
 
     def __init__(self, type_: str, path: Path, protected: Sequence[Path], original: bytes | None) -> None:
         if trouble := source_type(type_).trouble:
@@ -42,15 +38,11 @@ class Proposal(Draft):
         super().__init__(type_, path)
         self.original = original
         """The file as it was when the editing began."""
-        self._protected = protected
-        self._fields = dict(fields_of(self.model))
+        self.questions = Questions(self)
         self._written = _tables_in(original) if original else {}
         self._stored = flattened(self._written, self.form)
         self.values |= self._stored
-        self._first_address = {part: self._address(part) for part in ("source", *SINKS)}
-        if original is None:
-            self._first_address["source"] = {}  # A token in the environment was not meant for this one.
-        self._given_for = {key: self._address(self.form[key].part) for key in self._concealed()}
+        self._guard = Guard(self.questions, path, self._stored, protected)
 
     @classmethod
     def new(cls, type_: str, folder: Path, name: str, protected: Sequence[Path] = ()) -> Self:
@@ -73,62 +65,19 @@ class Proposal(Draft):
     def copy(self) -> Self:
         """One that later answers leave alone, so that what was found safe is what is used."""
         twin = copy(self)
-        twin.values, twin.secrets, twin._given_for = {**self.values}, {**self.secrets}, {**self._given_for}
+        twin.values, twin.secrets, twin._guard = {**self.values}, {**self.secrets}, self._guard.copy()
         return twin
 
-    # What to ask
-
-    def steps(self) -> list[Step]:
-        return [step for step in Step if step in (Step.PROBE, Step.REVIEW) or self.asked(step)]
-
-    def asked(self, step: Step) -> list[Setting]:
-        other_sinks = set(SINKS) - set(self.sinks)
-        return [
-            setting
-            for setting in self.form.values()
-            if step_of(setting) is step
-            and setting.key not in _FIXED
-            and setting.part not in other_sinks
-            and self._shown_as(setting.key) == setting.key
-            and (not setting.is_table or self.is_switch(setting))
-        ]
-
-    def usual(self) -> set[str]:
-        """The keys that most people have to think about."""
-        own = (setting for setting in self.form.values() if setting.table in ("source", *SINKS))
-        return {
-            *(key for login in self.logins() for key in login if key),
-            *(s.key for s in own if s.required or s.name in _USUAL),
-            *(s.key for s in self.form.values() if s.table == "source" and self.takes_content(s)),
-        }
-
-    def is_switch(self, setting: Setting) -> bool:
-        """Whether it is an optional table, which may mean something even when it is empty."""
-        field = self._fields.get(setting.key)
-        return bool(setting.is_table and setting.table and field and field.default is None)
-
-    def takes_content(self, setting: Setting) -> bool:
-        """A credential's file is given by its content, since a path could be that of anybody's."""
-        return secrecy.names_credential(setting.name)
-
-    def is_sealed(self, setting: Setting) -> bool:
-        """A secret that has no file to go in can be kept or removed, but not given."""
-        return setting.is_secret and not self.has_file(setting)
+    # Answers
 
     def is_set(self, setting: Setting) -> bool:
-        return any(key in self.values or key in self.secrets for key in self._forms(setting))
-
-    def conceals(self, setting: Setting, value: Any) -> bool:
-        field = self._fields.get(setting.key)
-        return secrecy.is_concealed(setting, value, is_private=bool(field and not field.repr))
+        return any(key in self.values or key in self.secrets for key in self.questions.keys_of(setting))
 
     def is_hidden(self, setting: Setting) -> bool:
-        return setting.key in self._given_for
+        return self._guard.hides(setting.key)
 
     def text(self, setting: Setting) -> str:
         return "" if self.is_hidden(setting) else setting.lines(self.values.get(setting.key))
-
-    # Answers
 
     def choose_sink(self, sink: str) -> None:
         if sink not in self.sinks:
@@ -139,10 +88,9 @@ class Proposal(Draft):
 
     def fill(self, answers: Mapping[str, str], removals: Iterable[str] = ()) -> None:
         """Answers that were given together. An empty one keeps a hidden value, and removes any other."""
-        asked = {setting.key: setting for step in Step for setting in self.asked(step)}
-        removals = list(removals)
+        asked, removals = self.questions.by_key, list(removals)
         for key in (*answers, *removals):
-            if key not in asked or (answers.get(key) and self.is_sealed(asked[key])):
+            if key not in asked or (answers.get(key) and self.questions.is_sealed(asked[key])):
                 self._setting(key)  # It knows what a misspelt key may have meant.
                 raise SettingError("cannot be set here", "Edit the config by hand.", key=key)
         for key in removals:
@@ -151,9 +99,7 @@ class Proposal(Draft):
         in_order = sorted(answers, key=lambda key: asked[key].is_table)
         were_on = {key for key in answers if asked[key].is_table and key in self.values}
         given = [key for key in in_order if self._take(asked[key], answers[key], key in were_on)]
-        for key in self._concealed():
-            if key in given:
-                self._given_for[key] = self._address(self.form[key].part)
+        self._guard.tie(given, self.values | self.secrets)
 
     def _take(self, setting: Setting, text: str, was_on: bool) -> bool:
         text = re.sub(r"\r\n?", "\n", text).strip()
@@ -169,7 +115,7 @@ class Proposal(Draft):
         self._remove(setting)
         if text:
             self._open(setting.table)
-            if setting.is_secret or self.takes_content(setting):
+            if setting.is_secret or self.questions.takes_content(setting):
                 self.secrets[setting.key] = text
             else:
                 self.values[setting.key] = setting.parse_lines(text)
@@ -181,10 +127,11 @@ class Proposal(Draft):
             table = table.rpartition(".")[0]
 
     def _remove(self, setting: Setting) -> None:
-        for store in (self.values, self.secrets, self._given_for):
+        for store in (self.values, self.secrets):
             for key in list(store):
-                if key in self._forms(setting) or key.startswith(f"{setting.key}."):
+                if key in self.questions.keys_of(setting) or key.startswith(f"{setting.key}."):
                     del store[key]
+                    self._guard.untie(key)
 
     # The result
 
@@ -206,10 +153,10 @@ class Proposal(Draft):
 
     def summary(self) -> Iterator[tuple[str, str | None, bool]]:
         """Each key that is set or was removed, its text unless that is hidden, and whether it has changed."""
-        changed_keys = set(map(self._shown_as, self.changes(self.private_files())))
+        changed_keys = set(map(self.questions.asked_as, self.changes(self.private_files())))
         for key, setting in self.form.items():
             is_listed = key in changed_keys or (self.is_set(setting) and not setting.is_table)
-            if is_listed and self._shown_as(key) == key:
+            if is_listed and self.questions.asked_as(key) == key:
                 yield key, None if self.is_hidden(setting) else self.text(setting), key in changed_keys
 
     def findings(self, up_to: Step = Step.REVIEW) -> dict[str, str]:
@@ -218,20 +165,32 @@ class Proposal(Draft):
             with self.settings(up_to):
                 return {}
         except ConfigError as error:
-            asked = {setting.key for step in Step for setting in self.asked(step)}
             found: dict[str, str] = {}
             for key, mistake in error.mistakes.items():
-                setting = self.holder(key.partition("[")[0])
-                if setting and (shown := self._shown_as(setting.key)) in asked:
-                    where = "" if key in self._forms(self.form[shown]) else f"{key}: "
-                    found.setdefault(shown, f"{where}{mistake}")
+                setting = holder_of(key.partition("[")[0], self.form)
+                if setting and (shown := self.questions.asked_as(setting.key)) in self.questions.by_key:
+                    where = "" if key in self.questions.keys_of(self.form[shown]) else f"{key}: "
+                    found.setdefault(shown, where + self._in_a_form(self.form[shown], mistake))
             return found or {"": str(error)}
+
+    def _in_a_form(self, setting: Setting, mistake: SettingError) -> str:
+        """Validation speaks to someone who has the file in an editor."""
+        if setting.types == {"object"} and isinstance(text := self.values.get(setting.key), str):
+            try:
+                tomllib.loads(text)
+            except tomllib.TOMLDecodeError as error:
+                return f'cannot be read: {error}. Write name = "value" on each line, with straight quotes.'
+        return f"{mistake.cause}. {_ONLY_FOR_A_FILE.sub('Fill it in.', mistake.remedy)}"
 
     @contextmanager
     def settings(self, up_to: Step = Step.REVIEW) -> Iterator[Settings]:
         """The one way to use a proposal. Raises `ConfigError` unless it is safe, and valid as far as that."""
         source_only = up_to not in (Step.SINK, Step.REVIEW)
-        refusals = {k: why for k, why in self._refusals() if not source_only or k.startswith("source.")}
+        refusals = {
+            key: why
+            for key, why in self._guard.refusals(self.values | self.secrets, self.sink)
+            if not source_only or key.startswith("source.")
+        }
         if refusals:
             raise ConfigError(*(why.at("", key) for key, why in refusals.items()), mistakes=refusals)
         with TemporaryDirectory(prefix="doorstep-") as folder:
@@ -253,7 +212,7 @@ class Proposal(Draft):
         if up_to in (Step.CONNECTION, Step.PROBE):  # What to read is chosen from a catalog, and so later.
             unchosen: dict[str, Any] = {
                 setting.name: (dict, Field(default={}, validate_default=False))
-                for setting in self.asked(Step.SCOPE)
+                for setting in self.questions.of(Step.SCOPE)
                 if setting.table == "source" and setting.required and setting.has_entries
             }
             config = create_model(config.__name__, __base__=config, **unchosen) if unchosen else config
@@ -262,67 +221,6 @@ class Proposal(Draft):
 
     def _validated(self, model: Any, tables: dict[str, Any]) -> Any:
         return validate(model, tables, self.path, env_prefix=ENV_PREFIX)
-
-    # The secret rule
-
-    def _refusals(self) -> Iterator[tuple[str, SettingError]]:
-        for key, address in self._given_for.items():
-            setting = self.form[key]
-            if moved := self._moved(setting.part, address):
-                again = "Edit the config by hand" if self.is_sealed(setting) else "Type it again"
-                yield key, SettingError(f"was given before {moved} changed", f"{again}, or remove it.")
-        for keys, variable in set_by_environment(self.model, ENV_PREFIX).items():
-            given = self.holder(".".join(keys))
-            if not given or given.part not in ("source", self.sink):
-                continue
-            is_secret = given.has_entries or self.conceals(given, os.environ.get(variable, "?"))
-            if is_secret and self._moved(given.part, self._first_address[given.part]):
-                cause = f"comes from ${variable}, which must not go to a new address"
-                yield given.key, SettingError(cause, "Start the console without that variable.")
-        yield from self._misplaced()
-
-    def _misplaced(self) -> Iterator[tuple[str, SettingError]]:
-        changed_keys = self.changes({}).keys()
-        source_changed = any(key.startswith("source.") for key in changed_keys)
-        places = None
-        for key, value in self.values.items():
-            setting = self.form[key]
-            if secrecy.credentials_named(value) - secrecy.credentials_named(self._stored.get(key)):
-                yield key, SettingError("names a file to be read", "Edit the config by hand.")
-            # Another setting, such as a glob, may widen what is read from a folder that stays the same.
-            is_affected = key in changed_keys or (source_changed and setting.table == "source")
-            is_path = "path" in setting.kind or setting.name.endswith("_file")
-            if is_affected and is_path and not self.takes_content(setting):
-                places = places or secrecy.Places(self.path.parent, self._protected)
-                for _, text in secrecy.texts_in(value):
-                    if objection := places.objection(setting, text, self.path.stem):
-                        yield key, objection
-
-    def _address(self, part: str) -> Address:
-        return {
-            key: value
-            for key, value in (self.values | self.secrets).items()
-            if key.startswith(f"{part}.")
-            and (not self.form[key].is_table or self.is_switch(self.form[key]))
-            and self._shown_as(key) == key
-            and secrecy.steers(self.form[key], value)
-        }
-
-    def _moved(self, part: str, before: Address) -> str | None:
-        now = self._address(part)
-        return next((key for key in now | before if now.get(key) != before.get(key)), None)
-
-    def _concealed(self) -> set[str]:
-        given = self.values | self.secrets
-        return {self._shown_as(key) for key, value in given.items() if self.conceals(self.form[key], value)}
-
-    def _shown_as(self, key: str) -> str:
-        """A secret and its `_file` are one question."""
-        secret = self.form.get(key.removesuffix("_file"))
-        return secret.key if secret and secret.is_secret else key
-
-    def _forms(self, setting: Setting) -> set[str]:
-        return {setting.key, f"{setting.key}_file"} if setting.is_secret else {setting.key}
 
 
 def _tables_in(content: bytes) -> dict[str, Any]:

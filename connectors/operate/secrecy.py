@@ -8,6 +8,8 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +19,30 @@ from connectors.operate.steps import Step, step_of
 from gateway_client.config import ConfigError, SettingError, read_toml
 
 _ONLY_READ = ("ca_file", "flow_file")
+_CODE = ("extension_file",)
 _QUANTITIES = ("duration", "size", "date", "number")
 _ADDRESS = re.compile(r"://|\bhost\w*\s*=", re.IGNORECASE)
 _KEY_IN_TEXT = re.compile(r"://[^/\s]*@|^(\w[\w+]*://|/)\S*[?#;]|\bpassword\s*=", re.IGNORECASE)
+_QUOTED = re.compile(r"""(?=['"$]([^'"$\0]+)['"$])""")
 
 
 def names_credential(name: str) -> bool:
     """Whether a setting names a file whose content may be sent, or may sign in."""
-    return name.endswith("_file") and name not in _ONLY_READ
+    return name.endswith("_file") and name not in (*_ONLY_READ, *_CODE)
+
+
+def names_code(name: str) -> bool:
+    """Whether a setting names a file that the daemon would load and run."""
+    return name in _CODE
+
+
+def has_fallback(setting: Setting) -> bool:
+    """Whether a credential that is left out is looked for elsewhere, by its own description."""
+    return names_credential(setting.name) and "Default:" in setting.meaning
+
+
+def holds_address(value: Any) -> bool:
+    return any(_ADDRESS.search(text) for _, text in texts_in(value))
 
 
 def is_concealed(setting: Setting, value: Any, *, is_private: bool) -> bool:
@@ -42,7 +60,7 @@ def is_concealed(setting: Setting, value: Any, *, is_private: bool) -> bool:
 
 def steers(setting: Setting, value: Any) -> bool:
     """Whether this value may decide where a connection goes, or who can listen in on it."""
-    if any(_ADDRESS.search(text) for _, text in texts_in(value)):
+    if holds_address(value):
         return True
     if setting.is_secret or setting.kind.startswith(_QUANTITIES):
         return False
@@ -70,14 +88,17 @@ class Places:
 
     def __init__(self, folder: Path, also: Iterable[Path]) -> None:
         self._folder = folder
+        self._also = also
         self._secrets = self._real("secrets")
+
+    @cached_property
+    def _files(self) -> set[Path]:
         named = [text for name, text in os.environ.items() if re.fullmatch("DOORSTEP_.*_FILE", name, re.I)]
-        configs = fleet.in_folder(folder)
+        configs = fleet.in_folder(self._folder)
         for config in configs:
             with suppress(ConfigError):
                 named += [text for _, text in credentials_named(read_toml(config))]
-        self._files = {self._real(str(path)) for path in (*named, *also, *configs) if "\0" not in str(path)}
-        self._folders = {self._real("."), *(file.parent for file in self._files)}
+        return {self._real(str(path)) for path in (*named, *self._also, *configs) if "\0" not in str(path)}
 
     def objection(self, setting: Setting, text: str, own_name: str) -> SettingError | None:
         if "\0" in text:
@@ -86,7 +107,7 @@ class Places:
         is_own = is_file and path.is_relative_to(self._secrets / own_name)
         if (
             path in self._files
-            or path in self._folders
+            or path in {self._real("."), *(file.parent for file in self._files)}
             or (path.is_relative_to(self._secrets) and not is_own)
         ):
             return SettingError(
@@ -94,6 +115,17 @@ class Places:
             )
         if is_file and os.path.exists(path) and not os.path.isfile(path):
             return SettingError("is not a regular file", "Correct the path.")
+        return None
+
+    def objection_to_query(self, query: str, folders: Iterable[str]) -> SettingError | None:
+        """Any quoted text in it may be a glob of files. A name that the query computes is not noticed."""
+        starts = [".", *(folder for folder in folders if "\0" not in folder)]
+        for quoted in _QUOTED.findall(query):
+            for start in starts:
+                path = self._real(os.path.join(start, os.path.expanduser(quoted.removeprefix("file://"))))
+                is_among = path.parent.is_relative_to(self._secrets)
+                if is_among or any(fnmatchcase(str(file), str(path)) for file in self._files):
+                    return SettingError("names a config or a secret", "Read another file.")
         return None
 
     def _real(self, text: str) -> Path:

@@ -16,3 +16,8 @@ def age(moment: float | None) -> str:
 
 def local_time(moment: float | None) -> str:
     return "-" if moment is None else f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}"
+
+
+def event_time(moment: str) -> str:
+    """An event's `time`, in the local zone and to the millisecond."""
+    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M:%S.%f}"[:-3]

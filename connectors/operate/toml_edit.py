@@ -17,6 +17,8 @@ from gateway_client.config import ConfigError
 Changes = Mapping[str, Any]
 """Values by dotted key. None removes one."""
 
+Keys = tuple[str, ...]
+
 _BOM = "\ufeff"
 _STRING_OR_COMMENT = re.compile(
     r'''"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|(\#[^\n]*)''', re.DOTALL
@@ -26,7 +28,7 @@ _STRING_OR_COMMENT = re.compile(
 def changed(tables: dict[str, Any], changes: Changes) -> dict[str, Any]:
     tables = deepcopy(tables)
     for key, value in changes.items():
-        _put(tables, key, deepcopy(value), lambda _: {})
+        _put(tables, tuple(key.split(".")), deepcopy(value), lambda _: {})
     return tables
 
 
@@ -34,41 +36,59 @@ def edited(text: str, changes: Changes) -> str:
     """Every comment is kept, and so are a byte order mark and Windows line ends."""
     bom, newline = _BOM * text.startswith(_BOM), "\r\n" if "\r\n" in text else "\n"
     text = re.sub(r"\r\n?", "\n", text.removeprefix(_BOM)).removesuffix("\n") + "\n"
-    for key, value in changes.items():
-        wanted = changed(tomllib.loads(text), {key: value})
+    wanted = tomllib.loads(text)
+    for keys, value in list(_one_by_one(wanted, changes)):
+        _put(wanted, keys, deepcopy(value), lambda _: {})
         # Whatever the file's style, a result counts only if it reads back as intended.
-        result = next((each for each in _attempts(text, key, value) if _reads_as(each, wanted)), None)
+        result = next((each for each in _attempts(text, keys, value) if _reads_as(each, wanted)), None)
         if result is None:
-            raise ConfigError(f"{key} cannot be changed the way this file is laid out. Edit it by hand.")
+            raise ConfigError(
+                f"{toml_key(*keys)} cannot be changed the way this file is laid out. Edit it by hand."
+            )
         text = result
     return bom + text.replace("\n", newline)
 
 
-def _attempts(text: str, key: str, value: Any) -> Iterator[str]:
-    yield text
+def _one_by_one(tables: dict[str, Any], changes: Changes) -> Iterator[tuple[Keys, Any]]:
+    """Of a table of free keys, only the entries that differ, so that the others stay as they were written."""
+    for key, value in changes.items():
+        keys, old = tuple(key.split(".")), tables
+        for part in keys:
+            old = inner if isinstance(inner := old.get(part), dict) else {}
+        kept = [name for name in old if name in value] if isinstance(value, dict) else []
+        if not kept or list(value)[: len(kept)] != kept:  # Their order may matter.
+            yield keys, value
+        else:
+            names = (name for name in value | old if value.get(name) != old.get(name))
+            yield from (((*keys, name), value.get(name)) for name in names)
+
+
+def _attempts(text: str, keys: Keys, value: Any) -> Iterator[str]:
+    if not (value and isinstance(value, dict)):  # Tables are equal in any order.
+        yield text
     if value is not None:
         # Below its commented-out default, where its explanation is.
-        inner = toml_key(*key.split(".")[1:])
+        inner = toml_key(*keys[1:])
         for place in re.finditer(rf"^# ?{re.escape(inner)} *=.*\n", text, re.MULTILINE):
             yield f"{text[: place.end()]}{inner} = {toml_value(value)}\n{text[place.end() :]}"
     for inline in (False, True):
         with suppress(TOMLKitError, ValueError):
-            yield _with_comments_of(text, _through_tomlkit(text, key, value, inline))
+            yield _with_comments_of(text, _through_tomlkit(text, keys, value, inline))
 
 
-def _through_tomlkit(text: str, key: str, value: Any, inline: bool) -> str:
+def _through_tomlkit(text: str, keys: Keys, value: Any, inline: bool) -> str:
     def new_table(holder: object) -> Any:
         is_inline = inline or isinstance(holder, tomlkit.items.InlineTable)
         return tomlkit.inline_table() if is_inline else tomlkit.table()
 
     document = tomlkit.parse(text)
     item = None if value is None else tomlkit.value(toml_value(value))
-    _put(document, key, item, new_table)
+    _put(document, keys, item, new_table)
     return document.as_string()
 
 
-def _put(table: MutableMapping[str, Any], key: str, value: Any, new_table: Callable[[object], Any]) -> None:
-    *above, name = key.split(".")
+def _put(table: MutableMapping[str, Any], keys: Keys, value: Any, new_table: Callable[[object], Any]) -> None:
+    *above, name = keys
     for part in above:
         if not isinstance(table.get(part), Mapping):
             if value is None:

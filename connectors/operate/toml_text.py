@@ -3,6 +3,7 @@
 import re
 
 _BARE_KEY = re.compile(r"[\w-]+", re.ASCII)
+_ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t"}
 
 
 def toml_key(*parts: str) -> str:
@@ -24,6 +25,4 @@ def toml_value(value: object) -> str:
 
 
 def _escaped(char: str) -> str:
-    if char in '"\\':
-        return f"\\{char}"
-    return char if char.isprintable() else f"\\U{ord(char):08X}"
+    return _ESCAPES.get(char) or (char if char.isprintable() else f"\\U{ord(char):08X}")

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,9 +40,7 @@ class Trace:
 async def trace(config: Path | None, wanted: str) -> Trace:
     """`wanted` is an identity, a correlation, an entity's id, or a file's name or path."""
     state, name = state_of(config), os.path.basename(wanted)
-    at_source = await _whereabouts(config, state, name)
-    if not at_source and name != wanted:
-        at_source = await _whereabouts(config, state, wanted)
+    at_source = await _whereabouts(config, state, dict.fromkeys((name, wanted)))
     exact = {wanted, wanted.lower(), wire_identity(wanted)}
     forms = "|".join(map(re.escape, {wire_identity(name), printable(name)}))
     by_name = re.compile(rf"/({forms}):-?\d+:\d+$|^\w+:{re.escape(wire_identity(wanted))}@\w+$")
@@ -72,13 +71,15 @@ def _describe(record: Record) -> str:
     return f"not yet accepted; its safety copy has the id {record.id}"
 
 
-async def _whereabouts(config: Path | None, state: StateDirectory, name: str) -> str | None:
-    """The history is worth showing even when the source cannot be asked."""
+async def _whereabouts(config: Path | None, state: StateDirectory, names: Iterable[str]) -> str | None:
+    """Of the first name that the source knows. The history is worth showing even when it cannot be asked."""
     with suppress(NoAnswerError, ExitError, ConfigError, SettingError, OSError):
         if state.holder():
-            answer: str | None = await ask(state.socket, "whereabouts", DEADLINE, name=name)
-            return answer
+            for name in names:
+                if answer := await ask(state.socket, "whereabouts", DEADLINE, name=name):
+                    return str(answer)
+            return None
         async with inspect(load_settings(config)) as (connector, _):
             await connector.survey()
-            return connector.whereabouts(name)
+            return next(filter(None, map(connector.whereabouts, names)), None)
     return None

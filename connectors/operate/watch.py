@@ -1,61 +1,29 @@
 """Keeps the latest status of every connector in a folder, and its recent past. Asking costs nothing."""
 
 import asyncio
-import os
 import time
-from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import pairwise
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from connectors.contract import printable
 from connectors.operate import fleet
 from connectors.operate.aside import in_thread, within
-from connectors.operate.draft import SINKS
+from connectors.operate.listing import Listing, listing_of
 from connectors.operate.status import DEADLINE, Health, health, status
+from connectors.operate.trend import SAMPLE_INTERVAL, SAMPLES, Point, Trend
 from connectors.runtime.errors import ExitError, explained_errors
-from connectors.runtime.settings import Location, locate
+from connectors.runtime.settings import Location
 from connectors.runtime.snapshot import Snapshot, State
-from gateway_client.config import ConfigError, read_toml
 
 INTERVAL = 2.0
-SAMPLE_INTERVAL = 10.0
-"""Also how often it reads while nobody looks."""
-SAMPLES = 360
+"""Between readings while somebody looks. Otherwise there is one for each sample of the trend."""
 SURVEY_INTERVAL = 60.0
 
 _ATTENTION = 30.0
 _READERS = 4
 _PATIENCE = 0.1
 """How long a read keeps its turn. One that takes longer goes on beside the next."""
-
-
-class Sample(NamedTuple):
-    time: float
-    delivered: int
-    backlog: int | None
-
-
-@dataclass(frozen=True, slots=True)
-class Point:
-    time: float
-    per_minute: float
-    backlog: int | None
-
-
-@dataclass(frozen=True)
-class Listing:
-    """What a config says of itself, without its source being loaded."""
-
-    config: Path
-    version: tuple[int, ...]
-    location: Location | None = None
-    source_type: str = ""
-    sink: str = ""
-    trouble: str = ""
-    is_local_door: bool = False
 
 
 @dataclass(eq=False)
@@ -65,10 +33,9 @@ class Watched:
     clash: str = ""
     snapshot: Snapshot | None = None
     failure: str = ""
-    samples: deque[Sample] = field(default_factory=lambda: deque(maxlen=SAMPLES))
+    trend: Trend | None = None
     reading: "asyncio.Task[None] | None" = None
     surveyed_at: float | None = None
-    _total: int = 0
 
     @property
     def config(self) -> Path:
@@ -81,7 +48,9 @@ class Watched:
 
     @property
     def health(self) -> Health:
-        return Health.STUCK if self.trouble else health(self.snapshot) if self.snapshot else Health.FINE
+        if self.trouble:
+            return Health.STUCK
+        return health(self.snapshot) if self.snapshot else Health.WORTH_A_LOOK
 
     @property
     def why(self) -> str:
@@ -96,26 +65,14 @@ class Watched:
 
     @property
     def per_minute(self) -> float | None:
-        """Deliveries, over the last minute or as much of it as was seen."""
-        if self.trouble or len(self.samples) < 2:
-            return None
-        return _point(self.samples[max(0, len(self.samples) - 7)], self.samples[-1]).per_minute
+        return self.trend.per_minute if self.trend and not self.trouble else None
 
     def history(self, most: int = SAMPLES) -> list[Point]:
-        """Oldest first, thinned evenly to `most` points."""
-        samples = list(self.samples)
-        stride = max(1, -(-(len(samples) - 1) // most))
-        return [_point(old, new) for old, new in pairwise(samples[::-stride][::-1])]
+        return self.trend.points(most) if self.trend else []
 
-    def record(self, snapshot: Snapshot, now: float) -> None:
-        """Samples hold a total that goes on through restarts, at which a daemon's own count begins anew."""
-        before = self.snapshot.delivered if self.snapshot else snapshot.delivered
-        if snapshot.state is State.NOT_RESPONDING:
-            snapshot.delivered = before
-        self._total += snapshot.delivered - (before if snapshot.delivered >= before else 0)
-        self.snapshot, self.failure = snapshot, ""
-        if not self.samples or now - self.samples[-1].time >= SAMPLE_INTERVAL:
-            self.samples.append(Sample(now, self._total, snapshot.backlog))
+    @property
+    def is_stopped(self) -> bool:
+        return bool(self.snapshot and self.snapshot.state is State.STOPPED)
 
 
 class Watch:
@@ -137,8 +94,7 @@ class Watch:
         self._look()
 
         def rank(watched: Watched) -> tuple[int, bool, str]:
-            is_stopped = bool(watched.snapshot and watched.snapshot.state is State.STOPPED)
-            return -watched.health, is_stopped and not watched.trouble, watched.name.casefold()
+            return -watched.health, watched.is_stopped and not watched.trouble, watched.name.casefold()
 
         return sorted(self.connectors.values(), key=rank)
 
@@ -149,15 +105,16 @@ class Watch:
         return self.connectors.get(name)
 
     async def run(self) -> None:
+        """Goes on from a first `read_all`."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_surveying())
             while True:
-                await self.read_all()
                 await asyncio.sleep(INTERVAL)
                 if not self._is_watched():
                     self._looked.clear()
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self._looked.wait(), SAMPLE_INTERVAL - INTERVAL)
+                await self.read_all()
 
     async def read_all(self) -> None:
         """Does not wait for the slow: they report when they can, and are not asked again until then."""
@@ -190,7 +147,7 @@ class Watch:
                 self._adopt(clashes)
 
     def _changes(self) -> tuple[dict[Path, Listing], dict[Path, str] | None]:
-        listings = {path: _listed(path, self._listings.get(path)) for path in fleet.in_folder(self.folder)}
+        listings = {path: listing_of(path, self._listings.get(path)) for path in fleet.in_folder(self.folder)}
         if listings == self._listings:
             return listings, None
         states = {path: each.location.state_path for path, each in listings.items() if each.location}
@@ -202,7 +159,9 @@ class Watch:
             if not listing.is_local_door:
                 name = name_of(config)
                 watched = connectors[name] = self.connectors.get(name) or Watched(name, listing)
-                if watched.listing != listing:
+                if watched.listing.location != listing.location:  # Its past was that of another state.
+                    watched = connectors[name] = Watched(name, listing)
+                elif watched.listing != listing:
                     watched.listing, watched.surveyed_at = listing, None
                 watched.clash = printable(clashes.get(config, ""))
         self.connectors = connectors
@@ -211,11 +170,10 @@ class Watch:
         """A stopped connector's backlog is counted at its source, so that is done seldom, and in turn."""
         while True:
             for watched in list(self.connectors.values()):
-                is_stopped = watched.snapshot and watched.snapshot.state is State.STOPPED
                 is_due = (
                     watched.surveyed_at is None or time.monotonic() - watched.surveyed_at > SURVEY_INTERVAL
                 )
-                if is_stopped and is_due and self._is_watched() and not watched.reading:
+                if watched.is_stopped and is_due and self._is_watched() and not watched.reading:
                     await asyncio.wait([self._start(watched, survey=True)], timeout=DEADLINE)
             await asyncio.sleep(INTERVAL / 2)
 
@@ -224,24 +182,12 @@ class Watch:
         return watched.reading
 
     async def _read(self, watched: Watched, survey: bool) -> None:
-        config, location = watched.config, watched.listing.location
         try:
-            if not location or watched.clash:
-                watched.snapshot = None
-                return
-            reading = in_thread(lambda: status(config, location, survey=survey))
-            await asyncio.wait([reading], timeout=2 * DEADLINE)
-            if not reading.done():
-                watched.failure = "Its state directory or its source does not answer. Look for a hung mount."
-            with explained_errors(config):
-                snapshot = await reading
-            if survey:
-                watched.surveyed_at = time.monotonic()
-            elif watched.snapshot and _is_same_stop(watched.snapshot, snapshot):
-                snapshot = watched.snapshot
+            if watched.listing.location and not watched.clash:
+                with explained_errors(watched.config):
+                    await _update(watched, watched.listing.location, survey)
             else:
-                watched.surveyed_at = None
-            watched.record(snapshot, time.time())
+                watched.snapshot = None
         except ExitError as error:
             watched.failure = printable(" ".join(error.lines))
         except Exception as error:  # A plugin's, whose words might hold a secret.
@@ -257,8 +203,26 @@ class Watch:
         return time.monotonic() - self._looked_at < _ATTENTION
 
 
-def _point(old: Sample, new: Sample) -> Point:
-    return Point(new.time, 60 * (new.delivered - old.delivered) / (new.time - old.time), new.backlog)
+async def _update(watched: Watched, location: Location, survey: bool) -> None:
+    async def read() -> tuple[Trend, Snapshot]:
+        trend = watched.trend or Trend.recalled(location.state_path, time.time())
+        return trend, await status(watched.config, location, survey=survey)
+
+    reading = in_thread(read)
+    if survey:
+        watched.surveyed_at = time.monotonic()
+    await asyncio.wait([reading], timeout=2 * DEADLINE)
+    if not reading.done():
+        watched.failure = "Its state directory or its source does not answer. Look for a hung mount."
+    # It stays the one reading of this connector, so that threads do not pile up behind a hung one.
+    watched.trend, snapshot = await reading
+    if survey:
+        watched.snapshot, watched.failure = snapshot, ""
+    elif watched.snapshot and _is_same_stop(watched.snapshot, snapshot):
+        snapshot = watched.snapshot  # What the last survey found, or failed at, still stands.
+    else:
+        watched.snapshot, watched.failure, watched.surveyed_at = snapshot, "", None
+    watched.trend.add(snapshot, time.time())
 
 
 def name_of(config: Path) -> str:
@@ -268,22 +232,3 @@ def name_of(config: Path) -> str:
 def _is_same_stop(old: Snapshot, new: Snapshot) -> bool:
     same = all(getattr(old, name) == getattr(new, name) for name in ("state", "since", "parked"))
     return same and new.state is State.STOPPED
-
-
-def _listed(config: Path, known: Listing | None) -> Listing:
-    version: tuple[int, ...] = ()
-    with suppress(OSError):
-        stat = os.stat(config)
-        version = (stat.st_ino, stat.st_ctime_ns, stat.st_size)
-    if known and known.version == version:
-        return known
-    if fleet.is_local_door(config):
-        return Listing(config, version, is_local_door=True)
-    try:
-        tables, location = read_toml(config), locate(config)
-    except ConfigError as error:
-        return Listing(config, version, trouble=printable(" ".join(str(error).splitlines())))
-    source = tables.get("source")
-    source_type = source.get("type") if isinstance(source, dict) else None
-    sink = next((sink for sink in SINKS if sink in tables), "")
-    return Listing(config, version, location, source_type if isinstance(source_type, str) else "", sink)

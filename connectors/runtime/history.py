@@ -47,6 +47,14 @@ class History:
                     with suppress(orjson.JSONDecodeError):
                         yield orjson.loads(line)
 
+    def latest(self, size: int) -> Iterator[dict[str, Any]]:
+        """Newest first, from the last `size` bytes of the current file."""
+        with suppress(FileNotFoundError), self._current.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+            for line in reversed(file.read(size).split(b"\n")):
+                with suppress(orjson.JSONDecodeError):
+                    yield orjson.loads(line)
+
 
 def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)

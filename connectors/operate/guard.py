@@ -1,0 +1,129 @@
+"""Keeps each secret of a proposal with the address that it was given for, and other secrets out of reach."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from pathlib import Path
+from typing import Any, Self
+
+from connectors.operate import secrecy
+from connectors.operate.draft import SINKS
+from connectors.operate.form import holder_of
+from connectors.operate.questions import Questions
+from connectors.operate.steps import Step, step_of
+from connectors.runtime.settings import ENV_PREFIX
+from gateway_client.config import SettingError, set_by_environment
+
+Values = Mapping[str, Any]
+"""By dotted key, with the secrets among them."""
+Refusals = Iterator[tuple[str, SettingError]]
+
+
+class Guard:
+    """`stored` is what the config holds already. `protected` names further private files."""
+
+    def __init__(self, questions: Questions, config: Path, stored: Values, protected: Sequence[Path]) -> None:
+        self._questions = questions
+        self._form = questions.form
+        self._config = config
+        self._stored = stored
+        self._protected = protected
+        self._given_for: dict[str, Values] = {}
+        self._first_address = {part: self._address(part, stored) for part in ("source", *SINKS)}
+        self.tie(stored, stored)
+
+    def copy(self) -> Self:
+        twin = copy(self)
+        twin._given_for = dict(self._given_for)
+        return twin
+
+    def tie(self, keys: Iterable[str], values: Values) -> None:
+        """Those of the keys that hold a secret belong to the present address from now on."""
+        for key in keys:
+            if key in values and self._questions.conceals(self._form[key], values[key]):
+                self._given_for[self._questions.asked_as(key)] = self._address(self._form[key].part, values)
+
+    def untie(self, key: str) -> None:
+        self._given_for.pop(self._questions.asked_as(key), None)
+
+    def hides(self, key: str) -> bool:
+        return key in self._given_for
+
+    def refusals(self, values: Values, sink: str) -> Refusals:
+        yield from self._readdressed(values)
+        yield from self._of_the_environment(values, sink)
+        yield from self._of_the_machine(values)
+        yield from self._misplaced(values)
+
+    def _readdressed(self, values: Values) -> Refusals:
+        for key, address in self._given_for.items():
+            setting = self._form[key]
+            if moved := self._moved(setting.part, address, values):
+                again = "Edit the config by hand" if self._questions.is_sealed(setting) else "Type it again"
+                yield key, SettingError(f"was given before {moved[0]} changed", f"{again}, or remove it.")
+
+    def _of_the_environment(self, values: Values, sink: str) -> Refusals:
+        for keys, variable in set_by_environment(self._questions.model, ENV_PREFIX).items():
+            given = holder_of(".".join(keys), self._form)
+            if not given or given.part not in ("source", sink):
+                continue
+            is_secret = given.has_entries or self._questions.conceals(given, os.environ.get(variable, "?"))
+            if is_secret and self._moved(given.part, self._first_address[given.part], values):
+                cause = f"comes from ${variable}, which must not go to a new address"
+                yield given.key, SettingError(cause, "Start the console without that variable.")
+
+    def _of_the_machine(self, values: Values) -> Refusals:
+        """A credential that is left out may stand for the one that this machine has."""
+        moved = self._moved("source", self._first_address["source"], values)
+        urls = (key for key in moved if step_of(self._form[key]) is Step.CONNECTION)
+        url = next((key for key in urls if secrecy.holds_address(values.get(key))), None)
+        if not url or values.get("source.anonymous") is True:
+            return
+        for key, setting in self._form.items():
+            if setting.table == "source" and key not in values and secrecy.has_fallback(setting):
+                cause = f"is empty, so this machine's own credential would go to the new {url}"
+                yield key, SettingError(cause, "Give one here, or edit the config by hand.")
+
+    def _misplaced(self, values: Values) -> Refusals:
+        changed = {key for key in (*values, *self._stored) if values.get(key) != self._stored.get(key)}
+        source_changed = any(key.startswith("source.") for key in changed)
+        places = secrecy.Places(self._config.parent, self._protected)
+        folders = [
+            text
+            for key, value in values.items()
+            if self._form[key].table == "source" and self._form[key].kind == "path"
+            for _, text in secrecy.texts_in(value)
+            if not self._questions.takes_content(self._form[key])
+        ]
+        for key, value in values.items():
+            setting = self._form[key]
+            # Another setting, such as a glob, may widen what is read from a folder that stays the same.
+            is_affected = key in changed or (source_changed and setting.table == "source")
+            if not is_affected or setting.is_secret or self._questions.takes_content(setting):
+                continue
+            if secrecy.credentials_named(value) - secrecy.credentials_named(self._stored.get(key)):
+                yield key, SettingError("names a file to be read", "Edit the config by hand.")
+            for _, text in secrecy.texts_in(value):
+                if "path" in setting.kind or setting.name.endswith("_file"):
+                    objection = places.objection(setting, text, self._config.stem)
+                elif setting.has_entries and step_of(setting) is Step.SCOPE:
+                    objection = places.objection_to_query(text, folders)
+                else:
+                    objection = None
+                if objection:
+                    yield key, objection
+
+    def _address(self, part: str, values: Values) -> Values:
+        """The values that steer its connection."""
+        return {
+            key: value
+            for key, value in values.items()
+            if key.startswith(f"{part}.")
+            and (not self._form[key].is_table or self._questions.is_switch(self._form[key]))
+            and self._questions.asked_as(key) == key
+            and secrecy.steers(self._form[key], value)
+        }
+
+    def _moved(self, part: str, before: Values, values: Values) -> list[str]:
+        now = self._address(part, values)
+        return [key for key in {**now, **before} if now.get(key) != before.get(key)]

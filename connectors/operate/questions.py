@@ -1,0 +1,68 @@
+"""What a form asks about one type of connector, whatever the answers are."""
+
+from typing import Any
+
+from connectors.operate import secrecy
+from connectors.operate.draft import SINKS, Draft
+from connectors.operate.form import Setting, fields_of
+from connectors.operate.steps import Step, step_of
+
+_USUAL = ("source.url", "door.url", "door.flow", "door.endpoint", "door.token")
+_FIXED = ("name", "state_dir", "source.type")
+"""Another name or state directory would leave the parked messages behind."""
+
+
+class Questions:
+    def __init__(self, draft: Draft) -> None:
+        self.form = draft.form
+        self.model = draft.model
+        self._logins = {key for login in draft.logins() for key in login if key}
+        self._fields = dict(fields_of(draft.model))
+        other_sinks = set(SINKS) - set(draft.sinks)
+        self.by_key = {
+            key: setting
+            for key, setting in self.form.items()
+            if key not in _FIXED
+            and setting.part not in other_sinks
+            and self.asked_as(key) == key
+            and (not setting.is_table or self.is_switch(setting))
+        }
+
+    def steps(self) -> list[Step]:
+        return [step for step in Step if step in (Step.PROBE, Step.REVIEW) or self.of(step)]
+
+    def of(self, step: Step) -> list[Setting]:
+        return [setting for setting in self.by_key.values() if step_of(setting) is step]
+
+    def is_usual(self, setting: Setting) -> bool:
+        """Whether most people have to think about it."""
+        if setting.key in _USUAL or setting.key in self._logins:
+            return True
+        return setting.table in ("source", *SINKS) and (setting.required or self.takes_content(setting))
+
+    def is_switch(self, setting: Setting) -> bool:
+        """Whether it is an optional table, which may mean something even when it is empty."""
+        field = self._fields.get(setting.key)
+        return bool(setting.is_table and setting.table and field and field.default is None)
+
+    def takes_content(self, setting: Setting) -> bool:
+        """A credential's file is given by its content, since a path could be that of anybody's."""
+        return secrecy.names_credential(setting.name)
+
+    def is_sealed(self, setting: Setting) -> bool:
+        """Code to load, or a secret that has no file to go in, can be kept or removed, but not given."""
+        has_file = f"{setting.key}_file" in self.form
+        return secrecy.names_code(setting.name) or (setting.is_secret and not has_file)
+
+    def conceals(self, setting: Setting, value: Any) -> bool:
+        field = self._fields.get(setting.key)
+        return secrecy.is_concealed(setting, value, is_private=bool(field and not field.repr))
+
+    def asked_as(self, key: str) -> str:
+        """A secret and its `_file` are one question."""
+        secret = self.form.get(key.removesuffix("_file"))
+        return secret.key if secret and secret.is_secret else key
+
+    def keys_of(self, setting: Setting) -> set[str]:
+        """Those under which its answer may stand."""
+        return {setting.key, f"{setting.key}_file"} if setting.is_secret else {setting.key}
