@@ -7,7 +7,7 @@ MARKS ?= not slow
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-all test-deploy binaries lint bench bench-apis bench-extracts bench-console soak chaos
+.PHONY: install compiled demo test test-all test-deploy binaries lint bench bench-apis bench-extracts bench-console soak chaos
 
 install: $(INSTALLED)
 
@@ -17,17 +17,19 @@ $(INSTALLED): pyproject.toml $(wildcard systemd/*)
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@
 
-demo: $(INSTALLED)
+# As an installed package is. Where Python writes no bytecode, each daemon would compile the source anew.
+compiled: $(INSTALLED)
+	@$(BIN)/python -m compileall -q connectors gateway_client rig
+
+demo: compiled
 	$(BIN)/python -m rig.demo
 
 # Without a server or the browser its tests are skipped, and the summary says so.
-# The tests start thousands of processes, which would each compile the source where Python writes no bytecode.
-test: $(INSTALLED)
-	$(BIN)/python -m compileall -q connectors gateway_client rig
+test: compiled
 	-$(BIN)/python -m rig.brokers install
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -ra -m "$(MARKS)" $(PYTEST_ARGS)
 
-# With the few that take longest.
+# With those that take longest.
 test-all:
 	$(MAKE) test MARKS=
 
@@ -51,22 +53,22 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 # Sizes are options: make bench BENCH_ARGS='--count 1000 --runs 1'. --help lists them.
-bench: $(INSTALLED)
+bench: compiled
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)
 
-bench-apis: $(INSTALLED)
+bench-apis: compiled
 	$(BIN)/python -m benchmarks.apis $(BENCH_ARGS)
 
-bench-extracts: $(INSTALLED)
+bench-extracts: compiled
 	$(BIN)/python -m benchmarks.extracts $(BENCH_ARGS)
 
-bench-console: $(INSTALLED)
+bench-console: compiled
 	$(BIN)/python -m benchmarks.console $(BENCH_ARGS)
 
-soak: $(INSTALLED)
+soak: compiled
 	$(BIN)/python -m benchmarks.soak $(SOAK_ARGS)
 
 # For instance: make chaos SEED=7 MESSAGES=10000 FAULTS=100 ONLY=quorum JOBS=2
-chaos: $(INSTALLED)
+chaos: compiled
 	-$(BIN)/python -m rig.brokers install
 	$(BIN)/python -m rig.chaos $(SEED:%=--seed %) $(MESSAGES:%=--messages %) $(FAULTS:%=--faults %) $(ONLY:%=--only %) $(JOBS:%=--jobs %)

@@ -4,6 +4,7 @@ import doorstep_github
 import pytest
 
 from connectors.contract import _registry, connector_class
+from rig.apis import SITES
 
 # Importing registered it, which other tests in this process must not see.
 _registry._registered.pop("github", None)
@@ -18,6 +19,12 @@ def connector_for(source_type):
 
 def on(*sites):
     return pytest.mark.parametrize("site", sites, indirect=True)
+
+
+def quickly_on(*sites):
+    """On every site, but `make test` stops at these."""
+    cases = [site if site in sites else pytest.param(site, marks=pytest.mark.slow) for site in SITES]
+    return on(*cases)
 
 
 def bodies(trial):

@@ -11,7 +11,7 @@ import pytest
 from rig.apis import Response
 from rig.commands import doorstep
 from rig.waiting import wait_until
-from tests.apis.sources import HOUR, on
+from tests.apis.sources import HOUR, on, quickly_on
 
 
 def held_by(door):
@@ -39,6 +39,7 @@ def test_it_delivers_into_the_local_door_and_exits_77_for_a_dead_token(site, loc
     assert site.token not in daemon.log
 
 
+@quickly_on("jira-cloud", "slack")
 def test_what_reached_the_door_converges_through_edits_throttling_and_kills(site, door, make_reader):
     chance, moment_to_kill = random.Random(os.environ.get("SEED", "1")), threading.Event()
     site.add_together(["tied"] * 25)

@@ -67,7 +67,12 @@ def broken(result):
 
 
 @pytest.mark.parametrize(
-    "name", ["file-delete-1", "file-keep-8", pytest.param("rabbitmq-quorum-ids-8", marks=pytest.mark.broker)]
+    "name",
+    [
+        "file-delete-1",
+        pytest.param("file-keep-8", marks=pytest.mark.slow),
+        pytest.param("rabbitmq-quorum-ids-8", marks=pytest.mark.broker),
+    ],
 )
 def test_a_seeded_run_breaks_no_rule(play, name):
     result = play(make_plan(BY_NAME[name], seed=1, messages=500, faults=8))
@@ -77,6 +82,7 @@ def test_a_seeded_run_breaks_no_rule(play, name):
 
 
 @pytest.mark.broker
+@pytest.mark.slow
 def test_a_pair_fails_over_and_back_over_tls(play):
     steps = (step("broker killed", Moment.REPLY), step("broker killed"))
     result = play(Plan(BY_NAME["activemq-pair-1"], 1, steps))

@@ -102,6 +102,7 @@ def test_without_a_broker_the_demo_says_so_and_shows_the_files(cleanup, tmp_path
     assert "doorstep-stomp" not in output
 
 
+@pytest.mark.slow
 def test_a_broker_that_cannot_start_does_not_end_the_demo(cleanup, tmp_path):
     (tmp_path / "rabbitmq-server").touch()
 

@@ -249,7 +249,7 @@ def test_a_quorum_queue_loses_nothing_to_an_outage_of_many_hold_limits(
 
 
 # Returned messages take turns at a prefetch of 1, so eight would need 18 restarts to pass a limit of 3.
-@pytest.mark.parametrize(("in_flight", "limit"), [(1, LIMIT), (8, 1)])
+@pytest.mark.parametrize(("in_flight", "limit"), [(1, LIMIT), pytest.param(8, 1, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("ending", ["SIGTERM", "SIGKILL", "exit 77"])
 def test_a_quorum_queue_loses_nothing_to_a_restart_loop(
     rabbitmq, quorum, door, daemon_for, in_flight, limit, ending
