@@ -4,10 +4,14 @@ import asyncio
 import inspect
 import itertools
 import os
+import subprocess
+import sys
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 
+from rig.apis import SITES
 from rig.brokers import ActiveMQ, BrokerMissingError, RabbitMQ
 from rig.certificates import Certificates
 from rig.daemon import Daemon
@@ -47,10 +51,11 @@ def pytest_pyfunc_call(pyfuncitem):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    required = os.environ.get("DOORSTEP_REQUIRE_BROKERS") == "1" and item.get_closest_marker("broker")
+    needs_server = item.get_closest_marker("broker") or "browser" in getattr(item, "fixturenames", ())
+    required = needs_server and os.environ.get("DOORSTEP_REQUIRE_BROKERS") == "1"
     if required and report.skipped and not hasattr(report, "wasxfail"):
         report.outcome = "failed"
-        report.longrepr = f"DOORSTEP_REQUIRE_BROKERS=1 lets no broker test skip. {report.longrepr[2]}"
+        report.longrepr = f"DOORSTEP_REQUIRE_BROKERS=1 lets no such test skip. {report.longrepr[2]}"
     if report.failed:
         report.sections += [(f"end of {file}", tail(file)) for file in item.stash.get(LOG_FILES, [])]
     return report
@@ -158,6 +163,28 @@ def local_door(make_local_door):
 @pytest.fixture
 def start_proxy(cleanup):
     return lambda target_port, **options: cleanup.enter_context(Proxy(target_port, **options))
+
+
+# Fake services
+
+
+@pytest.fixture
+def start_site(cleanup, tmp_path):
+    def start_site(name):
+        site = cleanup.enter_context(SITES[name]())
+        site.budget_dir = tmp_path
+        return site
+
+    return start_site
+
+
+@pytest.fixture(scope="session")
+def with_github(tmp_path_factory):
+    """The environment in which the example package is installed."""
+    folder, package = tmp_path_factory.mktemp("plugin"), Path(__file__).parents[1] / "examples/github"
+    install = ["install", "--quiet", "--no-index", "--no-build-isolation", "--target", folder, package]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True, timeout=120)
+    return {"PYTHONPATH": str(folder)}
 
 
 # Daemons

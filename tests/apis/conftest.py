@@ -1,22 +1,8 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
 from connectors.testing import Trial
 from rig.apis import SITES
 from tests.apis.sources import connector_for
-
-
-@pytest.fixture
-def start_site(cleanup, tmp_path):
-    def start_site(name):
-        site = cleanup.enter_context(SITES[name]())
-        site.budget_dir = tmp_path
-        return site
-
-    return start_site
 
 
 @pytest.fixture(params=SITES)
@@ -28,15 +14,6 @@ def site(request, start_site):
 @pytest.fixture
 def trial(site, tmp_path):
     return Trial(connector_for(site.source_type), site.settings(), tmp_path / "trial")
-
-
-@pytest.fixture(scope="session")
-def with_github(tmp_path_factory):
-    """The environment in which the example package is installed."""
-    folder, package = tmp_path_factory.mktemp("plugin"), Path(__file__).parents[2] / "examples/github"
-    install = ["install", "--quiet", "--no-index", "--no-build-isolation", "--target", folder, package]
-    subprocess.run([sys.executable, "-m", "pip", *install], check=True, timeout=120)
-    return {"PYTHONPATH": str(folder)}
 
 
 @pytest.fixture

@@ -37,6 +37,14 @@ def test_a_small_drain_prints_its_row():
     assert result.stdout.splitlines()[2].split()[:2] == ["files-delete", "1"]
 
 
+@pytest.mark.slow
+def test_the_overview_is_measured():
+    result = run("benchmarks.console", "--connectors", "2", "--requests", "2")
+
+    assert result.returncode == 0, result.stderr
+    assert "2 running connectors, 1 held" in result.stdout
+
+
 def test_separate_runs_are_combined_in_the_manual(tmp_path):
     bench = partial(run, "benchmarks", "--results", tmp_path / "results.json")
     page = Path(shutil.copy(ROOT / "docs/performance.md", tmp_path))

@@ -1,0 +1,136 @@
+"""What a form may do to a config, and to its secrets."""
+
+import stat
+
+import pytest
+
+from connectors.operate.proposal import Proposal
+from connectors.operate.saving import save
+from connectors.runtime.settings import load_settings
+from gateway_client.config import ConfigError, SettingError
+
+STORED = """\
+# Ask the service desk first.
+[source]
+type = "jira"
+url = "https://jira.example"  # production
+token_file = "jira.token"
+interval = "5m"  # they asked for this
+
+[door]
+url = "https://platform.example"
+flow = "tickets"
+token = "the-door-secret"
+headers = { X-Key = "a-header-secret" }
+"""
+
+
+@pytest.fixture
+def config(tmp_path):
+    (tmp_path / "jira.token").write_text("the-jira-secret")
+    (config := tmp_path / "tickets.toml").write_text(STORED)
+    return config
+
+
+def edited(config, answers, removals=()):
+    proposal = Proposal.editing(config)
+    proposal.fill(answers, removals)
+    return proposal
+
+
+@pytest.mark.parametrize("name", ["", "../a", "a/b", "/a", ".a", "a.toml", "a\0", "a\n", "a" * 65, "tickets"])
+def test_a_name_that_leaves_the_folder_or_is_taken_is_refused(config, name):
+    with pytest.raises(SettingError, match=r"cannot name|is taken"):
+        Proposal.new("file", config.parent, name)
+
+
+@pytest.mark.parametrize(("mark", "line_end"), [("", "\n"), ("\ufeff", "\r\n")])
+def test_an_edit_changes_its_own_value_and_no_other_byte(config, mark, line_end):
+    before = mark + STORED.replace("\n", line_end)
+    config.write_bytes(before.encode())
+    config.chmod(0o640)
+    save(edited(config, {"source.interval": "1h", "source.token": "", "door.token": ""}))
+    assert config.read_bytes() == before.replace('"5m"', '"1h"').encode()
+    assert stat.S_IMODE(config.stat().st_mode) == 0o640
+
+
+def test_a_change_made_meanwhile_is_not_overwritten(config):
+    proposal = edited(config, {"source.token": "another"})
+    config.write_text(STORED + "# Mine.\n")
+    with pytest.raises(ConfigError, match="has changed"):
+        save(proposal)
+    assert config.read_text().endswith("# Mine.\n")
+    assert not list(config.parent.glob("secrets/*/*"))
+
+
+def test_no_stored_secret_is_shown(config):
+    proposal = Proposal.editing(config)
+    shown = str([*proposal.summary(), *map(proposal.text, proposal.questions.by_key.values())])
+    assert "jira.example" in shown
+    assert "-secret" not in shown
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "secret"),
+    [
+        ("source.url", "https://other.example", "source.token"),
+        ("source.url", "http://jira.example", "source.token"),
+        ("source.network.proxy", "http://other.example:3128", "source.token"),
+        ("door.url", "https://other.example", "door.token"),
+        ("door.proxy", "http://other.example:3128", "door.token"),
+    ],
+)
+def test_a_secret_goes_to_a_new_address_only_if_it_is_typed_again(config, key, value, secret):
+    proposal = edited(config, {key: value})
+    assert f"before {key} changed" in proposal.findings()[secret]
+    with pytest.raises(ConfigError, match="Type it again"):
+        save(proposal)
+    assert config.read_text() == STORED
+
+    proposal.fill({secret: "typed-again"}, ["door.headers"])
+    saved = save(proposal)
+    assert "typed-again\n" in [file.read_text() for file in saved.written]
+    assert (config.parent / "jira.token").read_text() == "the-jira-secret"
+
+
+def test_a_secret_from_the_environment_does_not_follow_a_new_address(tmp_path, monkeypatch):
+    monkeypatch.setenv("DOORSTEP_SOURCE__TOKEN", "of-the-environment")
+    proposal = Proposal.new("jira", tmp_path, "new")
+    proposal.fill({"source.url": "https://other.example", "extract.dir": "extracts"})
+    assert "$DOORSTEP_SOURCE__TOKEN" in proposal.findings()["source.token"]
+
+
+@pytest.mark.parametrize("key", ["source.token_file", "state_dir", "name", "source.type"])
+def test_a_form_cannot_name_a_secrets_file_or_move_the_state(config, key):
+    with pytest.raises(SettingError, match="cannot be set here"):
+        edited(config, {key: "jira.token"})
+
+
+@pytest.mark.parametrize(
+    ("source_type", "key", "value"),
+    [
+        ("file", "source.path", "."),
+        ("file", "source.path", "secrets/tickets"),
+        ("sql", "source.tables", "t = \"FROM read_text('*.token')\""),
+    ],
+)
+def test_a_new_source_cannot_read_the_secrets_of_another(config, source_type, key, value):
+    proposal = Proposal.new(source_type, config.parent, "new")
+    proposal.fill({key: value, "extract.dir": "extracts"})
+    assert "secret" in proposal.findings()[key]
+
+
+def test_typed_text_stays_one_value_in_the_config(config):
+    text = 'a"\\ [door] # \'\'\' """'
+    save(edited(config, {"source.scope.deny": f"{text}\r\nOPS"}))
+    assert list(load_settings(config).source.scope.deny) == [text, "OPS"]
+
+
+def test_choosing_the_other_sink_removes_the_first(config):
+    proposal = Proposal.editing(config)
+    proposal.choose_sink("extract")
+    proposal.fill({"extract.dir": "extracts"})
+    save(proposal)
+    assert load_settings(config).door is None
+    assert "-secret" not in config.read_text()
+    assert "# production" in config.read_text()
