@@ -19,7 +19,7 @@ class ScheduledSettings(SourceSettings):
     interval: Period = 300
     """The time from the end of one run to the next."""
     cron: str | None = None
-    """When to run, in local time, in place of `interval`: `"*/15 8-18 * * 1-5"`."""
+    """When to run, in local time, in place of `interval`: `*/15 8-18 * * 1-5`."""
 
     def next_run(self, after: float) -> float:
         if self.cron:

@@ -34,7 +34,8 @@ def wheels(folder: Path) -> Path:
     run(sys.executable, "-m", "build", "--outdir", folder, CHECKOUT)
     (wheel,) = folder.glob("*.whl")
     for_debian = ["--only-binary=:all:", "--python-version=3.11"]
-    run(sys.executable, "-m", "pip", "download", *for_debian, "--dest", folder, wheel, "hatchling")
+    wanted = [f"{wheel}[extract]", "hatchling"]
+    run(sys.executable, "-m", "pip", "download", *for_debian, "--dest", folder, *wanted)
     return folder
 
 

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from rig.commands import toml_text
+from rig.console import Console
 from rig.deploy.supplies import CHECKOUT, debian, run
 
 pytestmark = pytest.mark.timeout(900)
@@ -51,6 +52,12 @@ def test_a_queue_is_delivered(root, execute, door, rabbitmq):
     execute("doorstep-stomp", "/root/orders.toml", "--once")
 
     assert (door.bodies, rabbitmq.drain(queue)) == ([b"an order"], [])
+
+
+def test_the_console_has_its_pages_and_styles(tmp_path):
+    with Console(tmp_path, bin_dir=CHECKOUT / "dist/doorstep") as console, console.signed_in() as client:
+        assert "source.path" in client.post("/add", data={"type": "file", "name": "new"}).text
+        assert client.get(f"{console.url}/static/console.css").status_code == 200
 
 
 def test_they_know_their_types_and_the_meaning_of_each_setting(execute):

@@ -160,6 +160,21 @@ def test_an_api_source_runs_hardened_and_shares_its_budget(machine, connector, d
     assert not unit.events("budget_unshared")
 
 
+def test_the_manuals_extract_is_kept_by_a_hardened_unit_and_read_by_another_user(machine):
+    machine.write("/srv/orders/north.csv", "id,total\n1,5\n2,7\n")
+    machine.shell(f"cd /wheels\n{documented('Keep an extract')}")
+    query = (
+        "doorstep extracts query /var/spool/doorstep/extracts 'SELECT sum(total) FROM orders' --format csv"
+    )
+
+    answer = wait_until(
+        lambda: machine.shell(f"runuser -u uploader -- {query}", check=False).stdout, "a table"
+    )
+
+    assert answer.split()[-1] == "12"
+    machine.shell("systemctl disable --now doorstep@shop")
+
+
 def test_a_connector_with_no_folder_of_secrets_starts(machine, connector, door):
     unit = connector()
     unit.configure(door={"token_file": None})

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from rig.commands import doorstep
+from rig.console import Console
 
 ROOT = Path(__file__).parents[2]
 EVERY_BYTE = bytes(range(256))
@@ -47,7 +48,7 @@ def bin_dir(request, tmp_path):
 
 
 def test_both_installed_daemons_deliver_to_the_installed_door(
-    rabbitmq, bin_dir, make_local_door, start_daemon, inbox
+    rabbitmq, bin_dir, make_local_door, start_daemon, inbox, tmp_path
 ):
     door = make_local_door(bin_dir=bin_dir)
     door.set_flow("documents")
@@ -78,3 +79,5 @@ def test_both_installed_daemons_deliver_to_the_installed_door(
         checked = daemon.command("check")
         assert checked.returncode == 0, checked.stdout + checked.stderr
     assert doorstep("--version", bin_dir=bin_dir).stdout.startswith("doorstep ")
+    with Console(tmp_path, bin_dir=bin_dir) as console, console.signed_in() as client:
+        assert "/connectors/documents" in client.get("/").text
