@@ -163,7 +163,7 @@ def query(
 def _explained() -> Iterator[None]:
     with plain_errors():
         if not find_spec("duckdb"):
-            raise ExitError(ExitCode.NOT_DONE, 'Extracts need DuckDB. Install "doorstep[extract]".')
+            raise ExitError(ExitCode.NOT_DONE, "Extracts need DuckDB. Install Doorstep's extra `extract`.")
         # A busy DuckDB does not let Python handle Ctrl-C, and these commands are safe to kill.
         handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
         try:

@@ -34,7 +34,10 @@ def test_without_duckdb_it_says_what_to_install(shop):
     program = "import sys; sys.modules['duckdb'] = None; from connectors.cli.extracts import app; app()"
     argv = [sys.executable, "-c", program, "verify", shop]
     result = subprocess.run(argv, capture_output=True, text=True, timeout=60)
-    assert (result.returncode, result.stderr) == (1, 'Extracts need DuckDB. Install "doorstep[extract]".\n')
+    assert (result.returncode, result.stderr) == (
+        1,
+        "Extracts need DuckDB. Install Doorstep's extra `extract`.\n",
+    )
 
 
 def test_json_keeps_every_value(shop):
