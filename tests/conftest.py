@@ -1,7 +1,5 @@
 """Fixtures over the rig. Whatever they start is ended with the test, or for a shared broker with the run."""
 
-import asyncio
-import inspect
 import itertools
 import os
 import subprocess
@@ -39,15 +37,6 @@ def pytest_collection_modifyitems(items):
             item.add_marker("broker")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_pyfunc_call(pyfuncitem):
-    if not inspect.iscoroutinefunction(pyfuncitem.obj):
-        return None
-    names = inspect.signature(pyfuncitem.obj).parameters
-    asyncio.run(asyncio.wait_for(pyfuncitem.obj(**{name: pyfuncitem.funcargs[name] for name in names}), 120))
-    return True
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
@@ -59,6 +48,11 @@ def pytest_runtest_makereport(item):
     if report.failed:
         report.sections += [(f"end of {file}", tail(file)) for file in item.stash.get(LOG_FILES, [])]
     return report
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
 
 
 @pytest.fixture

@@ -21,7 +21,6 @@ from rig.commands import doorstep, environment
 from rig.duckdb import OLDEST, oldest_duckdb
 from rig.extract import Extract
 from rig.waiting import wait_until
-from tests.apis.conftest import start_site, with_github  # noqa: F401 - fixtures
 from tests.system.operating import done, state_becomes
 from tests.system.test_power_cut import mounted
 

@@ -10,6 +10,8 @@ import pytest
 from connectors.contract import Attachment, Comment, Entity, IssueFields, Link, Message, Outcome, Person
 from tests.extracts.sinking import Shop, answers, deletion, issue, put
 
+pytestmark = pytest.mark.anyio
+
 
 @pytest.fixture
 def shop(tmp_path):

@@ -13,6 +13,8 @@ from connectors.contract import Message, Outcome, SettingError, sql_text
 from connectors.sinks.extract import _writer
 from tests.extracts.sinking import Shop, answers, deletion, issue, put
 
+pytestmark = pytest.mark.anyio
+
 
 @pytest.fixture
 def shop(tmp_path):

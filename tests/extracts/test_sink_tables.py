@@ -10,6 +10,8 @@ import pytest
 from connectors.contract import Attach, Column, CsvFiles, Query, RemoteCall, RemoteTable, Table, sql_text
 from tests.extracts.sinking import Shop, put, refusal
 
+pytestmark = pytest.mark.anyio
+
 
 @pytest.fixture
 def shop(tmp_path):

@@ -9,11 +9,6 @@ from gateway_client import Door, DoorSettings
 from rig.waiting import TIMEOUT
 
 
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
 @pytest.fixture(params=["native", "httpx"])
 def transport(request):
     return request.param
