@@ -25,6 +25,7 @@ def held_by(door):
     }
 
 
+@quickly_on("jira-dc", "confluence-cloud")
 def test_it_delivers_into_the_local_door_and_exits_77_for_a_dead_token(site, local_door, make_reader):
     id = site.add("an order")
     daemon = make_reader(door=local_door, interval="100ms").start()

@@ -9,7 +9,7 @@ import pytest
 
 from rig.apis import Response
 from rig.waiting import wait_until
-from tests.apis.sources import DAY, HOUR, on
+from tests.apis.sources import DAY, HOUR, on, quickly_on
 
 SECRET = "hush-of-the-webhook-0123456789"
 SIGNING = "whsec_" + b64encode(b"k" * 32).decode()
@@ -42,6 +42,7 @@ def entities(door):
     return [json.loads(post.body) for post in door.accepted]
 
 
+@quickly_on("jira-cloud", "slack", "gitlab")
 def test_a_call_is_only_a_hint_to_fetch_again(site, door, start):
     id = site.add("first", at=site.now - 30 * DAY)
     site.comment(id, "regretted")

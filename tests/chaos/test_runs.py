@@ -69,7 +69,7 @@ def broken(result):
 @pytest.mark.parametrize(
     "name",
     [
-        "file-delete-1",
+        pytest.param("file-delete-1", marks=pytest.mark.slow),
         pytest.param("file-keep-8", marks=pytest.mark.slow),
         pytest.param("rabbitmq-quorum-ids-8", marks=pytest.mark.broker),
     ],

@@ -55,6 +55,7 @@ def test_a_quorum_queue_dead_letters_a_message_past_its_delivery_limit(rabbitmq)
             assert client.receive().body == b"order"
 
 
+@pytest.mark.slow
 def test_a_killed_broker_returns_with_its_messages_login_and_tls(start_broker, certificates):
     broker = start_broker(login=("orders", "s3cret"), tls=certificates)
     queue = broker.new_queue()

@@ -45,6 +45,7 @@ def test_the_overview_is_measured():
     assert "2 running connectors, 1 held" in result.stdout
 
 
+@pytest.mark.slow
 def test_separate_runs_are_combined_in_the_manual(tmp_path):
     bench = partial(run, "benchmarks", "--results", tmp_path / "results.json")
     page = Path(shutil.copy(ROOT / "docs/performance.md", tmp_path))

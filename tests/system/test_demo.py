@@ -93,6 +93,7 @@ def test_the_demo_shows_files_and_messages_arriving_and_leaves_nothing_behind(cl
     assert "No broker" not in output
 
 
+@pytest.mark.slow
 def test_without_a_broker_the_demo_says_so_and_shows_the_files(cleanup, tmp_path):
     output = Demo(cleanup, tmp_path).finish()
 
