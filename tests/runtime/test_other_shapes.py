@@ -5,8 +5,12 @@ import random
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from connectors.contract import CaughtUp, Sink
 from tests.runtime.pump_bench import ACCEPTED, REFUSED, Bench, Item, ManualSink, Source
+
+pytestmark = pytest.mark.anyio
 
 
 class BatchSink(Sink):

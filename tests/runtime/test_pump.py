@@ -20,6 +20,8 @@ from tests.runtime.pump_bench import (
     run_to_rest,
 )
 
+pytestmark = pytest.mark.anyio
+
 
 @pytest.fixture
 def settled():

@@ -9,6 +9,8 @@ from connectors.runtime import records
 from connectors.runtime.store import Kind
 from tests.runtime.pump_bench import ACCEPTED, REFUSED, Bench, Item, ManualSink, Source, run_to_rest
 
+pytestmark = pytest.mark.anyio
+
 
 class Queue(Source):
     async def fetch(self, since):
