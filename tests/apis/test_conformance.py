@@ -6,9 +6,10 @@ import pytest
 
 from connectors.contract import connector_class
 from connectors.testing import ApiConformance, SourceConformance
-from tests.apis.sources import connector_for
+from tests.apis.sources import connector_for, quickly_on
 
 
+@quickly_on("jira-cloud", "confluence-cloud", "gitlab", "slack", "github")
 class TestApiSources(ApiConformance):
     @pytest.fixture
     def upstream(self, site):

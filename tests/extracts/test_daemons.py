@@ -165,16 +165,19 @@ def kill_among_publishes(daemon, stir, publishes, kills):
 
 
 @pytest.mark.timeout(400)
-def test_the_oldest_duckdb_reads_through_200_publishes_and_kills(publisher, extract, read_meanwhile):
+@pytest.mark.parametrize(("publishes", "kills"), [(40, 2), pytest.param(200, 5, marks=pytest.mark.slow)])
+def test_the_oldest_duckdb_reads_through_publishes_and_kills(
+    publisher, extract, read_meanwhile, publishes, kills
+):
     varying = "SELECT n, random() AS x FROM range(3000) t(n) WHERE random() < 0.5"
     daemon = publisher({"type": "sql", "interval": "1ms", "tables": {"a": varying, "b": varying}}).start()
     daemon.wait_for("delivered", times=2)
     wait_until(lambda: len(extract.query("FROM _meta")) == 2, "both tables")
     readings = read_meanwhile(extract)
-    kill_among_publishes(daemon, lambda: True, publishes=200, kills=5)
+    kill_among_publishes(daemon, lambda: True, publishes, kills)
     seen = readings()
     assert {tuple(tables) for tables in seen} == {("a", "b")}
-    assert len({tables["a"] for tables in seen}) > 5
+    assert len({tables["a"] for tables in seen}) > kills
 
 
 @pytest.mark.slow

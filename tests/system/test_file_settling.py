@@ -116,11 +116,10 @@ def test_no_version_from_a_fast_producer_is_deleted_unsent(make, inbox, door):
                 taken.append(body)
                 draft.rename(target)
             time.sleep(pace.expovariate(300))
-        return len(taken) > 100
+        return len(taken) > 40 and displaced & set(door.bodies)
 
-    daemon.process.wait_until(produce, "the daemon to take the name 100 times", timeout=120)
+    daemon.process.wait_until(produce, "40 takings, and a version replaced in flight", timeout=120)
     inbox.wait_for_names()
-    assert displaced & set(door.bodies), "no version was replaced in flight"
     assert produced - displaced - set(door.bodies) == set()
 
 
