@@ -14,7 +14,7 @@ import pytest
 
 from connectors.contract import CredentialError, PermanentError, Verdict
 from connectors.pull import Published, ThrottledError, TransientError
-from connectors.sources.keboola import KeboolaConnector, _staged
+from connectors.sources.keboola import KeboolaConnector
 from connectors.sources.keboola._sigv4 import sign
 from connectors.testing import Trial
 from rig.keboola import PROVIDERS, Keboola, Response
@@ -145,8 +145,7 @@ def test_a_slice_that_is_never_whole_fails_the_export(keboola, orders, export, w
     assert len(requests_for(keboola, "_part1")) == 4
 
 
-def test_gzip_is_checked_where_isal_is_missing_too(keboola, orders, export, monkeypatch):
-    monkeypatch.setattr(_staged, "find_spec", lambda name: None)
+def test_a_slice_that_is_damaged_once_is_fetched_again(keboola, orders, export):
     keboola.spoil("_part1", DAMAGE["damaged: Compressed file ended"], times=1)
     assert staged(export()) == TEXT
 

@@ -116,3 +116,9 @@ def test_an_alias_has_the_types_of_its_table():
 def test_the_source_loads_without_duckdb():
     code = "import sys; sys.modules.update(duckdb=None, isal=None); import connectors.sources.keboola"
     assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 0
+
+
+def test_the_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "isal", None)
+    with pytest.raises(ConfigError, match=r"needs the package isal.*extra `extract`"):
+        settings()

@@ -1,6 +1,7 @@
 """The `[source]` table of the Keboola source."""
 
 import re
+from importlib.util import find_spec
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -119,4 +120,10 @@ class KeboolaSettings(TableSourceSettings):
     @model_validator(mode="after")
     def _check_token(self) -> Self:
         check_token(self)
+        return self
+
+    @model_validator(mode="after")
+    def _check_installed(self) -> Self:
+        if not find_spec("isal"):
+            raise SettingError("needs the package isal", "Install Doorstep's extra `extract`.", key="type")
         return self

@@ -3,8 +3,6 @@
 import asyncio
 import csv
 from collections.abc import AsyncIterator
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -48,11 +46,12 @@ def _is_header(line: bytes, columns: list[str]) -> bool:
 
 
 async def _blocks(path: Path) -> AsyncIterator[bytes]:
-    # isal is three times as fast. It comes with the extra `extract`, on the platforms that it is built for.
-    gzip = import_module("isal.igzip" if find_spec("isal") else "gzip")
-    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+    # Much faster than gzip. It comes with the extra `extract`, without which this module must still load.
+    from isal import igzip
+
+    with igzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
         try:
             while block := await asyncio.to_thread(file.read, _BLOCK):
                 yield block
-        except Exception as error:  # Each library has several of its own.
+        except Exception as error:  # The library has several, with no base in common.
             raise EOFError(f"its gzip stream is damaged: {error}") from None
