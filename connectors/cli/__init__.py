@@ -2,10 +2,11 @@
 
 import sys
 
-# structlog loads rich if it can, for tracebacks that are never logged here. That would cost a daemon 5 MB.
-if "rich" not in sys.modules:
-    sys.modules["rich"] = None  # type: ignore[assignment]
-    try:
-        import structlog  # noqa: F401
-    finally:
-        del sys.modules["rich"]
+# structlog loads these if it can, for features that are never used here. That would cost a daemon 6 MB.
+_hidden = {"rich", "greenlet"} - sys.modules.keys()
+sys.modules.update(dict.fromkeys(_hidden))  # type: ignore[arg-type]
+try:
+    import structlog  # noqa: F401
+finally:
+    for _name in _hidden:
+        del sys.modules[_name]

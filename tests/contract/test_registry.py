@@ -95,3 +95,12 @@ def test_a_daemon_imports_only_the_source_that_it_runs():
         "print(*sorted({'stomp', 'starlette', 'uvicorn', 'connectors.sources.file'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "connectors.sources.file\n"
+
+
+def test_a_daemon_leaves_out_what_its_logger_would_load_in_vain():
+    script = (
+        "import sys, connectors.cli.daemons\n"
+        "print(*sorted({'greenlet', 'rich', 'structlog'} & set(sys.modules)))\n"
+        "import greenlet, rich"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "structlog\n"
