@@ -96,7 +96,8 @@ def test_a_change_in_flight_that_keeps_size_and_mtime_is_sent_too(make, inbox, d
     assert inbox.names() == (["a"] if after == "keep" else [])
 
 
-def test_no_version_from_a_fast_producer_is_deleted_unsent(make, inbox, door):
+@pytest.mark.parametrize("takings", [40, pytest.param(100, marks=pytest.mark.slow)])
+def test_no_version_from_a_fast_producer_is_deleted_unsent(make, inbox, door, takings):
     """The producer swaps each version in atomically, and so learns which ones it displaced itself."""
     libc, here, exchange = ctypes.CDLL(None), -100, 2
     draft, target = inbox.path / ".draft", inbox.path / "a"
@@ -116,9 +117,9 @@ def test_no_version_from_a_fast_producer_is_deleted_unsent(make, inbox, door):
                 taken.append(body)
                 draft.rename(target)
             time.sleep(pace.expovariate(300))
-        return len(taken) > 40 and displaced & set(door.bodies)
+        return len(taken) > takings and displaced & set(door.bodies)
 
-    daemon.process.wait_until(produce, "40 takings, and a version replaced in flight", timeout=120)
+    daemon.process.wait_until(produce, f"{takings} takings, and a version replaced in flight", timeout=120)
     inbox.wait_for_names()
     assert produced - displaced - set(door.bodies) == set()
 
