@@ -31,7 +31,7 @@ def chosen(store: Store, ids: Sequence[int] | None) -> list[Record]:
     records = []
     for record_id in dict.fromkeys(ids):
         record = store.get(record_id)
-        if not record or record.kind is Kind.NOTE:
+        if not record or not record.kind.holds_message:
             raise ExitError(
                 ExitCode.NOT_DONE, f"No parked message has the id {record_id}. See `doorstep parked list`."
             )

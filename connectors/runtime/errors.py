@@ -26,6 +26,13 @@ class ExitError(Exception):
         self.code = code
 
 
+class DamagedError(ExitError):
+    """One stored message is damaged. The others, and the rest of the state, can still be used."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(ExitCode.NOT_DONE, text)
+
+
 @contextmanager
 def explained_errors(config: Path | None) -> Iterator[None]:
     """Gives each foreseen error its exit code."""

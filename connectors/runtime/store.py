@@ -14,6 +14,9 @@ from typing import BinaryIO, cast
 
 from connectors.contract import Message, transaction
 from connectors.runtime.database import open_database, open_to_read, state_errors, verify
+from connectors.runtime.errors import DamagedError
+
+__all__ = ["MIGRATIONS", "DamagedError", "Kind", "Record", "Store"]
 
 MIGRATIONS = (
     """
@@ -41,6 +44,12 @@ MIGRATIONS = (
     CREATE TABLE bodies (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TRIGGER drop_body AFTER DELETE ON records BEGIN DELETE FROM bodies WHERE id = old.id; END
     """,
+    """
+    ALTER TABLE records ADD COLUMN deliveries INTEGER;
+    ALTER TABLE records ADD COLUMN endangered INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE records ADD COLUMN serial BLOB;
+    UPDATE records SET endangered = 1 WHERE kind = 'copy'
+    """,
 )
 
 
@@ -50,6 +59,12 @@ class Kind(StrEnum):
     COPY = "copy"
     """A safety copy of a message that its source should still have."""
     PARKED = "parked"
+    REMOVED = "removed"
+    """No body: an operator dropped or replayed it while its source still had it. It is settled unsent."""
+
+    @property
+    def holds_message(self) -> bool:
+        return self in (Kind.COPY, Kind.PARKED)
 
 
 @dataclass(slots=True, eq=False)
@@ -80,13 +95,19 @@ class Record:
     outcome: str | None = None
     status: int | None = None
     reply: str = ""
+    deliveries: int | None = None
+    """Its source's count when it was last taken."""
+    endangered: bool = False
+    """Its source counted its deliveries, and so may have dropped it by itself."""
+    serial: str | None = None
+    """The source's own lasting name for this very message, where it has one."""
+    damage: str | None = None
+    """Set when the stored fields are damaged: the cause and the remedy. Those fields hold stand-ins."""
     unsaved_body: BinaryIO | None = field(default=None, repr=False)
     reported: bool = field(default=False, repr=False)
     """Whether this process has logged its trouble."""
     doubted_at: int | None = field(default=None, repr=False)
     """How many attempts the pump had begun when this message last got an ambiguous answer."""
-    deliveries: int | None = field(default=None, repr=False)
-    """Its source's count when this process last took it."""
 
     @property
     def keeps_body(self) -> bool:
@@ -107,9 +128,9 @@ class Record:
         return Message(self.identity, body, **json.loads(self.envelope))
 
 
-_NOT_STORED = ("unsaved_body", "reported", "doubted_at", "deliveries")
+_NOT_STORED = ("unsaved_body", "reported", "doubted_at", "damage")
 _COLUMNS = [column.name for column in fields(Record) if column.name not in _NOT_STORED]
-_RAW_TEXT = ("identity", "fingerprint", "key")
+_RAW_TEXT = ("identity", "fingerprint", "key", "serial")
 _SAVE = f"""
     INSERT INTO records ({", ".join(_COLUMNS)}) VALUES ({", ".join("?" * len(_COLUMNS))})
     ON CONFLICT (id) DO UPDATE SET {", ".join(f"{column} = excluded.{column}" for column in _COLUMNS)}
@@ -161,7 +182,14 @@ class Store:
 
     @contextmanager
     def body(self, record: Record) -> Iterator[BinaryIO]:
+        if record.damage:
+            raise DamagedError(record.damage)
         with state_errors(self._path):
+            if not self._db.execute("SELECT 1 FROM bodies WHERE id = ?", [record.id]).fetchone():
+                raise DamagedError(
+                    f"{self._path} is damaged: the body of message {record.id} is missing. "
+                    "Replay it with --body, or drop it."
+                )
             blob = self._db.blobopen("bodies", "body", record.id or 0, readonly=True)
         with blob:
             yield cast(BinaryIO, blob)
@@ -178,7 +206,7 @@ class Store:
     def _write(self, record: Record) -> tuple[int, bool]:
         row = {column: getattr(record, column) for column in _COLUMNS}
         row |= {c: row[c].encode("utf-8", "surrogateescape") for c in _RAW_TEXT if row[c] is not None}
-        has_body = row["has_body"] = record.kind is not Kind.NOTE and record.keeps_body
+        has_body = row["has_body"] = record.kind.holds_message and record.keeps_body
         inserted = self._db.execute(_SAVE, [*row.values()]).lastrowid
         record_id = record.id or cast(int, inserted)
         if not has_body:
@@ -196,6 +224,8 @@ class Store:
 def _record(row: sqlite3.Row) -> Record:
     values = dict(row)
     values |= {c: values[c].decode("utf-8", "surrogateescape") for c in _RAW_TEXT if values[c] is not None}
-    values |= {column: bool(values[column]) for column in ("has_body", "at_source", "presumed_gone")}
+    values |= {
+        column: bool(values[column]) for column in ("has_body", "at_source", "presumed_gone", "endangered")
+    }
     values["kind"] = Kind(values["kind"])
     return Record(**values)
