@@ -1,6 +1,7 @@
 """The pump against a model of the rules, under seeded sequences of answers, give-backs and crashes.
 
 The model's source is the worst that we know: a queue that deletes a message after a few deliveries.
+With ordering keys it hands out more than the window, as a broker does under `order_by`.
 """
 
 import asyncio
@@ -30,7 +31,8 @@ from tests.runtime.pump_bench import (
 
 MESSAGES = [f"m{number}" for number in range(7)]
 DELIVERY_LIMIT = 2
-EXAMPLES = int(os.environ.get("DOORSTEP_EXAMPLES", 150))
+LOOKAHEAD = 3
+EXAMPLES = int(os.environ.get("DOORSTEP_EXAMPLES", 300))
 
 
 class Fed(Source):
@@ -40,18 +42,21 @@ class Fed(Source):
 
 
 class World:
-    def __init__(self, folder, window, park_after):
+    def __init__(self, folder, window, park_after, keys):
         self.folder, self.window, self.park_after = folder, window, park_after
+        self.keys = dict(zip(MESSAGES, keys, strict=True)) if keys else {}
+        self.lookahead = LOOKAHEAD if keys else 0
         self.queue = list(MESSAGES)
         self.deliveries = Counter()
         self.accepted = []
         self.blamed = Counter()
         self.correlations = {}
         self.by_operator = set()
+        self.parked = set()
 
     async def start(self):
         self.bench = Bench(self.folder, ManualSink(self.window), Fed, park_after=self.park_after)
-        self.bench.source.feed = asyncio.Queue()
+        self.bench.source.feed, self.bench.source.lookahead = asyncio.Queue(), self.lookahead
         self.leases, self.subscribed, self.stopped_at = {}, False, None
         await self.bench.start()
 
@@ -63,9 +68,9 @@ class World:
         while not pump.stopping.is_set():
             self.subscribed = self.subscribed or pump.state is not SinkState.UNAVAILABLE
             free = [name for name in self.queue if name not in self.leases]
-            if not (self.subscribed and free and len(self.leases) < self.window):
+            if not (self.subscribed and free and len(self.leases) < self.window + self.lookahead):
                 break
-            item = self.leases[free[0]] = Item(free[0], self.settle)
+            item = self.leases[free[0]] = Item(free[0], self.settle, key=self.keys.get(free[0]))
             item.perishable, item.returned = True, self.deliveries[free[0]] > 0
             item.endangered = item.returned
             self.deliveries[free[0]] += 1
@@ -157,11 +162,29 @@ class World:
             assert len(set(map(id, sink.open_attempts)) - before) <= 1, "an outage allows one request"
         assert self.stopped_at in (None, len(sink.attempts)), "something was sent after a 401"
         assert {*self.queue, *self.accepted, *self.stored(Kind.COPY, Kind.PARKED)} == set(MESSAGES), "lost"
+        if self.keys:
+            self.check_keys()
         for record in self.bench.store.of_kind(Kind.PARKED):
             assert self.blamed[record.identity], "an outage parked something"
             if record.identity not in self.by_operator and not record.at_source:
                 assert self.park_after
                 assert record.refusals >= self.park_after or record.outcome == Outcome.TOO_LARGE
+
+    def check_keys(self):
+        sink, pump = self.bench.sink, self.bench.pump
+        busy = [self.keys[name] for name in sink.waiting]
+        assert len(busy) == len(set(busy)), "two of one key are on their way"
+        out_of_the_way = {*self.accepted, *self.ever_parked()}
+        for name in set(sink.waiting) - out_of_the_way:
+            ahead = {other for other in MESSAGES if other < name and self.keys[other] == self.keys[name]}
+            assert ahead <= out_of_the_way, f"{name} overtook one of its key"
+        if not (pump.outage.active or pump.stopping.is_set()) and len(busy) < self.window:
+            held = {job.key for job in pump.custody.held}
+            assert {self.keys[name] for name in self.leases} <= {*busy, *held}, "a free key stands still"
+
+    def ever_parked(self):
+        self.parked |= self.stored(Kind.PARKED)
+        return self.parked
 
     async def finish(self):
         """Once the sink takes everything, the pump needs no help."""
@@ -174,7 +197,7 @@ class World:
         assert {*self.accepted, *self.stored(Kind.PARKED)} == set(MESSAGES)
         assert not self.stored(Kind.COPY)
         assert not self.bench.pump.custody.jobs
-        if self.window == 1:
+        if self.window == 1 and not self.keys:
             firsts = list(dict.fromkeys(self.accepted))
             assert firsts == sorted(firsts)
 
@@ -188,11 +211,12 @@ happening = st.tuples(st.sampled_from(["wait", "wait", "disconnect", "restart", 
 @given(
     window=st.sampled_from([1, 1, 2, 4]),
     park_after=st.sampled_from([None, None, 1, 3]),
+    keys=st.none() | st.lists(st.sampled_from("abc"), min_size=len(MESSAGES), max_size=len(MESSAGES)),
     steps=st.lists(answering | happening, min_size=10, max_size=50),
 )
-def test_the_pump_keeps_its_rules(window, park_after, steps):
+def test_the_pump_keeps_its_rules(window, park_after, keys, steps):
     async def play(folder):
-        world = World(folder, window, park_after)
+        world = World(folder, window, park_after, keys)
         await world.start()
         await world.flow()
         for step in steps:
