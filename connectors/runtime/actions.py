@@ -146,7 +146,7 @@ class Actions:
         # One that is safe already, or too large to load, can only be left where it is.
         if job.raw and (job.safe or job.too_large_for is not None) and self._set_aside(job):
             return f"{name} stays at its source and is passed over, so the queue moves."
-        if job.safe or not self._custody.attach_body(job):
+        if job.safe or not self._custody.copies.attach_body(job):
             pump.resume(job)
             why = job.settle_error or record.last_words
             raise _not_done(f"{name} cannot be set aside ({why}). Deal with it at the source.")
@@ -167,15 +167,14 @@ class Actions:
         return agreed
 
     def _park_given_back(self, record: Record) -> str:
-        self._records.withdraw(record)
-        if not self._custody.park_copy(record, BY_OPERATOR):
+        if not self._custody.stand_ins.park(record, BY_OPERATOR):
             raise self._unwritable()
         return _parked(record)
 
     def _take(self, record_id: int) -> Record:
         if any(job.record.id == record_id for job in self._custody.jobs):
             raise _not_done(f"{record_id} is being delivered or settled just now. See `doorstep status`.")
-        if not (record := self._records.take(record_id)):
+        if not (record := self._custody.returns.take_parked(record_id)):
             raise _not_done(f"No parked message has the id {record_id}. See `doorstep parked list`.")
         return record
 

@@ -1,13 +1,15 @@
-"""The messages in the pump's care: taking them in, keeping them safe, and letting them go."""
+"""The jobs in the pump's care: taking them in, and letting them go."""
 
 import time
 
-from connectors.contract import Answer, Failed, Item, Lease, Message, Outcome, RawItem
+from connectors.contract import Answer, Failed, Item, Lease, Outcome
 from connectors.runtime.events import Events
 from connectors.runtime.job import Job, Origin
 from connectors.runtime.lanes import Lanes
+from connectors.runtime.parking import Parking
 from connectors.runtime.records import Records
-from connectors.runtime.store import Kind, Record
+from connectors.runtime.recovery import Copies, Returns, StandIns
+from connectors.runtime.store import Record
 from gateway_client import new_correlation, printable
 
 BYTES_IN_FLIGHT = 64 * 1024 * 1024
@@ -23,9 +25,11 @@ class Custody:
         self.lanes = Lanes(window)
         self.taken = 0
         self.settled = 0
-        self._window = window
+        self._parking = Parking(records, events)
+        self.copies = Copies(records)
+        self.returns = Returns(records)
+        self.stand_ins = StandIns(self.returns, self._parking, in_order=window == 1)
         self._events = events
-        self._copy_jobs: dict[Job, None] = {}
         self._leases = 0
         self._bytes = 0
 
@@ -39,24 +43,18 @@ class Custody:
 
     def take_in(self, event: Lease | Failed) -> Job:
         raw = event.raw
-        record = self.records.claim(raw)
-        # A source hands out what was returned to it before anything new; in one line, it keeps their order.
-        if not (record or raw.returned):
-            self.expect_no_returns()
-        elif self._window == 1 or raw.key is not None:
-            self._adopt_orphans(older_than=record.id if record else None, key=raw.key)
-        record = record or Record(raw.identity, self._correlation_for(raw), raw.size)
+        record = self.returns.claim(raw)
+        self._enlist(*self.stand_ins.orphans_ahead_of(raw, record))
+        record = record or Record(
+            raw.identity, self.stand_ins.correlation_of(raw) or new_correlation(), raw.size
+        )
         record.identity, record.key = raw.identity, raw.key
-        job = Job(record, raw=raw, key=raw.key, leased=True, safe=self._was_accepted(record, raw))
+        job = Job(record, raw=raw, key=raw.key, leased=True, safe=self.returns.was_accepted(record, raw))
         record.deliveries = raw.deliveries
         if isinstance(event, Lease):
             job.item, job.weight = event.item, event.item.size
         else:
             job.error = event.error
-        if record.presumed_gone:
-            record.presumed_gone = False
-            record.kind, record.reason = Kind.COPY if raw.perishable else Kind.NOTE, ""
-            self.records.save(record)
         self.taken += 1
         self._leases += 1
         self._bytes += job.weight
@@ -67,27 +65,16 @@ class Custody:
         if job.safe:
             self.records.forget(record)
         elif raw.endangered and not record.has_body:
-            self.keep(job)
+            self.copies.save(job)
         return job
 
-    def expect_no_returns(self) -> None:
-        """The source has offered again all that it will."""
-        self.records.accepted.clear()
-        if self.records.copies:
-            self._adopt_orphans()
+    def source_has_no_more(self) -> None:
+        self._enlist(*self.stand_ins.all_orphans())
 
-    def scout(self) -> Record | None:
-        """The copy to try in an outage: the oldest, unless it may itself be what the sink chokes on."""
-        oldest_first = sorted(self.records.copies, key=lambda record: record.id or 0)
-        # Of those with one key, only the first may go.
-        firsts = {record if record.key is None else record.key: record for record in reversed(oldest_first)}
-        unrefused = (record for record in firsts.values() if not record.refusals)
-        return min(unrefused, key=lambda r: (r.attempts if r.doubted_at else 0, r.id or 0), default=None)
-
-    def enlist_scout(self) -> None:
-        if record := self.scout():
-            self.records.withdraw(record)
-            self._enlist(Job(record, Origin.SCOUT, key=record.key))
+    def sink_is_away(self) -> None:
+        """With no job to try, only a copy can show that the outage is over."""
+        if not self.jobs:
+            self._enlist(*self.stand_ins.scouts())
 
     def enlist_replay(self, record: Record, corrected: Item | None) -> Job:
         """It needs no lane, so a held message does not block it. The record stays parked meanwhile."""
@@ -102,67 +89,44 @@ class Custody:
         record.reported = True
         record.outcome, record.status, record.reply = answer.outcome, answer.status, printable(answer.detail)
         record.refusals += answer.outcome is not Outcome.UNAVAILABLE
-        self.keep(job)
+        self.copies.save(job)
         return news
+
+    def note_acceptance(self, job: Job) -> None:
+        """Its record goes, unless the source may still offer the message again."""
+        job.safe = True
+        self.held.pop(job, None)
+        if job.origin is Origin.REPLAY or (job.raw and not job.withdrawn):
+            self.records.forget(job.record)
+        elif not job.raw or self.returns.stop_expecting(job.record):
+            self.returns.expect_accepted(job.record)
 
     def hold(self, job: Job) -> None:
         job.record.since = job.record.since or time.time()
         self.held[job] = None
 
-    def keep(self, *jobs: Job) -> bool:
-        """Saves their records, with a safety copy of each that is perishable."""
-        for job in jobs:
-            if job.raw and job.raw.perishable and job.record.kind is Kind.NOTE and self.attach_body(job):
-                job.record.kind = Kind.COPY
-            self._stamp(job)
-        return self.records.save(*(job.record for job in jobs))
-
     def safeguard(self) -> bool:
-        perishable = (job for job in self.jobs if job.raw and job.raw.perishable)
-        return self.keep(
-            *(job for job in perishable if not (job.safe or job.withdrawn or job.record.has_body))
-        )
-
-    def attach_body(self, job: Job) -> bool:
-        """False if there is no body to be had."""
-        if job.record.keeps_body:
-            return True
-        if isinstance(job.item, Message):
-            job.record.attach(job.item)
-        elif job.raw:
-            job.record.unsaved_body = job.raw.salvage()
-            # These bytes may be a guess. As a refused message's, they are never sent unasked.
-            job.record.refusals = job.record.refusals or 1
-            job.record.reply = job.record.reply or printable(str(job.error))
-        return job.record.keeps_body
+        return self.copies.save_missing(job for job in self.jobs if not job.withdrawn)
 
     def park(self, job: Job, reason: str) -> bool:
-        self.attach_body(job)
-        self._stamp(job)
-        return self._park(job.record, reason)
-
-    def park_copy(self, record: Record, reason: str) -> bool:
-        """Parks a message that is with its source, and goes on watching for it."""
-        parked = self._park(record, reason)
-        if record.at_source:
-            self.records.release(record)
-        return parked
-
-    def park_unreturned(self, record: Record) -> None:
-        record.presumed_gone = True
-        self.park_copy(
-            record,
-            "it was refused, and then its source did not return it: it is gone, or with another consumer",
-        )
+        if not job.raw:
+            return self.stand_ins.park(job.record, reason)
+        self.copies.attach_body(job)
+        job.stamp_record()
+        job.safe = self._parking.park(job.record, reason)
+        return job.safe
 
     def give_back(self, job: Job) -> None:
         """The source has the message again. Its record waits for it, if there is anything to remember."""
-        assert job.raw
         self._end_lease(job)
-        if job.raw.perishable and not (job.safe or job.record.has_body):
-            self.keep(job)
+        if job.perishable:
+            self.copies.save_missing([job])
         if job.record.id is not None or job.record.keeps_body:
-            self.records.release(job.record)
+            self.returns.expect(job.record)
+
+    def tidy(self) -> None:
+        self.records.retry_writes()
+        self.returns.expire()
 
     def end(self, job: Job) -> None:
         del self.jobs[job]
@@ -171,56 +135,14 @@ class Custody:
         self._bytes -= job.weight
         self.settled += job.safe
         self._end_lease(job)
-        self._copy_jobs.pop(job, None)
-
-    def _adopt_orphans(self, older_than: int | None = None, key: str | None = None) -> None:
-        copies = (record for record in self.records.copies if key in (None, record.key))
-        for record in sorted(copies, key=lambda record: record.id or 0):
-            if older_than and (record.id or 0) > older_than:
-                break
-            self.records.withdraw(record)
-            if record.refusals:
-                # An operator may have removed this one on purpose.
-                self.park_unreturned(record)
-            else:
-                self._enlist(
-                    Job(record, Origin.ORPHAN, key=Origin.ORPHAN if record.key is None else record.key)
-                )
-
-    def _was_accepted(self, record: Record, raw: RawItem) -> bool:
-        if record not in self.records.accepted:
-            return False
-        self.records.accepted.remove(record)
-        return raw.is_same_as_accepted(record.deliveries)
+        self.stand_ins.ended(job)
 
     def _end_lease(self, job: Job) -> None:
         if job.raw and job.leased:
             self._leases -= 1
             job.leased, job.raw.on_withdrawal = False, None
 
-    def _correlation_for(self, raw: RawItem) -> str:
-        """A message may come back while its copy is on its way."""
-        for job in self._copy_jobs:
-            if raw.returned is not False and job.record.fingerprint == raw.fingerprint:
-                return job.record.correlation
-        return new_correlation()
-
-    def _enlist(self, job: Job) -> None:
-        self.jobs[job] = None
-        self.lanes.add(job)
-        if not job.raw:
-            self._copy_jobs[job] = None
-
-    def _stamp(self, job: Job) -> None:
-        record = job.record
-        record.since = record.since or time.time()
-        if job.raw and not record.fingerprint:
-            record.fingerprint = job.raw.fingerprint
-
-    def _park(self, record: Record, reason: str) -> bool:
-        if record.kind is Kind.PARKED:
-            return True
-        if not self.records.park(record, reason):
-            return False
-        self._events.about(record, "parked", status=record.status, detail=f"{reason}; its id is {record.id}")
-        return True
+    def _enlist(self, *jobs: Job) -> None:
+        for job in jobs:
+            self.jobs[job] = None
+            self.lanes.add(job)

@@ -1,6 +1,7 @@
 """One message in the pump's care."""
 
 import asyncio
+import time
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -47,3 +48,14 @@ class Job:
     @property
     def withdrawn(self) -> bool:
         return self.raw is not None and self.raw.withdrawn is not None
+
+    @property
+    def perishable(self) -> bool:
+        return self.raw is not None and self.raw.perishable
+
+    def stamp_record(self) -> None:
+        """Fills in what a record needs only once it is stored."""
+        record = self.record
+        record.since = record.since or time.time()
+        if self.raw and not record.fingerprint:
+            record.fingerprint = self.raw.fingerprint

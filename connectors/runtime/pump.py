@@ -86,14 +86,16 @@ class Pump:
     def state(self) -> SinkState:
         if self.paused or self.waiting_for_sink:
             return SinkState.UNAVAILABLE
-        return SinkState.REFUSING if self.custody.held or self._records.copies else SinkState.FLOWING
+        return SinkState.REFUSING if self.custody.held or self.custody.returns.copies else SinkState.FLOWING
 
     @property
     def waiting_for_sink(self) -> bool:
         """An outage counts only while there is something to send, which can show that it is over."""
         if not self.outage.active:
             return False
-        return bool(self._due or self._sending or (not self.custody.jobs and self.custody.scout()))
+        return bool(
+            self._due or self._sending or (not self.custody.jobs and self.custody.stand_ins.next_scout())
+        )
 
     @property
     def has_room(self) -> bool:
@@ -104,7 +106,7 @@ class Pump:
         waiting = (job for job in self.custody.jobs if self.outage.active and job.origin is not Origin.REPLAY)
         if job := next(chain(self.custody.held, waiting), None):
             return job.record
-        return next((record for record in self._records.copies if record.refusals), None)
+        return next((record for record in self.custody.returns.copies if record.refusals), None)
 
     def take(self, event: Lease | Failed) -> None:
         if isinstance(event, Lease) and not isinstance(event.item, self.sink.accepts):
@@ -119,15 +121,15 @@ class Pump:
     def catch_up(self, *, complete: bool) -> None:
         self.caught_up = True
         if complete:
-            self.custody.expect_no_returns()
+            self.custody.source_has_no_more()
         self.dispatch()
         asyncio.get_running_loop().call_soon(self.sink.flush)
 
     def dispatch(self) -> None:
         if self.paused or self.stopping.is_set():
             return
-        if self.outage.active and not self.custody.jobs:
-            self.custody.enlist_scout()
+        if self.outage.active:
+            self.custody.sink_is_away()
         while job := self.custody.lanes.next():
             self._advance(job)
         while self._due and self._sending < self.sink.window and not self.outage.scouting:
@@ -141,7 +143,7 @@ class Pump:
     def tick(self) -> None:
         """Looks after what no event announces."""
         self.ticked_at = time.monotonic()
-        self._records.tidy()
+        self.custody.tidy()
         for job in list(self.custody.held):
             if job.timer and job.too_large_for not in (None, self.ceiling):
                 self._advance(job)
@@ -190,15 +192,12 @@ class Pump:
 
     def park(self, job: Job, reason: str) -> bool:
         """Sets a message aside and then settles it. False if it could not be made safe."""
+        parked = self.custody.park(job, reason)
         if not job.raw:
-            parked = self.custody.park_copy(job.record, reason)
             self._end(job)
-            return parked
-        if not self.custody.park(job, reason):
-            return False
-        job.safe = True
-        self._run(job, self._settle(job))
-        return True
+        elif parked:
+            self._run(job, self._settle(job))
+        return parked
 
     def release(self, job: Job) -> None:
         """Leaves a message with its source, undelivered."""
@@ -277,19 +276,12 @@ class Pump:
         return answer
 
     async def _accepted(self, job: Job, answer: Answer) -> None:
-        record = job.record
-        job.safe = True
-        self.custody.held.pop(job, None)
-        self._events.about(record, "delivered", status=answer.status, attempt=record.attempts)
+        self._events.about(job.record, "delivered", status=answer.status, attempt=job.record.attempts)
+        self.custody.note_acceptance(job)
         if job.raw and not job.withdrawn:
-            self._records.forget(record)
             await self._settle(job)
-            return
-        if job.origin is Origin.REPLAY:
-            self._records.forget(record)
-        elif not job.raw or self._records.withdraw(record):
-            self._records.await_repeat(record)
-        self._end(job)
+        else:
+            self._end(job)
 
     async def _settle(self, job: Job) -> None:
         assert job.raw
@@ -337,7 +329,9 @@ class Pump:
         policy = job.raw.too_large()
         if policy is Oversize.PASS_OVER:
             return self.release(job)
-        may_park = policy is Oversize.HOLD_OR_PARK and self._park_after and self.custody.attach_body(job)
+        may_park = (
+            policy is Oversize.HOLD_OR_PARK and self._park_after and self.custody.copies.attach_body(job)
+        )
         if not (may_park and self.park(job, "it is too large")):
             job.too_large_for = self.ceiling
             self.custody.hold(job)
@@ -377,12 +371,8 @@ class Pump:
             self._advance(job)
 
     def _return_copy(self, job: Job) -> None:
-        """A copy never holds the queue: nobody could remove it at the source."""
         self._end(job)
-        if job.origin is Origin.ORPHAN:
-            self.custody.park_unreturned(job.record)
-        elif job.record.at_source:
-            self._records.release(job.record)
+        self.custody.stand_ins.put_back(job)
 
     def _withdrawn(self, job: Job) -> None:
         assert job.raw

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from connectors.contract import CaughtUp
-from connectors.runtime import records
+from connectors.runtime.recovery import returns
 from connectors.runtime.store import Kind
 from tests.runtime.pump_bench import ACCEPTED, REFUSED, Bench, Item, ManualSink, Source, run_to_rest
 
@@ -84,7 +84,7 @@ async def test_a_parked_record_stops_waiting_so_that_a_late_look_alike_is_sent(t
     await sink.answer("a", REFUSED)
     await broker.take_back(first)
     await broker.say(CaughtUp())
-    monkeypatch.setattr(records, "PATIENCE", 0)
+    monkeypatch.setattr(returns, "RETURN_DEADLINE", 0)
     broker.bench.pump.tick()
 
     await broker.offer("a", returned=True)

@@ -1,0 +1,98 @@
+"""Safety copies that are sent in place of their messages.
+
+A scout is sent during an outage, while the source is left alone, to learn when the sink is back. An orphan
+is sent because its source did not return the message.
+"""
+
+from connectors.contract import RawItem
+from connectors.runtime.job import Job, Origin
+from connectors.runtime.parking import Parking
+from connectors.runtime.recovery.returns import Returns
+from connectors.runtime.store import Record
+
+
+class StandIns:
+    def __init__(self, returns: Returns, parking: Parking, *, in_order: bool) -> None:
+        self._returns = returns
+        self._parking = parking
+        self._in_order = in_order
+        self._under_way: dict[Job, None] = {}
+
+    def next_scout(self) -> Record | None:
+        """The copy to try in an outage: the oldest, unless it may itself be what the sink chokes on."""
+        oldest_first = self._oldest_copies()
+        # Of those with one key, only the first may go.
+        firsts = {record if record.key is None else record.key: record for record in reversed(oldest_first)}
+        unrefused = (record for record in firsts.values() if not record.refusals)
+        return min(unrefused, key=lambda r: (r.attempts if r.doubted_at else 0, r.id or 0), default=None)
+
+    def scouts(self) -> list[Job]:
+        record = self.next_scout()
+        return [self._send(record, Origin.SCOUT, record.key)] if record else []
+
+    def all_orphans(self) -> list[Job]:
+        """The source has offered again all that it will."""
+        self._returns.source_moved_on()
+        return self._orphans(self._oldest_copies()) if self._returns.copies else []
+
+    def orphans_ahead_of(self, raw: RawItem, record: Record | None) -> list[Job]:
+        """A source hands out what was returned to it before anything new, and keeps the order of a line."""
+        if not (record or raw.returned):
+            return self.all_orphans()
+        if not self._in_order and raw.key is None:
+            return []
+        last_id = record.id if record else None
+        same_line = (copy for copy in self._oldest_copies() if raw.key in (None, copy.key))
+        return self._orphans([copy for copy in same_line if not last_id or (copy.id or 0) <= last_id])
+
+    def correlation_of(self, raw: RawItem) -> str | None:
+        """A message may come back while its copy is on its way."""
+        for job in self._under_way:
+            if raw.returned is not False and job.record.fingerprint == raw.fingerprint:
+                return job.record.correlation
+        return None
+
+    def ended(self, job: Job) -> None:
+        self._under_way.pop(job, None)
+
+    def put_back(self, job: Job) -> None:
+        """A copy that the sink does not take never holds the queue: nobody could remove it at the source."""
+        if job.origin is Origin.ORPHAN:
+            self._park_unreturned(job.record)
+        elif job.record.at_source:
+            self._returns.expect(job.record)
+
+    def park(self, record: Record, reason: str) -> bool:
+        """Parks a message that is with its source, and goes on watching for it."""
+        self._returns.stop_expecting(record)
+        parked = self._parking.park(record, reason)
+        if record.at_source:
+            self._returns.expect(record)
+        return parked
+
+    def _oldest_copies(self) -> list[Record]:
+        return sorted(self._returns.copies, key=lambda record: record.id or 0)
+
+    def _orphans(self, copies: list[Record]) -> list[Job]:
+        jobs = []
+        for record in copies:
+            if record.refusals:
+                # An operator may have removed this one on purpose.
+                self._park_unreturned(record)
+            else:
+                key = Origin.ORPHAN if record.key is None else record.key
+                jobs.append(self._send(record, Origin.ORPHAN, key))
+        return jobs
+
+    def _send(self, record: Record, origin: Origin, key: object) -> Job:
+        self._returns.stop_expecting(record)
+        job = Job(record, origin, key=key)
+        self._under_way[job] = None
+        return job
+
+    def _park_unreturned(self, record: Record) -> None:
+        record.presumed_gone = True
+        self.park(
+            record,
+            "it was refused, and then its source did not return it: it is gone, or with another consumer",
+        )
