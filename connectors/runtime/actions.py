@@ -109,10 +109,10 @@ class Actions:
             self._pump.resume(job)
             with suppress(TimeoutError):
                 async with asyncio.timeout(timeout):
-                    await self._pump.until(lambda: job not in self._custody.jobs or self._pump.fatal)
+                    await self._pump.until(lambda: job.ended or self._pump.fatal)
         finally:
             await self._pump.interrupt(job)
-            if unanswered := job in self._custody.jobs:
+            if unanswered := not job.ended:
                 self._pump.park(job, record.reason)
             self._pump.dispatch()
         if job.safe:
@@ -141,7 +141,7 @@ class Actions:
         pump, record = self._pump, job.record
         name = printable(record.identity)
         await pump.interrupt(job)
-        if job not in self._custody.jobs:
+        if job.ended:
             raise _not_done(f"{name} has just moved on by itself.")
         # One that is safe already, or too large to load, can only be left where it is.
         if job.raw and (job.safe or job.too_large_for is not None) and self._set_aside(job):

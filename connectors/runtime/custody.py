@@ -2,9 +2,9 @@
 
 import time
 
-from connectors.contract import Answer, Failed, Item, Lease, Outcome
+from connectors.contract import Answer, Failed, Item, Lease, Outcome, is_milestone
 from connectors.runtime.events import Events
-from connectors.runtime.job import Job, Origin
+from connectors.runtime.job import Job, Origin, Phase
 from connectors.runtime.lanes import Lanes
 from connectors.runtime.parking import Parking
 from connectors.runtime.records import Records
@@ -78,28 +78,25 @@ class Custody:
 
     def enlist_replay(self, record: Record, corrected: Item | None) -> Job:
         """It needs no lane, so a held message does not block it. The record stays parked meanwhile."""
-        job = Job(record, Origin.REPLAY, item=corrected)
+        job = Job(record, Origin.REPLAY, Phase.SUSPENDED, item=corrected)
         self.jobs[job] = None
         return job
 
-    def note(self, job: Job, answer: Answer) -> bool:
-        """Records a failed attempt. True if the answer differs from the one before."""
-        record = job.record
-        news = not record.reported or (record.outcome, record.status) != (answer.outcome, answer.status)
-        record.reported = True
-        record.outcome, record.status, record.reply = answer.outcome, answer.status, printable(answer.detail)
-        record.refusals += answer.outcome is not Outcome.UNAVAILABLE
-        self.copies.save(job)
-        return news
-
-    def note_acceptance(self, job: Job) -> None:
-        """Its record goes, unless the source may still offer the message again."""
-        job.safe = True
-        self.held.pop(job, None)
-        if job.origin is Origin.REPLAY or (job.raw and not job.withdrawn):
-            self.records.forget(job.record)
-        elif not job.raw or self.returns.stop_expecting(job.record):
-            self.returns.expect_accepted(job.record)
+    def note(self, job: Job, answer: Answer, *, outage_milestone: bool) -> None:
+        """Records an answer, and reports it. One that repeats is reported at a falling rate."""
+        record, outcome = job.record, answer.outcome
+        if outcome is Outcome.ACCEPTED:
+            self._events.about(record, "delivered", status=answer.status, attempt=record.attempts)
+            self._note_acceptance(job)
+        elif not (outcome is Outcome.STOP or job.withdrawn):
+            news = self._note_failure(job, answer)
+            if outcome is Outcome.UNAVAILABLE:
+                self._report(record, "unavailable", answer, news or outage_milestone)
+            elif outcome is Outcome.TOO_LARGE:
+                self._report(record, "too_large", answer, news)
+            else:
+                event = "failed" if job.error else "refused"
+                self._report(record, event, answer, news or is_milestone(record.refusals))
 
     def hold(self, job: Job) -> None:
         job.record.since = job.record.since or time.time()
@@ -136,6 +133,35 @@ class Custody:
         self.settled += job.safe
         self._end_lease(job)
         self.stand_ins.ended(job)
+
+    def _note_acceptance(self, job: Job) -> None:
+        """Its record goes, unless the source may still offer the message again."""
+        job.safe = True
+        self.held.pop(job, None)
+        if job.origin is Origin.REPLAY or (job.raw and not job.withdrawn):
+            self.records.forget(job.record)
+        elif not job.raw or self.returns.stop_expecting(job.record):
+            self.returns.expect_accepted(job.record)
+
+    def _note_failure(self, job: Job, answer: Answer) -> bool:
+        """True if the answer differs from the one before."""
+        record = job.record
+        news = not record.reported or (record.outcome, record.status) != (answer.outcome, answer.status)
+        record.reported = True
+        record.outcome, record.status, record.reply = answer.outcome, answer.status, printable(answer.detail)
+        record.refusals += answer.outcome is not Outcome.UNAVAILABLE
+        self.copies.save(job)
+        return news
+
+    def _report(self, record: Record, event: str, answer: Answer, news: bool) -> None:
+        self._events.about(
+            record,
+            event,
+            status=answer.status,
+            attempt=record.attempts,
+            detail=answer.detail,
+            quietly=not news,
+        )
 
     def _end_lease(self, job: Job) -> None:
         if job.raw and job.leased:

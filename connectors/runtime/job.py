@@ -18,10 +18,32 @@ class Origin(Enum):
     REPLAY = auto()
 
 
+class Phase(Enum):
+    """What a job is doing. Only the pump changes it."""
+
+    IN_LINE = auto()
+    """Waiting for a lane, or for its ordering key."""
+    DUE = auto()
+    """Waiting for the window, the outage's backoff or the pacer to allow an attempt."""
+    SENDING = auto()
+    RELOADING = auto()
+    """The source is trying again to make it an item."""
+    SETTLING = auto()
+    BACKING_OFF = auto()
+    """Waiting for its own timer."""
+    SUSPENDED = auto()
+    """Waiting for nothing: an operator's command or a stop decides what comes next."""
+    ENDED = auto()
+
+
+_WORKING = (Phase.SENDING, Phase.RELOADING, Phase.SETTLING)
+
+
 @dataclass(slots=True, eq=False)
 class Job:
     record: Record
     origin: Origin = Origin.SOURCE
+    phase: Phase = Phase.IN_LINE
     raw: RawItem | None = None
     item: Item | None = None
     """None if it failed at the source, or if the body to send is in the store."""
@@ -39,7 +61,17 @@ class Job:
     too_large_for: int | None = None
     """The ceiling at the time when it was found too large."""
     task: asyncio.Task[None] | None = None
+    """Set while it is working."""
     timer: asyncio.TimerHandle | None = None
+    """Set while it is backing off."""
+
+    @property
+    def working(self) -> bool:
+        return self.phase in _WORKING
+
+    @property
+    def ended(self) -> bool:
+        return self.phase is Phase.ENDED
 
     @property
     def size(self) -> int:

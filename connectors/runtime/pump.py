@@ -1,11 +1,10 @@
-"""The engine: decides when each message is tried, and what follows from the answer."""
+"""The engine: decides when each message is tried, and carries out what follows from the answer."""
 
 import asyncio
 import time
 from collections import deque
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -28,9 +27,10 @@ from connectors.contract import (
 from connectors.runtime.custody import Custody
 from connectors.runtime.errors import ExitError
 from connectors.runtime.events import Events
-from connectors.runtime.job import Job, Origin
+from connectors.runtime.job import Job, Origin, Phase
 from connectors.runtime.outage import Outage
 from connectors.runtime.pacer import Pacer
+from connectors.runtime.policy import Action, action_for, blamed
 from connectors.runtime.records import Records
 from connectors.runtime.settings import DeliverySettings
 from connectors.runtime.store import Kind, Record
@@ -39,11 +39,7 @@ TOO_LARGE_RETRY = 300.0
 
 
 class Pump:
-    """It never asks which source or sink it has.
-
-    A job is always doing one thing: waiting for a lane, due for an attempt, running a task, or waiting
-    on a timer. Whatever changes that ends with `dispatch`.
-    """
+    """It never asks which source or sink it has. Whatever changes a job's phase ends with `dispatch`."""
 
     connector: BaseConnector[Any, Any]
     """Set once it exists, since it is built with a view of this pump."""
@@ -131,28 +127,29 @@ class Pump:
         if self.outage.active:
             self.custody.sink_is_away()
         while job := self.custody.lanes.next():
-            self._advance(job)
+            if job.phase is Phase.IN_LINE:
+                self._advance(job)
         while self._due and self._sending < self.sink.window and not self.outage.scouting:
             if wait := self.outage.wait or self._pacer.admit():
                 if self._wake_up:
                     self._wake_up.cancel()
                 self._wake_up = asyncio.get_running_loop().call_later(wait, self.dispatch)
                 return
-            self._begin_attempt(self._due.popleft())
+            self._begin_attempt(self._due[0])
 
     def tick(self) -> None:
         """Looks after what no event announces."""
         self.ticked_at = time.monotonic()
         self.custody.tidy()
         for job in list(self.custody.held):
-            if job.timer and job.too_large_for not in (None, self.ceiling):
+            if job.phase is Phase.BACKING_OFF and job.too_large_for not in (None, self.ceiling):
                 self._advance(job)
         self.dispatch()
 
     def retry_now(self) -> None:
         self.outage.end_wait()
         for job in list(self.custody.jobs):
-            if job.timer:
+            if job.phase is Phase.BACKING_OFF:
                 self._advance(job)
         self.dispatch()
 
@@ -172,14 +169,12 @@ class Pump:
         self.custody.safeguard()
 
     async def interrupt(self, job: Job) -> None:
-        """Leaves a job doing nothing, unless it ends first. `resume`, `park` or `release` must follow."""
+        """Suspends a job, unless it ends first. `resume`, `park` or `release` must follow."""
         while job.task:
             # A task that is cancelled before its first step never runs its clean-up.
             asyncio.get_running_loop().call_soon(job.task.cancel)
             await asyncio.wait([job.task])
-        self._unschedule(job)
-        if job.withdrawn and job in self.custody.jobs:
-            self._end(job)
+        self._suspend(job)
 
     async def until(self, condition: Callable[[], object]) -> None:
         """For a condition that changes when a job or its lease ends, or the pump stops."""
@@ -196,7 +191,7 @@ class Pump:
         if not job.raw:
             self._end(job)
         elif parked:
-            self._run(job, self._settle(job))
+            self._run(job, Phase.SETTLING, self._settle(job))
         return parked
 
     def release(self, job: Job) -> None:
@@ -207,27 +202,26 @@ class Pump:
 
     def _advance(self, job: Job) -> None:
         """Starts whatever the job needs next."""
-        self._unschedule(job)
         job.too_large_for = None
         record = job.record
         if job.safe:
-            self._run(job, self._settle(job))
+            self._run(job, Phase.SETTLING, self._settle(job))
         elif job.raw and record.kind is Kind.PARKED and self.park(job, record.reason):
             pass  # It was parked while its source had it, and only needed to come back to be settled.
         elif job.error and job.raw and record.attempts and not isinstance(job.error, TooLargeError):
-            self._run(job, self._reload(job))
+            self._run(job, Phase.RELOADING, self._reload(job))
         elif job.error:
             self._failed(job, job.error)
         elif job.size > self.ceiling:
-            self._too_large(job, self._over_ceiling(job))
+            self._follow(job, self._over_ceiling(job))
         else:
-            self._due.append(job)
+            self._enter(job, Phase.DUE)
 
     def _begin_attempt(self, job: Job) -> None:
         self._sending += 1
         self._begun += 1
         scout = self.outage.scouting = self.outage.active
-        self._run(job, self._attempt(job, self._begun, scout))
+        self._run(job, Phase.SENDING, self._attempt(job, self._begun, scout))
         if self.caught_up or scout or job.record.attempts or not job.raw or self.custody.heavy:
             asyncio.get_running_loop().call_soon(self.sink.flush)
 
@@ -253,35 +247,54 @@ class Pump:
         self._pacer.note(answer, 0 if was_out else self.outage.wait)
         if answer.outcome is Outcome.ACCEPTED:
             self._latest_accepted = max(self._latest_accepted, place)
-            await self._accepted(job, answer)
-        elif answer.outcome is Outcome.STOP:
-            self.stop(CredentialError(answer.detail))
-        elif job.withdrawn:
-            self._end(job)
-        elif answer.outcome is Outcome.UNAVAILABLE:
-            self._unavailable(job, answer, scout)
-        elif answer.outcome is Outcome.TOO_LARGE:
-            self._too_large(job, answer)
-        else:
-            self._refused(job, answer, "refused")
+        self._follow(job, answer, scout=scout)
+        if answer.outcome is Outcome.ACCEPTED and not job.ended:
+            await self._settle(job)
 
     def _disambiguated(self, job: Job, answer: Answer, scout: bool) -> Answer:
-        """It is the message's fault if the sink has accepted another that was sent after this one failed."""
         record = job.record
         others_pass = record.doubted_at is not None and self._latest_accepted > record.doubted_at
-        known_bad = (record.outcome, record.status) == (Outcome.REFUSED, answer.status)
+        refused_before = (record.outcome, record.status) == (Outcome.REFUSED, answer.status)
         record.doubted_at = self._begun
-        if others_pass or (known_bad and not scout) or job.origin is Origin.REPLAY:
-            return replace(answer, outcome=Outcome.REFUSED)
-        return answer
+        return blamed(answer, job.origin, others_pass=others_pass, refused_before=refused_before, scout=scout)
 
-    async def _accepted(self, job: Job, answer: Answer) -> None:
-        self._events.about(job.record, "delivered", status=answer.status, attempt=job.record.attempts)
-        self.custody.note_acceptance(job)
-        if job.raw and not job.withdrawn:
-            await self._settle(job)
-        else:
-            self._end(job)
+    def _follow(self, job: Job, answer: Answer, *, scout: bool = False) -> None:
+        """Records an answer, and carries out what the policy makes of it."""
+        record, too_large = job.record, answer.outcome is Outcome.TOO_LARGE
+        self.custody.note(job, answer, outage_milestone=scout and is_milestone(self.outage.failures))
+        match action_for(
+            answer,
+            job.origin,
+            withdrawn=job.withdrawn,
+            source_wants=_ask_source(job, answer),
+            refusals=record.refusals,
+            park_after=self._park_after,
+        ):
+            case Action.FINISH if job.raw and not job.withdrawn:
+                self._enter(job, Phase.SETTLING)  # The attempt's task goes on to do that.
+            case Action.FINISH | Action.ABANDON:
+                self._end(job)
+            case Action.STOP:
+                self.stop(CredentialError(answer.detail))
+            case Action.AWAIT_SINK:
+                self._enter(job, Phase.DUE)
+            case Action.PUT_BACK:
+                self._end(job)
+                self.custody.stand_ins.put_back(job)
+            case Action.GIVE_BACK:
+                self.release(job)
+            case Action.PARK if self._park_unasked(job, too_large):
+                pass
+            case Action.PARK | Action.HOLD:
+                self.custody.hold(job)
+                job.too_large_for = self.ceiling if too_large else None
+                backoff = max(self._backoff.delay(record.refusals), answer.retry_after or 0)
+                self._later(job, TOO_LARGE_RETRY if too_large else backoff)
+
+    def _park_unasked(self, job: Job, too_large: bool) -> bool:
+        if too_large:
+            return self.custody.copies.attach_body(job) and self.park(job, "it is too large")
+        return self.park(job, f"it was refused {job.record.refusals} times")
 
     async def _settle(self, job: Job) -> None:
         assert job.raw
@@ -301,56 +314,20 @@ class Pump:
             self._records.save(job.record)
         self._end(job)
 
-    def _unavailable(self, job: Job, answer: Answer, scout: bool) -> None:
-        news = self.custody.note(job, answer)
-        self._report(job, "unavailable", answer, news or (scout and is_milestone(self.outage.failures)))
-        if job.origin is Origin.SCOUT and answer.ambiguous:
-            self._return_copy(job)
-        else:
-            self._due.append(job)
-
-    def _refused(self, job: Job, answer: Answer, event: str) -> None:
-        record = job.record
-        news = self.custody.note(job, answer)
-        self._report(job, event, answer, news or is_milestone(record.refusals))
-        out_of_chances = self._park_after and record.refusals >= self._park_after and not job.error
-        if not job.raw:
-            self._return_copy(job)
-        elif job.raw.takes_back(answer):
-            self.release(job)
-        elif not (out_of_chances and self.park(job, f"it was refused {record.refusals} times")):
-            self.custody.hold(job)
-            self._later(job, max(self._backoff.delay(record.refusals), answer.retry_after or 0))
-
-    def _too_large(self, job: Job, answer: Answer) -> None:
-        self._report(job, "too_large", answer, self.custody.note(job, answer))
-        if not job.raw:
-            return self._return_copy(job)
-        policy = job.raw.too_large()
-        if policy is Oversize.PASS_OVER:
-            return self.release(job)
-        may_park = (
-            policy is Oversize.HOLD_OR_PARK and self._park_after and self.custody.copies.attach_body(job)
-        )
-        if not (may_park and self.park(job, "it is too large")):
-            job.too_large_for = self.ceiling
-            self.custody.hold(job)
-            self._later(job, TOO_LARGE_RETRY)
-        return None
-
     def _over_ceiling(self, job: Job) -> Answer:
         detail = f"{job.size} bytes, over the ceiling of {self.ceiling}"
         return Answer(Outcome.TOO_LARGE, detail=detail)
 
     def _failed(self, job: Job, error: Exception) -> None:
         if isinstance(error, TooLargeError):
-            return self._too_large(job, self._over_ceiling(job))
+            return self._follow(job, self._over_ceiling(job))
         job.record.attempts += 1
         error_class = self.connector.manifest.error_class(error)
         if error_class is ErrorClass.CREDENTIAL:
+            self._enter(job, Phase.SUSPENDED)
             self.stop(CredentialError(str(error)))
         elif not (error_class is ErrorClass.PERMANENT and self.park(job, described(error))):
-            self._refused(job, Answer(Outcome.REFUSED, detail=described(error)), "failed")
+            self._follow(job, Answer(Outcome.REFUSED, detail=described(error)))
         return None
 
     async def _reload(self, job: Job) -> None:
@@ -370,15 +347,11 @@ class Pump:
         else:
             self._advance(job)
 
-    def _return_copy(self, job: Job) -> None:
-        self._end(job)
-        self.custody.stand_ins.put_back(job)
-
     def _withdrawn(self, job: Job) -> None:
         assert job.raw
         if not job.safe:
             self._events.about(job.record, "withdrawn", detail=job.raw.withdrawn)
-        if job.task:
+        if job.working:
             self.let_go += 1
             self.custody.give_back(job)
             self._room_made.set()
@@ -387,18 +360,8 @@ class Pump:
         # Not at once: the source may be about to withdraw the next in line too.
         asyncio.get_running_loop().call_soon(self.dispatch)
 
-    def _report(self, job: Job, event: str, answer: Answer, news: bool) -> None:
-        record = job.record
-        self._events.about(
-            record,
-            event,
-            status=answer.status,
-            attempt=record.attempts,
-            detail=answer.detail,
-            quietly=not news,
-        )
-
-    def _run(self, job: Job, work: Coroutine[None, None, None]) -> None:
+    def _run(self, job: Job, phase: Phase, work: Coroutine[None, None, None]) -> None:
+        self._enter(job, phase)
         job.task = asyncio.create_task(self._supervised(job, work))
 
     async def _supervised(self, job: Job, work: Coroutine[None, None, None]) -> None:
@@ -409,25 +372,49 @@ class Pump:
         finally:
             if job.task is asyncio.current_task():
                 job.task = None
-        if job.withdrawn and not job.task and job in self.custody.jobs:
-            self._end(job)
+                if job.working or job.withdrawn:
+                    self._suspend(job)
         self.dispatch()
 
     def _later(self, job: Job, delay: float) -> None:
+        self._enter(job, Phase.BACKING_OFF)
         job.timer = asyncio.get_running_loop().call_later(delay, self._on_timer, job)
 
     def _on_timer(self, job: Job) -> None:
         self._advance(job)
         self.dispatch()
 
-    def _unschedule(self, job: Job) -> None:
+    def _suspend(self, job: Job) -> None:
+        """A job whose source has taken the message back has nothing to wait for, and ends instead."""
+        if job.ended:
+            return
+        if job.withdrawn:
+            self._end(job)
+        else:
+            self._enter(job, Phase.SUSPENDED)
+
+    def _end(self, job: Job) -> None:
+        self._enter(job, Phase.ENDED)
+        self.custody.end(job)
+        self._room_made.set()
+
+    def _enter(self, job: Job, phase: Phase) -> None:
         if job.timer:
             job.timer.cancel()
             job.timer = None
-        elif job in self._due:
+        elif job.phase is Phase.DUE:
             self._due.remove(job)
+        job.phase = phase
+        if phase is Phase.DUE:
+            self._due.append(job)
 
-    def _end(self, job: Job) -> None:
-        self._unschedule(job)
-        self.custody.end(job)
-        self._room_made.set()
+
+def _ask_source(job: Job, answer: Answer) -> Oversize:
+    """Tells the source that the sink does not take its item, and returns the source's rule for that."""
+    if not job.raw or job.withdrawn or answer.outcome not in (Outcome.REFUSED, Outcome.TOO_LARGE):
+        return Oversize.HOLD
+    if answer.outcome is Outcome.TOO_LARGE:
+        return job.raw.too_large()
+    if job.raw.takes_back(answer):
+        return Oversize.PASS_OVER
+    return Oversize.HOLD if job.error else Oversize.HOLD_OR_PARK

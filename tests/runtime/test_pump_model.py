@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from connectors.contract import CaughtUp, Outcome, SinkState
+from connectors.runtime.job import Phase
 from connectors.runtime.store import Kind
 from tests.runtime.pump_bench import (
     ACCEPTED,
@@ -162,6 +163,13 @@ class World:
             assert len(set(map(id, sink.open_attempts)) - before) <= 1, "an outage allows one request"
         assert self.stopped_at in (None, len(sink.attempts)), "something was sent after a 401"
         assert {*self.queue, *self.accepted, *self.stored(Kind.COPY, Kind.PARKED)} == set(MESSAGES), "lost"
+        for job in pump.custody.jobs:
+            assert (job.task is not None, job.timer is not None) == (
+                job.working,
+                job.phase is Phase.BACKING_OFF,
+            )
+            assert job.phase is not Phase.ENDED
+            assert job.phase is not Phase.SUSPENDED or pump.stopping.is_set(), "a job waits for nothing"
         if self.keys:
             self.check_keys()
         for record in self.bench.store.of_kind(Kind.PARKED):

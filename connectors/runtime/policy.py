@@ -1,0 +1,64 @@
+"""What follows from a sink's answer. These functions are pure: the pump carries out what they decide."""
+
+from dataclasses import replace
+from enum import Enum, auto
+
+from connectors.contract import Answer, Outcome, Oversize
+from connectors.runtime.job import Origin
+
+
+class Action(Enum):
+    FINISH = auto()
+    """The sink has the message: settle it, if its source still waits for that."""
+    STOP = auto()
+    """A credential was refused: stop the connector."""
+    ABANDON = auto()
+    """The source has taken the message back, so it is not tried again."""
+    AWAIT_SINK = auto()
+    """Try again when the outage allows."""
+    PUT_BACK = auto()
+    """Return the safety copy or the parked message to the store."""
+    GIVE_BACK = auto()
+    """Leave it with its source, which will offer it again."""
+    PARK = auto()
+    """Set it aside, or hold it if that fails."""
+    HOLD = auto()
+    """Keep its place in the order, and try again later."""
+
+
+def action_for(
+    answer: Answer,
+    origin: Origin,
+    *,
+    withdrawn: bool,
+    source_wants: Oversize,
+    refusals: int,
+    park_after: int | None,
+) -> Action:
+    """`source_wants` is the source's rule for an item that is not taken. `refusals` counts this one."""
+    if answer.outcome is Outcome.ACCEPTED:
+        return Action.FINISH
+    if answer.outcome is Outcome.STOP:
+        return Action.STOP
+    if withdrawn:
+        return Action.ABANDON
+    if answer.outcome is Outcome.UNAVAILABLE:
+        # The scout itself may be what the sink fails on, so another copy gets its turn.
+        return Action.PUT_BACK if origin is Origin.SCOUT and answer.ambiguous else Action.AWAIT_SINK
+    if origin is not Origin.SOURCE:
+        return Action.PUT_BACK
+    if source_wants is Oversize.PASS_OVER:
+        return Action.GIVE_BACK
+    out_of_chances = park_after and (answer.outcome is Outcome.TOO_LARGE or refusals >= park_after)
+    return Action.PARK if out_of_chances and source_wants is Oversize.HOLD_OR_PARK else Action.HOLD
+
+
+def blamed(answer: Answer, origin: Origin, *, others_pass: bool, refused_before: bool, scout: bool) -> Answer:
+    """Reads an answer that may be the sink's fault or the message's, such as a 500.
+
+    `others_pass`: the sink has accepted a message that was sent after this one last got such an answer.
+    `refused_before`: the same answer already counts as this message's refusal.
+    """
+    if others_pass or (refused_before and not scout) or origin is Origin.REPLAY:
+        return replace(answer, outcome=Outcome.REFUSED)
+    return answer
