@@ -1,0 +1,8 @@
+"""The store of parked messages, safety copies, and notes on messages in trouble. Every write is synced."""
+
+from connectors.runtime.errors import DamagedError
+from connectors.runtime.store._record import Kind, Record
+from connectors.runtime.store._rows import MIGRATIONS
+from connectors.runtime.store._store import Store
+
+__all__ = ["MIGRATIONS", "DamagedError", "Kind", "Record", "Store"]

@@ -1,0 +1,84 @@
+"""What is remembered of one message."""
+
+import io
+import json
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import BinaryIO
+
+from connectors.contract import Message
+
+
+class Kind(StrEnum):
+    NOTE = "note"
+    """No body: only what must outlast a restart, such as the correlation."""
+    COPY = "copy"
+    """A safety copy of a message that its source should still have."""
+    PARKED = "parked"
+    REMOVED = "removed"
+    """No body: an operator dropped or replayed it while its source still had it. It is settled unsent."""
+
+    @property
+    def holds_message(self) -> bool:
+        return self in (Kind.COPY, Kind.PARKED)
+
+
+@dataclass(slots=True, eq=False)
+class Record:
+    """What is known of one message. It reaches the store only when the message meets trouble."""
+
+    identity: str
+    correlation: str
+    size: int
+    id: int | None = None
+    kind: Kind = Kind.NOTE
+    fingerprint: str = ""
+    key: str | None = None
+    """Its ordering key."""
+    envelope: str = "{}"
+    """The content type, file name and headers, as JSON."""
+    has_body: bool = False
+    at_source: bool = True
+    """Not settled, so the source may offer it again."""
+    presumed_gone: bool = False
+    """Parked only because its source did not return it. If it does after all, it is tried again."""
+    reason: str = ""
+    """Why it is parked."""
+    since: float | None = None
+    """When its trouble began."""
+    attempts: int = 0
+    refusals: int = 0
+    outcome: str | None = None
+    status: int | None = None
+    reply: str = ""
+    deliveries: int | None = None
+    """Its source's count when it was last taken."""
+    endangered: bool = False
+    """Its source counted its deliveries, and so may have dropped it by itself."""
+    serial: str | None = None
+    """The source's own lasting name for this very message, where it has one."""
+    damage: str | None = None
+    """Set when the stored fields are damaged: the cause and the remedy. Those fields hold stand-ins."""
+    unsaved_body: BinaryIO | None = field(default=None, repr=False)
+    reported: bool = field(default=False, repr=False)
+    """Whether this process has logged its trouble."""
+    doubted_at: int | None = field(default=None, repr=False)
+    """How many attempts the pump had begun when this message last got an ambiguous answer."""
+
+    @property
+    def keeps_body(self) -> bool:
+        return self.has_body or self.unsaved_body is not None
+
+    @property
+    def last_words(self) -> str:
+        return f"{self.status or ''} {self.reply}".strip()
+
+    def attach(self, message: Message) -> None:
+        """Have the next save keep this message."""
+        envelope = {"content_type": message.content_type, "filename": message.filename}
+        # Unlike orjson, json can carry a name that was not UTF-8.
+        self.envelope = json.dumps({**envelope, "headers": dict(message.headers)})
+        self.unsaved_body = io.BytesIO(message.body)
+
+    def message(self, body: bytes) -> Message:
+        return Message(self.identity, body, **json.loads(self.envelope))
