@@ -24,15 +24,22 @@ from connectors.contract import (
     register,
 )
 from connectors.sources.stomp._connection import Connection
+from connectors.sources.stomp._dialects import prefix_warning
 from connectors.sources.stomp._errors import BrokerError
 from connectors.sources.stomp._exposure import Exposure
-from connectors.sources.stomp._item import StompItem, UnreadableFrameError
+from connectors.sources.stomp._item import MissingContentError, StompItem, UnreadableFrameError
 from connectors.sources.stomp._settings import StompSettings
 from connectors.sources.stomp._subscription import LOOKAHEAD, Subscription
 
 _LONGEST_GIVE_BACK = 30.0
 """How long a refused message lies at the broker, where an operator can remove it."""
 _PROVEN_AFTER = 5.0
+_MISSING_CONTENT = (
+    "its body is empty, which is also how the broker sends a JMS map, object, stream or blob. "
+    'ActiveMQ Classic converts the first two if source.subscribe_headers has transformation = "jms-json". '
+    'If it is only an empty text, set source.doubtful_empty = "deliver". '
+    "Otherwise move or remove it at the broker"
+)
 
 
 @register
@@ -69,6 +76,8 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
 
     def normalize(self, raw: StompItem) -> Message:
         frame = raw.frame
+        if raw.lacks_content:
+            raise MissingContentError(_MISSING_CONTENT)
         if frame.flaw:
             raise UnreadableFrameError(
                 f"the message cannot be read exactly: {frame.flaw}. Remove it at the broker, or park it"
@@ -117,13 +126,20 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
                 turn += 1
                 await self._after_failure(address, error)
                 continue
-            if given_back and context.sink.state is SinkState.REFUSING:
-                away = min(self.settings.hold_limit, _LONGEST_GIVE_BACK)
-                detail = (
-                    f"The held message can be removed from {self.settings.queue} for the next {away:g} s."
-                )
-                context.log.warning("given_back", detail=detail)
-                await context.rest(away)
+            if given_back:
+                await self._leave_time_for_removal()
+
+    async def _leave_time_for_removal(self) -> None:
+        context = self.context
+        uncopied = self._subscription and self._subscription.left_without_content
+        if not (uncopied or context.sink.state is SinkState.REFUSING):
+            return
+        away = min(self.settings.hold_limit, _LONGEST_GIVE_BACK)
+        detail = f"The held message can be removed from {self.settings.queue} for the next {away:g} s."
+        if uncopied:  # No safety copy shows in the status that the queue is still stuck.
+            context.status.trouble = f"{uncopied.identity} was given back: {_MISSING_CONTENT}"
+        context.log.warning("given_back", detail=detail)
+        await context.rest(away)
 
     async def _subscribe(self, address: Address) -> bool:
         context = self.context
@@ -134,6 +150,8 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
         subscribed = None
         try:
             await connection.open(address, client_id=self.settings.durable_subscription)
+            if warning := prefix_warning(connection.server, self.settings.queue):
+                self._warn_once("literal_queue_name", ". ".join(warning))
             await subscription.start()
             subscribed, context.status.trouble = time.monotonic(), None
             context.log.info("subscribed", broker=str(address), queue=self.settings.queue)
@@ -167,14 +185,21 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
             return [failed, Stage("credential", Verdict.SKIPPED)]
         finally:
             await connection.close()
-        return [reached, Stage("credential", Verdict.PASSED, self.settings.login or "no login was needed")]
+        stages = [reached, Stage("credential", Verdict.PASSED, self.settings.login or "no login was needed")]
+        if warning := prefix_warning(connection.server, self.settings.queue):
+            stages.append(Stage("queue", Verdict.WARNING, *warning))
+        return stages
 
     def _denial(self, address: Address, error: BrokerError) -> str:
         return f"The login at {address} was refused ({error.cause})"
 
     def _denial_remedy(self) -> str:
         passcode = self.settings.secret_setting("passcode")
-        return f"Check source.login, source.{passcode} and source.vhost, and the user's rights to the queue."
+        remedy = (
+            f"Check source.login, source.{passcode} and source.vhost, and the user's rights to the queue."
+        )
+        # A refusal does not name the broker, and a hint given only for a backslash would betray the passcode.
+        return f"{remedy} On Artemis, a login or passcode cannot have a backslash."
 
     def _check_headers(self, item: StompItem) -> None:
         header = self.settings.identity_header

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import cast
 
 from connectors.contract import Address, SettingError
+from connectors.sources.stomp._dialects import is_artemis, spans_activemq_queues
 from connectors.sources.stomp._errors import BrokerError, complaint, network_failure
 from connectors.sources.stomp._frames import Frame, FrameReader
 from connectors.sources.stomp._settings import PREFETCH_HEADERS, StompSettings
@@ -20,18 +21,26 @@ _MISSED_BEATS = 4
 _GOODBYE_DEADLINE = 2.0
 _STALLED_FRAME = 5.0
 _ARTEMIS_BYTES_PER_MESSAGE = 10240
+_PING_TRANSACTION = "ping"
+"""Always the same, since Artemis keeps a session for each transaction id until the connection ends."""
+_TRANSFORMATION_REMEDY = (
+    "ActiveMQ does that when a transformation fails: see its log. It needs the XStream and Jettison jars, "
+    "and must trust the class of an ObjectMessage."
+)
 
 
 class Connection(asyncio.Protocol):
     def __init__(self, settings: StompSettings, scratch: Path) -> None:
         self.ended: BrokerError | None = None
+        self.server = ""
+        """The broker's name and version, such as `RabbitMQ/4.2.5`, if it gives them."""
         self.on_message: Callable[[Frame], None] = lambda _: None
         self.on_end: Callable[[BrokerError], None] = lambda _: None
         self.active_at = time.monotonic()
         """When anything but a heartbeat last went either way."""
         self._settings = settings
         self._passcode: str | None = None
-        self._reader = FrameReader(scratch)
+        self._reader = FrameReader(scratch, used_headers=settings.used_headers)
         self._protocol = protocol_over(self._write, _for_connect(settings.vhost))
         self._transport: asyncio.Transport | None = None
         self._answers: dict[str, asyncio.Future[Frame | None]] = {}
@@ -63,6 +72,7 @@ class Connection(asyncio.Protocol):
             raise self._end(self._mute())
         if connected.headers.get("version") != "1.2":
             raise self._end(BrokerError("it does not speak STOMP 1.2", "Upgrade the broker."))
+        self.server = connected.headers.get("server", "")
         theirs, ours = _negotiated(beat, connected.headers.get("heart-beat", ""))
         self._pulse = asyncio.create_task(self._keep_alive(ours, theirs))
 
@@ -76,17 +86,21 @@ class Connection(asyncio.Protocol):
         if durable:
             headers |= {"durable": "true", "auto-delete": "false"}
             headers |= {"activemq.subscriptionName": durable, "durable-subscription-name": durable}
-        headers |= settings.subscribe_headers | {"receipt": (receipt := self._new_receipt())}
+        headers |= settings.subscribe_headers
+        # Asked for a receipt, ActiveMQ starts with a prefetch of 0. When it raises that, it wakes only the
+        # queue of this very name, so the backlog of the queues behind a wildcard would stay where it is.
+        if not spans_activemq_queues(self.server, settings.queue):
+            headers["receipt"] = self._new_receipt()
         self._protocol.subscribe(settings.queue, durable or "doorstep", "client-individual", headers)
-        await self._sign_of_service(receipt)
+        await (self._sign_of_service(headers["receipt"]) if "receipt" in headers else self.ping())
 
     def ack(self, token: str) -> None:
         self._protocol.ack(token)
 
     async def ping(self) -> None:
         """A round trip, by an empty transaction: a stalled connection also looks like an empty queue."""
-        transaction = self._protocol.begin()
-        self._protocol.abort(transaction, receipt=(receipt := self._new_receipt()))
+        self._protocol.begin(_PING_TRANSACTION)
+        self._protocol.abort(_PING_TRANSACTION, receipt=(receipt := self._new_receipt()))
         await self._sign_of_service(receipt)
 
     async def close(self) -> None:
@@ -123,6 +137,8 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         remedy = "" if self._pulse else "Check the port, and whether it needs TLS or a client certificate."
+        if self._pulse and "transformation" in self._settings.subscribe_headers:
+            remedy = _TRANSFORMATION_REMEDY
         closed = BrokerError("the broker closed the connection", remedy)
         self._end(network_failure(error) if isinstance(error, OSError) else closed)
 
@@ -134,6 +150,9 @@ class Connection(asyncio.Protocol):
                 if frame.command == "ERROR":
                     raise complaint(frame.headers.get("message", ""), frame.body or b"", self._passcode)
                 if frame.command == "MESSAGE":
+                    if is_artemis(self.server) and "message-id" in frame.headers:
+                        # Its token is the id. It sends its own `ack` last, after any that a publisher set.
+                        frame.headers["ack"] = frame.headers["message-id"]
                     self.on_message(frame)
                 else:
                     self._resolve(frame.headers.get("receipt-id", frame.command), frame)

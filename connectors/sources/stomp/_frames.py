@@ -2,17 +2,16 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from connectors.sources.stomp._errors import BrokerError
-from connectors.sources.stomp._stomp_py import parse_headers
+from connectors.sources.stomp._headers import HEADER_LIMIT, HeaderSieve, parse_block
 from gateway_client import MEMORY_GUARD
 
-HEADER_LIMIT = 1024 * 1024
 SPOOL_LIMIT = 512 * 1024 * 1024
 """A body over the memory guard is kept on disk, up to the most that RabbitMQ can carry."""
 
@@ -20,7 +19,6 @@ _SPILL_SIZE = 64 * 1024
 _COMMANDS = (b"MESSAGE", b"RECEIPT", b"ERROR", b"CONNECTED")
 _HEARTBEATS = re.compile(rb"[\r\n]*")
 _HEADERS_END = re.compile(rb"\n\r?\n")
-_PROPERTIES = ("amqp-message-id", "content-type")
 
 
 @dataclass(slots=True)
@@ -33,15 +31,23 @@ class Frame:
     spool: BinaryIO | None = None
     """Where such a body is instead, unless it could not be kept."""
     flaw: str | None = None
-    """Why the end of the body is only a guess."""
+    """Why it cannot be posted: the end of the body is only a guess, or a header in use is too large."""
 
 
 class FrameReader:
-    def __init__(self, scratch: Path, memory_guard: int = MEMORY_GUARD) -> None:
+    """`used_headers` are those that the settings name. They survive in a header block of any size."""
+
+    def __init__(
+        self, scratch: Path, memory_guard: int = MEMORY_GUARD, used_headers: Sequence[str] = ()
+    ) -> None:
         self.messages_begun = 0
         self._scratch = scratch
         self._memory_guard = memory_guard
+        self._used_headers = used_headers
         self._buffer = bytearray()
+        self._in_headers = False
+        """A message's headers are arriving, and `messages_begun` has counted it."""
+        self._sieve: HeaderSieve | None = None
         self._frame: Frame | None = None
         """The frame whose body is arriving. Its size counts what has left the buffer."""
         self._announced: int | None = None
@@ -51,7 +57,7 @@ class FrameReader:
 
     @property
     def mid_frame(self) -> bool:
-        return bool(self._frame or self._buffer)
+        return bool(self._frame or self._sieve or self._buffer)
 
     def feed(self, data: bytes) -> Iterator[Frame]:
         self._buffer += data
@@ -71,29 +77,49 @@ class FrameReader:
                 yield from self.feed(b"")
 
     def _read_headers(self) -> Frame | None:
-        buffer = self._buffer
-        del buffer[: self._after_heartbeats(0)]
-        if not self._may_start_frame(0):
-            raise BrokerError(
-                "it sent something that is not STOMP", "Check the port, and whether it needs TLS."
-            )
-        # A NUL ends nothing here: brokers pass one on in a header's value as it is.
-        end = _HEADERS_END.search(buffer, max(self._searched - 2, 0))
-        if (end.start() if end else len(buffer)) > HEADER_LIMIT:
-            raise BrokerError("a frame's headers are over 1 MiB", "Remove that message at the broker.")
-        if not end:
-            self._searched = len(buffer)
+        self._frame = self._sift_headers(self._sieve) if self._sieve else self._parse_headers()
+        if not self._frame:
             return None
-        self._frame = _parsed(buffer[: end.start()].decode("utf-8", "surrogateescape"))
-        self.messages_begun += self._frame.command == "MESSAGE"
-        del buffer[: end.end()]
-        self._searched, self._announced = 0, None
+        self._searched, self._announced, self._in_headers = 0, None, False
         if (length := self._frame.headers.get("content-length")) is not None:
             if re.fullmatch(r" *[0-9]{1,18} *", length):
                 self._announced = int(length)
             else:
                 self._frame.flaw = "its content-length header is not a number"
         return self._frame
+
+    def _parse_headers(self) -> Frame | None:
+        buffer = self._buffer
+        del buffer[: self._after_heartbeats(0)]
+        if not self._may_start_frame(0):
+            raise BrokerError(
+                "it sent something that is not STOMP", "Check the port, and whether it needs TLS."
+            )
+        if not self._in_headers and buffer.startswith(b"MESSAGE"):
+            self._in_headers = True
+            self.messages_begun += 1
+        # A NUL ends nothing here: brokers pass one on in a header's value as it is.
+        end = _HEADERS_END.search(buffer, max(self._searched - 2, 0), HEADER_LIMIT)
+        if end:
+            frame = Frame(*parse_block(buffer[: end.start()]))
+            del buffer[: end.end()]
+            return frame
+        if len(buffer) < HEADER_LIMIT:
+            self._searched = len(buffer)
+            return None
+        command = bytes(buffer[: buffer.index(b"\n")])
+        del buffer[: len(command) + 1]
+        self._sieve = HeaderSieve(command, self._used_headers)
+        return self._sift_headers(self._sieve)
+
+    def _sift_headers(self, sieve: HeaderSieve) -> Frame | None:
+        if not sieve.consume(self._buffer):
+            return None
+        self._sieve = None
+        frame = Frame(*parse_block(sieve.block))
+        if names := sieve.too_large:
+            frame.flaw = f"its {names[0]} header is over 1 MiB"
+        return frame
 
     def _end_of_body(self, frame: Frame) -> int | None:
         buffer = self._buffer
@@ -157,14 +183,3 @@ class FrameReader:
         del self._buffer[: end + 1]
         self._frame, self._searched = None, 0
         return frame
-
-
-def _parsed(text: str) -> Frame:
-    command, *lines = (line.removesuffix("\r") for line in text.split("\n"))
-    # Of repeated headers the first counts, so a publisher cannot replace the broker's `ack`.
-    headers: dict[str, str] = parse_headers(lines)
-    if len(headers) < len(lines):
-        # But RabbitMQ puts a message's own properties after any header that imitates them.
-        last = parse_headers(lines[::-1])
-        headers |= {name: last[name] for name in _PROPERTIES if name in last}
-    return Frame(command, headers)

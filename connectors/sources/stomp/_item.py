@@ -9,16 +9,22 @@ from functools import cached_property
 from typing import BinaryIO
 
 from connectors.contract import RawItem
+from connectors.sources.stomp._dialects import is_rabbitmq_id, may_lack_content
 from connectors.sources.stomp._frames import Frame
+from connectors.sources.stomp._headers import DELIVERY_COUNTS
 
 _ARTEMIS_CONSUMER_PREFIX = re.compile(r"^\d+,(?=\d+$)")
 _COUNT = re.compile(r"[0-9]{1,9}")
-_ID_HEADERS = ("amqp-message-id", "message-id")
-_DELIVERY_COUNTS = ("x-acquired-count", "x-delivery-count")
-_PER_DELIVERY = {"ack", "message-id", "redelivered", "subscription", *_DELIVERY_COUNTS}
+_ID_HEADERS = ("amqp-message-id", "message-id", "ack")
+"""A JMS publisher can blank ActiveMQ's `message-id`, or make it too large to keep, but not its `ack`."""
+_PER_DELIVERY = {"ack", "message-id", "redelivered", "subscription", *DELIVERY_COUNTS}
 
 
 class UnreadableFrameError(Exception):
+    pass
+
+
+class MissingContentError(Exception):
     pass
 
 
@@ -31,18 +37,22 @@ class StompItem(RawItem):
         identity_header: str | None,
         ack: Callable[["StompItem"], None],
         forward_headers: Sequence[str] = (),
+        *,
+        trust_empty: bool = False,
     ) -> None:
         headers = frame.headers
         chosen = next(name for name in (identity_header, *_ID_HEADERS) if name and headers.get(name))
         identity, from_broker = headers[chosen], chosen == "message-id"
         super().__init__(_ARTEMIS_CONSUMER_PREFIX.sub("", identity) if from_broker else identity, frame.size)
         self.frame = frame
-        self.stable = not (from_broker and "@@session-" in identity)
+        self.stable = chosen != "ack" and not (from_broker and is_rabbitmq_id(identity))
         """RabbitMQ's own id names a delivery, not a message."""
+        self.lacks_content = may_lack_content(frame) and (bool(frame.flaw) or not trust_empty)
+        """The content may have stayed at the broker, so the empty body must never stand for the message."""
         self.received = time.monotonic()
         self.returned = {"true": True, "false": False}.get(headers.get("redelivered", ""))
         # A quorum queue counts deliveries, and deletes the message at its limit.
-        count = next((headers[name] for name in _DELIVERY_COUNTS if name in headers), None)
+        count = next((headers[name] for name in DELIVERY_COUNTS if name in headers), None)
         self.endangered = bool(self.returned) and count is not None
         self.deliveries = int(count) if self.endangered and count and _COUNT.fullmatch(count) else 0
         self.forwarded = {name: headers[name] for name in forward_headers if name in headers}
@@ -64,11 +74,15 @@ class StompItem(RawItem):
         self._ack(self)
 
     def salvage(self) -> BinaryIO | None:
+        if self.lacks_content:
+            return None
         return self.frame.spool if self.frame.body is None else io.BytesIO(self.frame.body)
 
     @cached_property
     def _content_hash(self) -> str:
         """Of all that the door would see, less what changes with each delivery."""
+        if self.lacks_content:
+            return "unknown"  # No stored copy of an empty body, nor a note that one was accepted, may match.
         lasting = sorted(pair for pair in self.forwarded.items() if pair[0] not in _PER_DELIVERY)
         digest = hashlib.sha256(ascii((self.frame.headers.get("content-type"), lasting)).encode())
         digest.update(self.frame.body or b"")

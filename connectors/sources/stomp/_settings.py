@@ -1,7 +1,7 @@
 """The `[source]` table of the STOMP source."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
 
@@ -70,8 +70,15 @@ class StompSettings(SourceSettings):
     `content-type` is passed."""
     subscribe_headers: dict[Line, Annotated[Line, BeforeValidator(_as_text)]] = Field(default={})
     """Further headers for SUBSCRIBE, such as a `selector`."""
+    doubtful_empty: Literal["hold", "deliver"] = "hold"
+    """What to do with an empty body that may stand for content: ActiveMQ and Artemis send a JMS map, object
+    or stream just like an empty text. With `deliver`, any of those in the queue is posted empty and lost."""
     durable_subscription: Line | None = None
     """For a topic: the name under which the broker keeps its messages while the connector is away."""
+
+    @property
+    def used_headers(self) -> list[str]:
+        return [name for name in (self.identity_header, self.order_by, *self.forward_headers) if name]
 
     @field_validator("brokers", mode="before")
     @classmethod
@@ -114,6 +121,12 @@ class StompSettings(SourceSettings):
             raise SettingError(
                 "is a topic, which drops whatever is published while the connector is away",
                 "Set durable_subscription to a name.",
+                key="queue",
+            )
+        if ",/topic/" in self.queue and not durable:
+            raise SettingError(
+                "lists a topic, which drops whatever is published while the connector is away",
+                "Give the topic a connector of its own, with a durable_subscription.",
                 key="queue",
             )
         if self.secret("passcode") and not self.login:

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from connectors.contract import CaughtUp, Context, SinkState
 from connectors.sources.stomp._connection import Connection
+from connectors.sources.stomp._dialects import is_artemis
 from connectors.sources.stomp._errors import BrokerError
 from connectors.sources.stomp._exposure import Exposure
 from connectors.sources.stomp._frames import Frame
@@ -35,6 +36,8 @@ class Subscription:
         exposure: Exposure | None,
     ) -> None:
         self.acknowledged = 0
+        self.left_without_content: StompItem | None = None
+        """A message that it held when it ended, and of which there can be no safety copy."""
         self._connection = connection
         self._settings = settings
         self._context = context
@@ -100,17 +103,21 @@ class Subscription:
             self._context.safeguard()
         items, self._unsettled = self._unsettled, {}
         for item in items:
+            if item.lacks_content:
+                self.left_without_content = self.left_without_content or item
             item.withdraw(reason)
 
     def _on_message(self, frame: Frame) -> None:
         if self._over.is_set():
             return
-        if not (frame.headers.get("ack") and frame.headers.get("message-id")):
-            raise BrokerError(
-                "it sent a message with no ack or message-id header", "It must speak STOMP 1.2."
-            )
-        item = StompItem(frame, self._settings.identity_header, self._ack, self._settings.forward_headers)
-        if order_by := self._settings.order_by:
+        if not frame.headers.get("ack"):
+            raise BrokerError("it sent a message with no ack header", "It must speak STOMP 1.2.")
+        settings = self._settings
+        trust_empty = settings.doubtful_empty == "deliver"
+        item = StompItem(
+            frame, settings.identity_header, self._ack, settings.forward_headers, trust_empty=trust_empty
+        )
+        if order_by := settings.order_by:
             item.key = frame.headers.get(order_by, "")
         if self._exposure and item.endangered and not self._exposed:
             self._exposure.rise()
@@ -141,7 +148,9 @@ class Subscription:
 
     def _may_give_back(self) -> bool:
         """Only in trouble, and once all that the pump has is safe from a broker that counts deliveries."""
-        keepable = all(item.salvage() for item in self._unsettled)
+        # A message without its content has no copy. ActiveMQ Classic takes it back for ever; Artemis counts.
+        uncounted = not is_artemis(self._connection.server)
+        keepable = all(item.salvage() or (item.lacks_content and uncounted) for item in self._unsettled)
         return self._context.sink.state is not SinkState.FLOWING and keepable and self._context.safeguard()
 
     def _end_exposure(self) -> None:

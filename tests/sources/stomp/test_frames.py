@@ -2,12 +2,13 @@ import tracemalloc
 from itertools import pairwise
 from pathlib import Path
 from tempfile import gettempdir
+from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from connectors.sources.stomp import _frames
+from connectors.sources.stomp import _frames, _headers
 from connectors.sources.stomp._errors import BrokerError
 from connectors.sources.stomp._frames import HEADER_LIMIT, FrameReader
 from tests.sources.stomp.scripted_broker import frame, message
@@ -22,6 +23,11 @@ texts = st.text(st.sampled_from("\0\n\r:\\ cn") | st.characters(codec="utf-8"), 
 lookalikes = st.sampled_from([b"\0", b"\n", b"\r\n", b"\0\n", b"MESSAGE\n", b"content-length:1\n\n"])
 bodies = st.lists(lookalikes | st.binary(max_size=12), max_size=8).map(b"".join)
 heartbeats = st.lists(st.sampled_from([b"\n", b"\r\n"]), max_size=4).map(b"".join)
+IN_USE = ["ack", "content-type", "x-delivery-count", "tenant", "a:b", "content-length"]
+header_lines = st.tuples(
+    st.sampled_from([*IN_USE[:-1], "", "ack ", "x" * 50 + "ack"]) | texts,
+    texts | st.integers(20, 90).map("v".__mul__),
+)
 
 
 @st.composite
@@ -139,9 +145,46 @@ def test_another_protocol_is_named_at_once(greeting):
         read(greeting)
 
 
-def test_headers_without_end_are_cut_off():
-    with pytest.raises(BrokerError, match="headers are over 1 MiB"):
-        read(b"MESSAGE\nx:", *[b"x" * 1024] * (HEADER_LIMIT // 1024))
+@seeded
+@given(st.lists(header_lines, max_size=12), bodies, st.sampled_from(["\n", "\r\n"]), st.data())
+def test_headers_of_any_size_keep_those_in_use_or_name_one_that_is_too_large(pairs, body, eol, data):
+    limit = 40
+    pairs = [*pairs, ("content-length", str(len(body)))]
+    lines = [frame("", {name: value}, eol=eol, end=b"").removeprefix(eol.encode()) for name, value in pairs]
+    lines = [line.removesuffix(eol.encode()) for line in lines]
+    stream = f"MESSAGE{eol}".encode() + b"".join(lines) + eol.encode() + body + b"\0\n"
+    counting = {}
+    for (name, value), line in zip(pairs, lines, strict=True):
+        if name in IN_USE and (name not in counting or name == "content-type"):
+            counting[name] = value if len(line) - 1 <= limit else None
+    reader = FrameReader(SCRATCH, used_headers=["tenant", "a:b"])
+    with patch.object(_frames, "HEADER_LIMIT", limit), patch.object(_headers, "HEADER_LIMIT", limit):
+        found, following = read(*chunked(data, stream + message("2", b"next")), reader=reader)
+    kept = {name: value for name, value in found.headers.items() if name in IN_USE}
+    assert kept == {name: value for name, value in counting.items() if value is not None}
+    flaws = [f"its {name} header is over 1 MiB" for name, value in counting.items() if value is None]
+    assert found.flaw in (flaws or [None])
+    assert (found.body, following.body, following.flaw) == (body, b"next", None)
+    assert (reader.messages_begun, reader.mid_frame) == (2, False)
+
+
+@pytest.mark.parametrize("filler", [b"x" * 65536, (b"\nack:" + b"x" * 1019) * 64], ids=["one", "many"])
+def test_huge_headers_are_read_in_bounded_memory(filler):
+    tracemalloc.start()
+    try:
+        [found] = read(b"MESSAGE\nack:1\nx:", *[filler] * 256, b"\nredelivered:true\n\nbody\0\n")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 4 * HEADER_LIMIT
+    assert (found.headers, found.body, found.flaw) == ({"ack": "1", "redelivered": "true"}, b"body", None)
+
+
+@pytest.mark.parametrize("size", [10, 2 * HEADER_LIMIT])
+def test_a_message_whose_headers_are_still_arriving_shows_that_the_broker_is_serving(size):
+    reader = connected_reader()
+    assert read(b"MESSAGE\nx:" + b"x" * size, reader=reader) == []
+    assert (reader.messages_begun, reader.mid_frame) == (1, True)
 
 
 @pytest.mark.parametrize("announced", [True, False])

@@ -21,6 +21,7 @@ def load(make_daemon):
         ({"brokers": ["stomp://127.0.0.1:61613"]}, "no scheme"),
         ({"queue": "/queue/orders\n"}, "source.queue.*line break"),
         ({"queue": "/topic/orders"}, "source.queue.*durable_subscription"),
+        ({"queue": "/queue/orders,/topic/news"}, "source.queue.*lists a topic"),
         ({"login": "a\npasscode:b"}, "source.login.*line break"),
         ({"login": "a", "passcode": "b\nhost:c"}, "source.passcode.*line break"),
         ({"passcode": "secret"}, "source.login.*needs its login"),

@@ -1,0 +1,46 @@
+"""Where the brokers differ, and how to tell which of them is speaking."""
+
+import re
+
+from connectors.sources.stomp._frames import Frame
+
+_SEVERAL_QUEUES = re.compile(r"[*>,]")
+_PUBLISHED_OVER_STOMP = re.compile(r"ID:.+:-1:\d+:\d+")
+"""An ActiveMQ message id ends in session, producer and sequence number. Only STOMP's session is -1."""
+
+
+def is_artemis(server: str) -> bool:
+    return "Artemis" in server
+
+
+def is_rabbitmq_id(identifier: str) -> bool:
+    """This works also where RabbitMQ is set to hide its name."""
+    return "@@session-" in identifier
+
+
+def spans_activemq_queues(server: str, destination: str) -> bool:
+    """A wildcard or a composite destination. To RabbitMQ the same characters are part of a name."""
+    return server.startswith("ActiveMQ/") and _SEVERAL_QUEUES.search(destination) is not None
+
+
+def may_lack_content(frame: Frame) -> bool:
+    """True for an empty body that may stand for content which STOMP cannot carry, such as a JMS map."""
+    if frame.size:
+        return False
+    headers = frame.headers
+    if is_rabbitmq_id(headers.get("ack", "")) or headers.get("content-length", "").strip() == "0":
+        return False
+    # A STOMP publisher can make nothing but text and bytes, unless it asks for a transformation.
+    return "transformation" in headers or not _PUBLISHED_OVER_STOMP.fullmatch(headers.get("message-id", ""))
+
+
+def prefix_warning(server: str, destination: str) -> tuple[str, str] | None:
+    """The cause and the remedy, if the broker may take the destination's prefix for part of its name."""
+    prefix = re.match(r"/(queue|topic)/", destination)
+    if not (prefix and is_artemis(server)):
+        return None
+    option = "anycastPrefix" if prefix[1] == "queue" else "multicastPrefix"
+    return (
+        f"Artemis reads {destination} as a literal name, unless its acceptor sets {option}={prefix[0]}",
+        f'If it does not, write source.queue as "{destination[prefix.end() :]}".',
+    )

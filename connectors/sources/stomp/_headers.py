@@ -1,0 +1,79 @@
+"""A frame's header block: parsing it, and reading one that is too large to keep."""
+
+from collections.abc import Iterable
+
+from connectors.sources.stomp._stomp_py import parse_headers
+
+HEADER_LIMIT = 1024 * 1024
+"""Of a larger block only the headers in use are kept, and each of those may be this large."""
+
+DELIVERY_COUNTS = ("x-acquired-count", "x-delivery-count")
+
+_ALWAYS_USED = (
+    *("ack", "message-id", "amqp-message-id", "content-length", "content-type", "redelivered"),
+    *("transformation", "message", "receipt-id", *DELIVERY_COUNTS),
+)
+_PROPERTIES = ("amqp-message-id", "content-type")
+"""RabbitMQ puts these after any header that imitates them, so the last one counts."""
+
+_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", "\r": r"\r", ":": r"\c"})
+
+
+def parse_block(block: bytes | bytearray) -> tuple[str, dict[str, str]]:
+    """The command and the headers. Bytes that are not UTF-8 are kept, as surrogates."""
+    command, *lines = (
+        line.removesuffix("\r") for line in block.decode("utf-8", "surrogateescape").split("\n")
+    )
+    # Of repeated headers the first counts, so a publisher cannot replace the broker's `ack`.
+    headers: dict[str, str] = parse_headers(lines)
+    if len(headers) < len(lines):
+        last = parse_headers(lines[::-1])
+        headers |= {name: last[name] for name in _PROPERTIES if name in last}
+    return command, headers
+
+
+class HeaderSieve:
+    """Reads one header block of any size, and keeps only the headers that the connector uses."""
+
+    def __init__(self, command: bytes, also_used: Iterable[str]) -> None:
+        self._command = command
+        self._used = {name.translate(_ESCAPES).encode(): name for name in (*_ALWAYS_USED, *also_used)}
+        self._lines: dict[str, bytes | None] = {}
+        """By header name. None stands for a line over the limit."""
+        self._skipping = False
+        """The buffer starts in the middle of a line that is over the limit."""
+        self._searched = 0
+
+    @property
+    def block(self) -> bytes:
+        return b"\n".join([self._command, *filter(None, self._lines.values())])
+
+    @property
+    def too_large(self) -> list[str]:
+        """The names of the headers that are in use, but could not be kept."""
+        return [name for name, line in self._lines.items() if line is None]
+
+    def consume(self, buffer: bytearray) -> bool:
+        """Removes from the buffer what it has read. True once the block has ended."""
+        while (end := buffer.find(b"\n", self._searched)) >= 0:
+            line = bytes(buffer[:end])
+            del buffer[: end + 1]
+            skipped, self._skipping, self._searched = self._skipping, False, 0
+            if skipped:
+                continue
+            if line in (b"", b"\r"):
+                return True
+            self._keep_if_used(line)
+        if not self._skipping and len(buffer) > HEADER_LIMIT:
+            self._keep_if_used(bytes(buffer))
+            self._skipping = True
+        if self._skipping:
+            buffer.clear()
+        self._searched = len(buffer)
+        return False
+
+    def _keep_if_used(self, line: bytes) -> None:
+        escaped_name, colon, _ = line.partition(b":")
+        name = self._used.get(escaped_name)
+        if colon and name and (name not in self._lines or name in _PROPERTIES):
+            self._lines[name] = line if len(line) <= HEADER_LIMIT else None
