@@ -1,10 +1,11 @@
-"""ActiveMQ Classic, driven over STOMP."""
+"""ActiveMQ Classic, driven over STOMP, and over JMS for what STOMP cannot publish."""
 
 import os
 import re
 import shutil
+import subprocess
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import quoteattr
@@ -13,8 +14,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, load_pem_private_key, pkcs12
 
-from rig.brokers._broker import Broker, BrokerMissingError, Message, Queue, unique_name
+from rig.brokers._broker import START_TIMEOUT, Broker, BrokerMissingError, Message, Queue, unique_name
 from rig.certificates import Certificates
+from rig.ports import HOST
 from rig.process import Process
 from rig.waiting import TIMEOUT
 
@@ -52,6 +54,7 @@ log4j.appender.console=org.apache.log4j.ConsoleAppender
 log4j.appender.console.layout=org.apache.log4j.PatternLayout
 log4j.appender.console.layout.ConversionPattern=%d %p %m%n
 """
+_TRANSFORMATION_JARS = [Path("/usr/share/java/xstream.jar"), Path("/usr/share/java/jettison.jar")]
 _JAVA = (
     "java -Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData -Djava.net.preferIPv4Stack=true"
 )
@@ -60,18 +63,31 @@ _JAVA = (
 class ActiveMQ(Broker):
     """Two brokers on one `store` are a failover pair: `start(wait=False)` the second, which is the standby.
 
-    `extra_xml` goes inside the `<broker>` element.
+    `extra_xml` goes inside the `<broker>` element. With `transforms` it loads the libraries that STOMP's
+    `transformation` header needs, which Debian's ActiveMQ leaves out.
     """
 
     def __init__(
-        self, folder: Path, *, store: Path | None = None, extra_xml: str = "", **options: Any
+        self,
+        folder: Path,
+        *,
+        store: Path | None = None,
+        extra_xml: str = "",
+        transforms: bool = False,
+        **options: Any,
     ) -> None:
         self._home = Path(os.environ.get("ACTIVEMQ_HOME", "/usr/share/activemq"))
         if not (self._home / "bin" / "activemq.jar").exists() or not shutil.which("java"):
             raise BrokerMissingError("ActiveMQ is missing: install Debian's activemq, or set ACTIVEMQ_HOME")
+        if transforms and not all(jar.exists() for jar in _TRANSFORMATION_JARS):
+            raise BrokerMissingError(
+                "Jars are missing: install Debian's libxstream-java and libjettison-java"
+            )
         super().__init__(folder, **options)
+        self.transforms = transforms
         self.store = store or self.folder / "kahadb"
         self.extra_xml = extra_xml
+        self._openwire_port = self._ports.reserve()
 
     def new_queue(self) -> Queue:
         name = unique_name()  # ActiveMQ makes a queue on its first use
@@ -100,6 +116,16 @@ class ActiveMQ(Broker):
                 ) from None
             client.request("ACK", {"id": frame.headers["ack"]})
 
+    def publish_jms(self, messages: Iterable[tuple[Queue, str]]) -> None:
+        """Publish a message of each kind that JmsPublisher.java names, with that name in a `kind` header."""
+        source, url = Path(__file__).with_name("JmsPublisher.java"), f"tcp://{HOST}:{self._openwire_port}"
+        wanted = [f"{queue.name}={kind}" for queue, kind in messages]
+        command = [*_JAVA.split(), "-cp", f"{self._home}/lib/*", str(source), url, *wanted]
+        subprocess.run(command, stdin=subprocess.DEVNULL, check=True, timeout=START_TIMEOUT)
+
+    def _listening_ports(self) -> list[int]:
+        return [*super()._listening_ports(), self._openwire_port]
+
     def _commit(self, queue: Queue, batches: Iterator[list[Message]]) -> None:
         with self.connect() as client:
             for number, batch in enumerate(batches):
@@ -127,7 +153,7 @@ class ActiveMQ(Broker):
             return list(iter(lambda: client.receive().body, mark))
 
     def _launch(self) -> Process:
-        extra, uris = self.extra_xml, [f"stomp://{self.address}"]
+        extra, uris = self.extra_xml, [f"stomp://{self.address}", f"tcp://{HOST}:{self._openwire_port}"]
         if self.login:
             extra += _LOGIN.format(*map(quoteattr, self.login))
         if self.tls:
@@ -141,6 +167,10 @@ class ActiveMQ(Broker):
         config = _CONFIG.format(store=quoteattr(str(self.store)), extra=extra, connectors=connectors)
         (self.folder / "activemq.xml").write_text(config)
         (self.folder / "log4j.properties").write_text(_LOGGING)
+        if self.transforms:
+            (self.folder / "lib").mkdir(exist_ok=True)
+            for library in _TRANSFORMATION_JARS:
+                shutil.copy(library, self.folder / "lib")
         folders = [f"-Dactivemq.{role}={self.folder}" for role in ("base", "conf", "data")]
         jar = [f"-Dactivemq.home={self._home}", "-jar", f"{self._home}/bin/activemq.jar"]
         return Process(
