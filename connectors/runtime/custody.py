@@ -88,7 +88,9 @@ class Custody:
         if outcome is Outcome.ACCEPTED:
             self._events.about(record, "delivered", status=answer.status, attempt=record.attempts)
             self._note_acceptance(job)
-        elif not (outcome is Outcome.STOP or job.withdrawn):
+        elif outcome is Outcome.STOP:
+            self._report(record, "denied", answer, news=True)
+        elif not job.withdrawn:
             news = self._note_failure(job, answer)
             if outcome is Outcome.UNAVAILABLE:
                 self._report(record, "unavailable", answer, news or outage_milestone)

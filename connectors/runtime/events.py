@@ -7,7 +7,9 @@ from structlog.typing import FilteringBoundLogger
 from connectors.runtime.store import Record
 from gateway_client import Journal, wire_identity
 
-_WARNINGS = frozenset({"refused", "unavailable", "too_large", "failed", "settle_failed", "parked", "dropped"})
+_WARNINGS = frozenset(
+    {"denied", "refused", "unavailable", "too_large", "failed", "settle_failed", "parked", "dropped"}
+)
 
 
 class Events:
