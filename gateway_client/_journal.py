@@ -33,7 +33,6 @@ class Journal:
         self._on_trouble = on_trouble
         self._spool: deque[bytes] = deque()
         self._spooled_bytes = 0
-        self._batch: list[bytes] = []
         self._waiting = asyncio.Event()
         self._closing = asyncio.Event()
 
@@ -46,7 +45,7 @@ class Journal:
         self._waiting.set()
         with suppress(TimeoutError):
             await asyncio.wait_for(self._sender, FLUSH_DEADLINE)
-        self.dropped += len(self._batch) + len(self._spool)
+        self.on_close(len(self._spool))
 
     def record(self, event: str, **fields: object) -> None:
         if not self._enabled:
@@ -54,22 +53,31 @@ class Journal:
         entry = {"event": event, "time": datetime.now(UTC), "connector": self._door.connector, **fields}
         line = orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z)
         # orjson's result keeps its whole working buffer; a copy takes only what the line needs.
-        self._spool.append(bytes(memoryview(line)))
+        self.enqueue(bytes(memoryview(line)))
+
+    def enqueue(self, line: bytes) -> None:
+        """Spools an event that is already encoded: one JSON object and a newline."""
+        self._spool.append(line)
         self._spooled_bytes += len(line)
-        while self._spooled_bytes > SPOOL_LIMIT:
-            self._take_oldest()
-            self.dropped += 1
+        self._drop_overflow()
         self._waiting.set()
 
-    def _take_oldest(self) -> bytes:
-        line = self._spool.popleft()
-        self._spooled_bytes -= len(line)
-        return line
+    def on_progress(self, unsent: int) -> None:
+        """For a subclass: a post has ended, and all but the newest `unsent` events are sent or dropped."""
+
+    def on_close(self, unsent: int) -> None:
+        """The newest `unsent` events are lost, unless a subclass keeps them."""
+        self.dropped += unsent
+
+    def _drop_overflow(self) -> None:
+        while self._spooled_bytes > SPOOL_LIMIT:
+            self._spooled_bytes -= len(self._spool.popleft())
+            self.dropped += 1
 
     async def _send_until_closed(self) -> None:
         failures = 0
-        while self._batch or self._spool or not self._closing.is_set():
-            if not (self._batch or self._spool):
+        while self._spool or not self._closing.is_set():
+            if not self._spool:
                 self._waiting.clear()
                 await self._waiting.wait()
             if self._spooled_bytes < BATCH_LIMIT:
@@ -87,18 +95,34 @@ class Journal:
             await self._pause(max(Backoff().delay(failures), answer.retry_after or 0))
 
     async def _post_batch(self) -> Answer:
-        size = sum(map(len, self._batch))
-        while self._spool and size < BATCH_LIMIT:
-            self._batch.append(self._take_oldest())
-            size += len(self._batch[-1])
-        if not self._batch:
+        batch = self._take_batch()
+        if not batch:
             return Answer(Outcome.ACCEPTED)
-        answer = await self._door.post_events(b"".join(self._batch))
-        if answer.outcome in (Outcome.REFUSED, Outcome.TOO_LARGE):
-            self.dropped += len(self._batch)
-        if answer.outcome not in (Outcome.UNAVAILABLE, Outcome.STOP):
-            self._batch.clear()
+        dropped_before, answer = self.dropped, Answer(Outcome.UNAVAILABLE)
+        try:
+            answer = await self._door.post_events(b"".join(batch))
+        finally:
+            if answer.outcome is not Outcome.ACCEPTED:
+                # If the spool overflowed meanwhile, this batch is older than events that were dropped.
+                if answer.outcome in (Outcome.REFUSED, Outcome.TOO_LARGE) or self.dropped > dropped_before:
+                    self.dropped += len(batch)
+                else:
+                    self._put_back(batch)
+            self.on_progress(len(self._spool))
         return answer
+
+    def _take_batch(self) -> list[bytes]:
+        batch, size = [], 0
+        while self._spool and size < BATCH_LIMIT:
+            batch.append(self._spool.popleft())
+            size += len(batch[-1])
+        self._spooled_bytes -= size
+        return batch
+
+    def _put_back(self, batch: list[bytes]) -> None:
+        self._spool.extendleft(reversed(batch))
+        self._spooled_bytes += sum(map(len, batch))
+        self._drop_overflow()
 
     async def _pause(self, seconds: float) -> None:
         with suppress(TimeoutError):
