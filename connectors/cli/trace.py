@@ -12,6 +12,7 @@ from connectors.cli.output import print_json, table
 from connectors.operate import trace as tracing
 from connectors.operate.times import event_time
 from connectors.runtime.errors import ExitCode, ExitError
+from gateway_client import printable
 
 
 def trace(
@@ -27,6 +28,7 @@ def trace(
                 ExitCode.NOT_DONE,
                 f"Nothing is known of {wanted}. The local history holds only the latest events; "
                 "older ones are in the log and the platform's journal.",
+                *found.warnings,
             )
     if as_json:
         print_json(asdict(found))
@@ -36,7 +38,9 @@ def trace(
             (event_time(event["time"]), *map(event.get, ("event", "attempt", "status", "detail")))
             for event in events
         ]
-        print(f"{events[0]['identity']}  correlation {correlation}")
+        print(printable(f"{events[0]['identity']}  correlation {correlation}"))
         print(table(("TIME", "EVENT", "ATTEMPT", "STATUS", "DETAIL"), rows), end="\n\n")
     for line in found.now:
         print(f"Now: {line}")
+    for line in found.warnings:
+        print(line)

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +12,20 @@ from connectors.contract import SettingError, printable
 from connectors.operate.acting import state_of
 from connectors.operate.inspection import inspect
 from connectors.operate.status import DEADLINE
+from connectors.runtime import last_run
 from connectors.runtime.control import NoAnswerError, ask
 from connectors.runtime.database import state_errors
+from connectors.runtime.durable_journal import DamagedBookmarkError, read_bookmark
 from connectors.runtime.errors import ExitError
 from connectors.runtime.history import History
+from connectors.runtime.history_lines import Entry
 from connectors.runtime.settings import load_settings
 from connectors.runtime.state import StateDirectory
 from connectors.runtime.store import Kind, Record, Store
 from gateway_client import wire_identity
 from gateway_client.config import ConfigError
+
+_FINAL_EVENTS = frozenset({"delivered", "parked", "dropped", "set_aside"})
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,8 @@ class Trace:
     events: list[dict[str, Any]]
     now: list[str]
     """Where it is at this moment, as far as the state and the source can tell."""
+    warnings: list[str] = field(default_factory=list)
+    """What is damaged in the state, and why no daemon runs if the last one did not stop cleanly."""
 
     def timelines(self) -> dict[str, list[dict[str, Any]]]:
         """The events of each correlation. A name may have stood for several messages."""
@@ -48,21 +55,67 @@ async def trace(config: Path | None, wanted: str) -> Trace:
     def matches(correlation: str, *identities: str) -> bool:
         return correlation in exact or any(text in exact or by_name.search(text) for text in identities)
 
-    events, correlations = [], set()
+    history = History(state.path)
     with state_errors(state.path):
-        for entry in History(state.path).entries():
+        events = _events(history.entries(), matches)
+        warnings = [*history.damage, *_bad_ending(state)]
+    try:
+        read_bookmark(state.path)
+    except DamagedBookmarkError as error:
+        warnings.append(str(error))
+    now = []
+    try:
+        with closing(Store(state.parked, read_only=True)) as store:
+            for record in store.of_kind(Kind.PARKED, Kind.COPY):
+                if matches(record.correlation, wire_identity(record.identity), printable(record.identity)):
+                    now.append(_describe(record))
+    except ExitError as error:
+        if not events:
+            raise
+        warnings.extend(error.lines)
+    if at_source:
+        now.append(printable(f"{name}: {at_source}"))
+    return Trace(events, now, list(map(printable, warnings)))
+
+
+def _events(entries: Iterable[Entry], matches: Callable[..., bool]) -> list[Entry]:
+    """Those of the matching messages, and each failure of the daemon that interrupted one of them."""
+    events = []
+    correlations: set[str] = set()
+    unfinished: dict[str, str] = {}
+    for entry in entries:
+        if correlation := entry.get("correlation"):
             # A hashed identity stands in full in the detail of `picked_up`.
             full = entry.get("detail", "") if entry["event"] == "picked_up" else ""
-            if entry["correlation"] in correlations or matches(entry["correlation"], entry["identity"], full):
-                correlations.add(entry["correlation"])
-                events.append(entry)
-    with closing(Store(state.parked, read_only=True)) as store:
-        now = [
-            _describe(record)
-            for record in store.of_kind(Kind.PARKED, Kind.COPY)
-            if matches(record.correlation, wire_identity(record.identity), printable(record.identity))
-        ]
-    return Trace(events, [*now, printable(f"{name}: {at_source}")] if at_source else now)
+            if correlation in correlations or matches(correlation, entry["identity"], full):
+                correlations.add(correlation)
+                events.append(_without_seq(entry))
+                unfinished[correlation] = entry["identity"]
+                if entry["event"] in _FINAL_EVENTS:
+                    del unfinished[correlation]
+        elif entry["event"] == "crashed" or entry.get("exit_code"):
+            for correlation, identity in unfinished.items():
+                about = {"correlation": correlation, "identity": identity, "detail": _ending(entry)}
+                events.append(_without_seq(entry | about))
+        elif entry["event"] == "started":
+            unfinished.clear()
+    return events
+
+
+def _without_seq(entry: Entry) -> Entry:
+    return {name: value for name, value in entry.items() if name != "seq"}
+
+
+def _ending(entry: Entry) -> str:
+    code = f" (exit code {entry['exit_code']})" if "exit_code" in entry else ""
+    return ": ".join(filter(None, (entry.get("cause", "") + code, entry.get("detail"))))
+
+
+def _bad_ending(state: StateDirectory) -> list[str]:
+    when, ending = last_run.how_it_ended(state.last_run)
+    if when is None or ending == last_run.CLEAN or state.holder():
+        return []
+    return [f"The daemon is stopped: {ending.rstrip('.')}."]
 
 
 def _describe(record: Record) -> str:

@@ -81,8 +81,7 @@ def _point(old: _Sample, new: _Sample) -> Point:
 def _latest_deliveries(state_dir: Path, now: float) -> tuple[list[float], float]:
     """Their times in order, and how far back what was read reaches."""
     deliveries, reach = [], now
-    # A history that is unreadable or damaged only shortens the chart.
-    with suppress(OSError, LookupError, TypeError, ValueError):
+    with suppress(OSError):  # A history that cannot be read only shortens the chart.
         for entry in History(state_dir).latest(_RECALLED_BYTES):
             moment = datetime.fromisoformat(entry["time"]).timestamp()
             reach = min(reach, moment)

@@ -1,14 +1,15 @@
 """Puts one connector together from its settings."""
 
 import sqlite3
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from connectors.contract import Answer, BaseConnector, Log, Sink, connector_class
+from connectors.contract import BaseConnector, Log, Sink, connector_class
 from connectors.runtime.context import RuntimeContext
 from connectors.runtime.database import open_database, verify
+from connectors.runtime.durable_journal import DurableJournal
 from connectors.runtime.events import Events
 from connectors.runtime.history import History
 from connectors.runtime.logs import make_log
@@ -50,22 +51,22 @@ async def build_sink(settings: Settings, log: Log, parts: AsyncExitStack) -> tup
 
 @asynccontextmanager
 async def assemble(
-    settings: Settings, *, once: bool = False, silent: bool = False
+    settings: Settings,
+    *,
+    once: bool = False,
+    silent: bool = False,
+    lifecycle: Callable[[Events], AbstractContextManager[None]] | None = None,
 ) -> AsyncIterator[Assembly]:
-    """The caller holds the state directory. Nothing is fetched or delivered yet."""
+    """The caller holds the state directory. Nothing is fetched or delivered yet.
+
+    `lifecycle` is entered as soon as events can be recorded, so it sees an error in opening the state too.
+    """
     state = StateDirectory(settings.state_path)
     history = History(state.path)
-    log = make_log(settings.name, history.observe, silent=silent)
+    history.make_room()
+    log = make_log(settings.name, silent=silent)
 
     source_databases: list[sqlite3.Connection] = []
-
-    def journal_trouble(answer: Answer) -> None:
-        assert journal
-        log.warning("journal_unavailable", detail=f"{answer}. Delivery goes on.", dropped=journal.dropped)
-
-    def report_drops() -> None:
-        if journal and journal.dropped:
-            log.warning("journal_dropped", dropped=journal.dropped)
 
     def source_database(migrations: Sequence[str]) -> sqlite3.Connection:
         path = state.source_database(settings.source.type)
@@ -76,16 +77,18 @@ async def assemble(
         return db
 
     async with AsyncExitStack() as parts:
-        parts.callback(history.flush)
+        parts.callback(history.close)
+        sink, door = await build_sink(settings, log, parts)
+        journal = None
+        if door and door.settings.journal_url:
+            journal = DurableJournal(door, history, state.path, log, silent=silent)
+            await parts.enter_async_context(journal)
+        events = Events(log, journal, door.settings.flow if door else None, history, settings.name)
+        if lifecycle:
+            parts.enter_context(lifecycle(events))
         store = Store(state.parked)
         parts.callback(store.close)
         store.verify()
-        sink, door = await build_sink(settings, log, parts)
-        journal = Journal(door, journal_trouble) if door else None
-        if journal:
-            parts.callback(report_drops)
-            await parts.enter_async_context(journal)
-        events = Events(log, journal, door.settings.flow if door else None)
         pump = Pump(sink, settings.delivery, Records(store, log), events)
         pump.paused = state.paused.exists()
         context = RuntimeContext(

@@ -2,20 +2,23 @@
 
 import gc
 import time
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from importlib.metadata import version
 
 import uvloop
 
-from connectors.contract import CredentialError, SettingError, UnavailableError
+from connectors.contract import CredentialError, SettingError, UnavailableError, described
 from connectors.runtime import last_run
 from connectors.runtime.actions import Actions
 from connectors.runtime.assembly import Assembly, assemble
 from connectors.runtime.clock import ClockWatch
 from connectors.runtime.control import listening
+from connectors.runtime.endings import LeftOverError, ending_of
 from connectors.runtime.engine import drive
 from connectors.runtime.errors import ExitCode, ExitError
+from connectors.runtime.events import Events
 from connectors.runtime.intake import take_in
 from connectors.runtime.logs import make_log
 from connectors.runtime.settings import Settings
@@ -28,6 +31,8 @@ from gateway_client.config import ConfigError
 Watcher = Callable[[Assembly], None]
 
 _REPORT_INTERVAL = 1.0
+_START_ERRORS = (SettingError, ConfigError, CredentialError, UnavailableError, ExitError)
+"""After one of these, a reload falls back on the previous settings."""
 
 
 def run(
@@ -44,12 +49,15 @@ def run(
     """
     state = StateDirectory(settings.state_path)
     gc.freeze()  # The modules stay for good, so no collection need look at them again.
-    with state.hold(), last_run.recorded(state.last_run):
-        uvloop.run(_Daemon(once_within, watcher).serve(settings, reread))
+    with state.hold():
+        daemon = _Daemon(once_within, watcher, after_crash=last_run.crashed(state.last_run))
+        with last_run.recorded(state.last_run):
+            uvloop.run(daemon.serve(settings, reread))
 
 
 class _Daemon:
-    def __init__(self, patience: float | None, watcher: Watcher | None) -> None:
+    def __init__(self, patience: float | None, watcher: Watcher | None, *, after_crash: bool) -> None:
+        self._after_crash = after_crash
         self._patience = patience
         self._watcher = watcher
         self._fallback: Settings | None = None
@@ -61,7 +69,7 @@ class _Daemon:
         while not signals.stop_wanted:
             try:
                 started = await self._run(settings, signals)
-            except (SettingError, ConfigError, CredentialError, UnavailableError, ExitError) as error:
+            except _START_ERRORS as error:
                 if not self._fallback:
                     raise
                 signals.refuse_reload(error)
@@ -76,11 +84,12 @@ class _Daemon:
     async def _run(self, settings: Settings, signals: Signals) -> bool:
         """Builds a connector and runs it until it is drained. True if it got as far as to start."""
         patience = self._patience
-        async with assemble(settings, once=patience is not None) as parts:
+        lifecycle = partial(self._lifecycle, settings, signals)
+        async with assemble(settings, once=patience is not None, lifecycle=lifecycle) as parts:
             actions, clock = Actions(parts, signals.reload), ClockWatch(parts.events.log)
 
             def on_tick() -> None:
-                parts.history.flush()
+                parts.history.close()
                 actions.observer.look()
                 clock.look()
                 last_run.still_alive(parts.state.last_run)
@@ -89,7 +98,6 @@ class _Daemon:
                     self._watcher(parts)
 
             signals.connect(parts.pump.stop)
-            counts = parts.events.counts
             try:
                 async with (
                     _listener(parts, actions.observer),
@@ -103,11 +111,25 @@ class _Daemon:
             finally:
                 await parts.connector.aclose()
                 on_tick()
-                if counts["started"]:
-                    parts.events.emit("stopped", {"delivered": counts["delivered"]})
             if left:
-                raise ExitError(ExitCode.TRY_LATER, left)
-            return bool(counts["started"])
+                raise left
+            return bool(parts.events.counts["started"])
+
+    @contextmanager
+    def _lifecycle(self, settings: Settings, signals: Signals, events: Events) -> Iterator[None]:
+        """Records how a run ends, and the end of a previous process that could not record its own."""
+        if self._after_crash:
+            self._after_crash = False
+            events.emit("crashed", {"cause": last_run.DIED})
+        try:
+            yield
+        except Exception as error:
+            if not (self._fallback and isinstance(error, _START_ERRORS)):
+                ending = ending_of(error, settings.state_path)
+                events.emit("stopped", {"delivered": events.counts["delivered"], **ending}, described(error))
+            raise
+        if events.counts["started"]:
+            events.emit("stopped", {"delivered": events.counts["delivered"], **_clean_ending(signals)})
 
     async def _work(self, parts: Assembly, observer: Observer) -> None:
         await parts.connector.open()
@@ -139,17 +161,33 @@ def _listener(parts: Assembly, observer: Observer) -> AbstractAsyncContextManage
     return serving(address, parts, observer)
 
 
-def _left_over(parts: Assembly, finished: bool, patience: float) -> str | None:
+def _clean_ending(signals: Signals) -> dict[str, object]:
+    if signals.next_settings and not signals.stop_wanted:
+        return {"cause": "it is reloading its config"}
+    cause = "it was told to stop" if signals.stop_wanted else "it had finished"
+    return {"exit_code": int(ExitCode.OK), "cause": cause}
+
+
+def _left_over(parts: Assembly, finished: bool, patience: float) -> LeftOverError | None:
     status = parts.context.status
     if not finished:
         held = parts.pump.obstacle()
         why = "it is paused" if parts.pump.paused else status.trouble or "the source has more to give"
         if held:
             why = f"{held.identity}: {held.last_words or parts.pump.outage.answer}"
-        return f"Gave up after {patience:g} s without progress ({why}). Nothing was lost; run it again."
+        return LeftOverError(
+            "it gave up for lack of progress",
+            f"Gave up after {patience:g} s without progress ({why}). Nothing was lost; run it again.",
+        )
     if status.passed_over:
         name, reason = next(iter(status.passed_over.items()))
-        return f"Left {len(status.passed_over)} undelivered at the source, such as {name}: {reason}."
+        return LeftOverError(
+            "it left messages undelivered at the source",
+            f"Left {len(status.passed_over)} undelivered at the source, such as {name}: {reason}.",
+        )
     if parked := parts.events.counts["parked"]:
-        return f"Parked {parked} undelivered. See them with `doorstep parked list`."
+        return LeftOverError(
+            "it parked messages undelivered",
+            f"Parked {parked} undelivered. See them with `doorstep parked list`.",
+        )
     return None

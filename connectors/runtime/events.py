@@ -1,22 +1,45 @@
-"""One named event writes the log line, the journal entry and the count."""
+"""One named event writes the log line, the history line, the journal entry and the count."""
 
 from collections import Counter
+from datetime import UTC, datetime
 
 from structlog.typing import FilteringBoundLogger
 
+from connectors.runtime.durable_journal import DurableJournal
+from connectors.runtime.history import History
+from connectors.runtime.history_lines import history_line, journal_line
 from connectors.runtime.store import Record
-from gateway_client import Journal, wire_identity
+from gateway_client import wire_identity
 
 _WARNINGS = frozenset(
-    {"denied", "refused", "unavailable", "too_large", "failed", "settle_failed", "parked", "dropped"}
+    {
+        "refused",
+        "unavailable",
+        "too_large",
+        "failed",
+        "settle_failed",
+        "parked",
+        "dropped",
+        "denied",
+        "crashed",
+    }
 )
 
 
 class Events:
-    def __init__(self, log: FilteringBoundLogger, journal: Journal | None, flow: str | None) -> None:
+    def __init__(
+        self,
+        log: FilteringBoundLogger,
+        journal: DurableJournal | None,
+        flow: str | None,
+        history: History | None = None,
+        connector: str | None = None,
+    ) -> None:
         self.log = log
         self.counts: Counter[str] = Counter()
         self._journal = journal
+        self._history = history
+        self._connector = connector
         self._flow = {"flow": flow} if flow else {}
 
     def about(
@@ -47,7 +70,19 @@ class Events:
         """The detail stays out of the journal, since a reply may quote the body."""
         self.counts[event] += 1
         fields.update(self._flow)
-        if self._journal:
-            self._journal.record(event, **fields)
-        write = self.log.warning if event in _WARNINGS else self.log.info
-        write(event, **fields, detail=detail or None)
+        warning = event in _WARNINGS or bool(fields.get("exit_code"))
+        now = datetime.now(UTC)
+        if self._history:
+            line = journal_line({"event": event, "time": now, "connector": self._connector, **fields})
+            seq = self._journal.add(line) if self._journal else 0
+            # A delivery is a task created after `picked_up`, so those events can share a write. Any other
+            # event may be followed at once by what it announces, such as settling the message.
+            write = self._history.write_soon if event == "picked_up" else self._history.write
+            write(history_line(line, seq, "warning" if warning else "info", detail))
+        log = self.log.warning if warning else self.log.info
+        log(event, **fields, time=now, detail=detail or None)
+
+    def flush(self) -> None:
+        """Writes the `picked_up` events of this turn of the event loop to the state now."""
+        if self._history:
+            self._history.flush()

@@ -1,59 +1,168 @@
-"""The latest events about messages, kept on disk within a fixed size."""
+"""The latest events, kept on disk within a bounded size, for `doorstep trace` and for the journal."""
 
+import asyncio
+import errno
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
-import orjson
-from structlog.typing import EventDict
-
-from connectors.runtime.logs import json_line
+from connectors.runtime.history_lines import Entry, is_torn, parse
 
 FILE_LIMIT = 8 * 1024 * 1024
 """There are two files: the current one and the one before."""
+_SMALLEST_FILE_LIMIT = 64 * 1024
+_SHARE_OF_ROOM = 8
+"""Where space is short, each file takes at most an eighth of what the disk has left for the history."""
+_CHUNK = 64 * 1024
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class History:
-    """A convenience, so it is never synced, and what a full disk refuses is let go."""
+    """Lines are written but never synced, so they survive the death of the process, not of the machine."""
 
     def __init__(self, state_dir: Path) -> None:
         self._current = state_dir / "history.jsonl"
         self._previous = state_dir / "history.1.jsonl"
-        self._unwritten = bytearray()
+        self._unwritten: list[bytes] = []
+        self._file: int | None = None
+        self._size = 0
+        self._limit = FILE_LIMIT
+        self._damaged_lines: Counter[Path] = Counter()
 
-    def observe(self, _: Any, __: str, entry: EventDict) -> EventDict:
-        """A log processor."""
-        if "correlation" in entry:
-            # The newline comes first, so that a line torn by a crash spoils no other.
-            self._unwritten += b"\n" + json_line(entry)
-        return entry
+    def write(self, line: bytes) -> None:
+        self._unwritten.append(line)
+        self.flush()
+
+    def write_soon(self, line: bytes) -> None:
+        """The lines of one turn of the event loop share a write, which precedes any task created from now."""
+        if not self._unwritten:
+            asyncio.get_running_loop().call_soon(self.flush)
+        self._unwritten.append(line)
 
     def flush(self) -> None:
-        lines, self._unwritten = self._unwritten, bytearray()
-        if not lines:
+        """Lines that the disk refuses are let go, since deliveries must go on."""
+        if not self._unwritten:
             return
-        with suppress(OSError), open(self._current, "ab", opener=_private) as file:
-            file.write(lines)
-            if file.tell() > FILE_LIMIT:
-                os.replace(self._current, self._previous)
+        lines = b"".join(self._unwritten)
+        self._unwritten.clear()
+        try:
+            self._append(lines)
+        except OSError as error:
+            # The history itself may be what takes the space, as under a quota.
+            if error.errno in _NO_SPACE and self._size > _SMALLEST_FILE_LIMIT:
+                with suppress(OSError):
+                    self._rotate()
+                    self._append(lines)
 
-    def entries(self) -> Iterator[dict[str, Any]]:
-        """Oldest first."""
+    def close(self) -> None:
+        """The next write opens the file again, and so notices a removed file or a fuller disk."""
+        self.flush()
+        self._close_file()
+
+    def make_room(self) -> None:
+        """Removes files that take over half of their disk, as those written by an older version may."""
+        with suppress(OSError):
+            disk = os.statvfs(self._current.parent)
+            for path in (self._previous, self._current):
+                if 0 < disk.f_blocks * disk.f_frsize < 2 * (_size(self._previous) + _size(self._current)):
+                    path.unlink(missing_ok=True)
+
+    def entries(self) -> Iterator[Entry]:
+        """Oldest first. Damaged lines are left out, and noted in `damage`."""
         for path in (self._previous, self._current):
             with suppress(FileNotFoundError), path.open("rb") as file:
-                for line in file:
-                    with suppress(orjson.JSONDecodeError):
-                        yield orjson.loads(line)
+                yield from self._parsed(path, file)
 
-    def latest(self, size: int) -> Iterator[dict[str, Any]]:
-        """Newest first, from the last `size` bytes of the current file."""
-        with suppress(FileNotFoundError), self._current.open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - size))
-            for line in reversed(file.read(size).split(b"\n")):
-                with suppress(orjson.JSONDecodeError):
-                    yield orjson.loads(line)
+    def latest(self, size: int) -> Iterator[Entry]:
+        """The same, newest first, from about the last `size` bytes."""
+        for path in (self._current, self._previous):
+            with suppress(FileNotFoundError), path.open("rb") as file:
+                yield from self._parsed(path, _lines_backwards(file, size))
+                size -= os.fstat(file.fileno()).st_size
+
+    @property
+    def damage(self) -> list[str]:
+        """One line for each file in which reading has met damage."""
+        return [
+            f"{path} is damaged: {count} of its lines cannot be read, and the rest is used. "
+            "No message is affected, and newer events replace the file in time."
+            for path, count in self._damaged_lines.items()
+        ]
+
+    def _parsed(self, path: Path, lines: Iterable[bytes]) -> Iterator[Entry]:
+        for line in lines:
+            if entry := parse(line):
+                yield entry
+            elif line.strip() and not is_torn(line):
+                self._damaged_lines[path] += 1
+
+    def _append(self, lines: bytes) -> None:
+        file = self._open() if self._file is None else self._file
+        if self._size and self._size + len(lines) > self._limit:
+            self._rotate()
+            file = self._open()
+        if os.write(file, lines) < len(lines):
+            os.ftruncate(file, self._size)
+            raise OSError(errno.ENOSPC, "the disk took only a part of the lines")
+        self._size += len(lines)
+
+    def _open(self) -> int:
+        with open(self._current, "a+b", buffering=0, opener=_private) as file:
+            _end_last_line(file)
+            self._size = file.seek(0, os.SEEK_END)
+            disk = os.fstatvfs(file.fileno())
+            room = disk.f_bavail * disk.f_frsize + self._size + _size(self._previous)
+            share = max(_SMALLEST_FILE_LIMIT, room // _SHARE_OF_ROOM)
+            # Some file systems report no size at all.
+            self._limit = min(FILE_LIMIT, share) if disk.f_blocks else FILE_LIMIT
+            self._file = os.dup(file.fileno())
+        return self._file
+
+    def _rotate(self) -> None:
+        self._close_file()
+        self._size = 0
+        os.replace(self._current, self._previous)
+
+    def _close_file(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            with suppress(OSError):
+                os.close(file)
+
+
+def _end_last_line(file: BinaryIO) -> None:
+    """Removes a torn last line, which would count as damage once other lines follow it."""
+    end = file.seek(0, os.SEEK_END)
+    file.seek(max(0, end - _CHUNK))
+    if not (unfinished := file.read().rpartition(b"\n")[2]):
+        return
+    if is_torn(unfinished):
+        file.truncate(end - len(unfinished))
+    else:
+        file.write(b"\n")
+
+
+def _lines_backwards(file: BinaryIO, size: int) -> Iterator[bytes]:
+    """The whole lines in about the last `size` bytes, each with its newline if it has one."""
+    end = position = file.seek(0, os.SEEK_END)
+    partial = b""
+    while position and end - position < size:
+        length = min(_CHUNK, position)
+        position = file.seek(position - length)
+        lines = BytesIO(file.read(length) + partial).readlines()
+        partial = lines.pop(0) if position and lines else b""
+        yield from reversed(lines)
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
 
 
 def _private(path: str, flags: int) -> int:

@@ -1,4 +1,4 @@
-"""How the last run ended, for `doorstep status` to tell when no daemon runs."""
+"""How the last run ended, for `doorstep status` and `trace` to tell when no daemon runs."""
 
 import json
 import os
@@ -6,22 +6,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from connectors.contract import described, printable
+import orjson
 
-_DIED = "it was killed, or its machine went down"
-_ROOM = 2048
-"""The file is rewritten in place at this size, which even a full disk allows."""
+from connectors.contract import described, printable
+from connectors.runtime.small_files import ROOM, rewrite
+
+DIED = "it was killed, or its machine went down"
+CLEAN = "it was told to stop, or had finished"
 
 
 @contextmanager
 def recorded(path: Path) -> Iterator[None]:
-    _write(path, _DIED)
+    _write(path, DIED)
     try:
         yield
     except Exception as error:
         _write(path, described(error))
         raise
-    _write(path, "it was told to stop, or had finished")
+    _write(path, CLEAN)
 
 
 def still_alive(path: Path) -> None:
@@ -31,21 +33,26 @@ def still_alive(path: Path) -> None:
 
 
 def how_it_ended(path: Path) -> tuple[float | None, str]:
+    """When and how. The time is None if no daemon has run."""
     try:
-        return path.stat().st_mtime, str(json.loads(path.read_bytes()))
+        when = path.stat().st_mtime
     except FileNotFoundError:
         return None, "it has never run with this state directory"
-    except ValueError:
-        return path.stat().st_mtime, _DIED
+    with suppress(orjson.JSONDecodeError):
+        if isinstance(ending := orjson.loads(path.read_bytes()), str):
+            return when, printable(ending)
+    return when, f"{path} is damaged, so how the last run ended is unknown. A start writes it anew"
+
+
+def crashed(path: Path) -> bool:
+    """For the holder of the state, before it records its own run."""
+    with suppress(OSError):
+        return how_it_ended(path)[1] == DIED
+    return False
 
 
 def _write(path: Path, ending: str) -> None:
     text = printable(ending)
-    while len(json.dumps(text)) > _ROOM:
+    while len(json.dumps(text)) > ROOM:
         text = text[:-50]
-    with suppress(OSError):
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
-        try:
-            os.write(descriptor, json.dumps(text).ljust(_ROOM).encode())
-        finally:
-            os.close(descriptor)
+    rewrite(path, text)

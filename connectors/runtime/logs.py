@@ -23,7 +23,7 @@ def make_log(connector: str | None, *also: Processor, silent: bool = False) -> F
         head = {
             "event": entry.pop("event"),
             "level": level,
-            "time": datetime.now(UTC),
+            "time": entry.pop("time", None) or datetime.now(UTC),
             "connector": connector,
         }
         head.update(entry)
@@ -42,12 +42,8 @@ def make_log(connector: str | None, *also: Processor, silent: bool = False) -> F
     return log
 
 
-def json_line(entry: EventDict) -> bytes:
-    return orjson.dumps(entry, default=lambda value: printable(str(value)), option=orjson.OPT_UTC_Z)
-
-
 def _as_json(_: Any, __: str, entry: EventDict) -> str:
-    return json_line(entry).decode()
+    return orjson.dumps(entry, default=lambda value: printable(str(value)), option=orjson.OPT_UTC_Z).decode()
 
 
 def _for_journald(logger: Any, level: str, entry: EventDict) -> str:

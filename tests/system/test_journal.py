@@ -43,7 +43,7 @@ def test_journal_batches_spend_none_of_the_rate(feed, make_local_door, start_dae
 
 
 @pytest.mark.parametrize("fault", [Silence(), 404, 401, 400], ids=["slow", "absent", "denying", "refusing"])
-def test_a_journal_in_trouble_holds_up_no_delivery_and_its_losses_are_counted(
+def test_a_journal_in_trouble_holds_up_no_delivery_and_what_it_lacks_is_counted(
     feed, door, start_daemon, fault
 ):
     door.answer_journal(fault)
@@ -55,4 +55,6 @@ def test_a_journal_in_trouble_holds_up_no_delivery_and_its_losses_are_counted(
 
     assert daemon.stop() == 0
     assert (door.bodies, feed.left()) == ([b"a", b"b", b"c"], [])
-    assert daemon.events("journal_dropped", dropped=8)  # Two a message, a start and a stop.
+    # Two a message, a start and a stop. Only a journal that refuses them loses them.
+    assert [event["dropped"] for event in daemon.events("journal_dropped")] == [8] * (fault == 400)
+    assert [event["unsent"] for event in daemon.events("journal_behind")] == [8] * (fault != 400)
