@@ -121,6 +121,7 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
             except Exception as error:
                 event = Failed(raw, error)
             yield event
+            del raw, event  # Their body must not stay in memory while the next is read.
 
     async def reload(self, raw: RawT) -> Item:
         """Another try at an item that failed."""

@@ -41,6 +41,10 @@ def classify(error: Exception) -> ErrorClass:
 
 def described(error: Exception) -> str:
     """Our own errors and the system's explain themselves; any other needs its name."""
+    if isinstance(error, MemoryError):
+        return "out of memory; raise the process's limit (ulimit -v, LimitAS=), or lower delivery.in_flight"
+    if isinstance(error, RuntimeError) and "can't start new thread" in str(error):
+        return "no thread could be started; raise the process's limits on memory and tasks (ulimit -v, -u)"
     if isinstance(error, sqlite3.Error):
         return f"cannot write in the state directory ({error}); free space there, or mend its disk"
     if isinstance(error, OSError) or type(error).__module__.startswith(("connectors.", "gateway_client.")):
