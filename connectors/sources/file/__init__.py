@@ -25,6 +25,7 @@ from connectors.contract import (
 from connectors.sources.file._backlog import Entry
 from connectors.sources.file._directory import Directory, unreadable
 from connectors.sources.file._item import FileItem, identity_of
+from connectors.sources.file._ledger import Version
 from connectors.sources.file._poller import Poller
 from connectors.sources.file._settings import FileSettings
 
@@ -42,7 +43,7 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
         super().__init__(settings, context)
         self.lookahead = _MOST_HELD_KEYS if settings.order_by else 0
         self._items: dict[FileItem, None] = {}
-        self._by_reference: set[Entry] = set()
+        self._by_reference: set[tuple[str, Version]] = set()
         self._watcher: asyncio.Task[None] | None = None
 
     @cached_property
@@ -171,20 +172,18 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
     async def _open(self, entry: Entry) -> FileItem | None:
         directory = self._directory
         self.context.status.backlog = len(directory.backlog.entries)
-        as_reference = entry in self._by_reference
-        self._by_reference.discard(entry)
+        as_reference = (entry.name, entry.version) in self._by_reference
+        self._by_reference.discard((entry.name, entry.version))
         item = None
         try:
-            # Without O_NONBLOCK, a FIFO that took the file's place would block for ever.
-            descriptor = os.open(directory.prefix + entry.name, os.O_RDONLY | os.O_NONBLOCK)
-            item = FileItem(directory, entry, descriptor, self._closed)
-            if await item.load(as_reference=as_reference):
+            item = FileItem(directory, entry, self._closed)
+            if not (changed := await item.load(as_reference=as_reference)):
                 directory.passed_over.pop(entry.name, None)
                 self._items[item] = None
                 return item
             item.close()
-            directory.consider_later(entry.name, before=entry)
-        except OSError as error:
+            await directory.wait_again(entry, changed)
+        except Exception as error:
             if item:
                 item.close()
             if not isinstance(error, FileNotFoundError):
@@ -194,7 +193,7 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
     def _closed(self, item: FileItem) -> None:
         self._items.pop(item, None)
         if item.wants_reference:
-            self._by_reference.add(item.entry)
+            self._by_reference.add((item.entry.name, item.entry.version))
         self._directory.changed.set()
 
     def _report(self) -> None:

@@ -1,11 +1,12 @@
 """The files that wait their turn, oldest first."""
 
 import heapq
+import os
 import time
 from collections.abc import Set
 from typing import NamedTuple
 
-from connectors.sources.file._ledger import Version
+from connectors.sources.file._ledger import Version, version_of
 from connectors.sources.file._settings import FileSettings
 
 CLOCK_TICK = 0.02
@@ -20,10 +21,17 @@ class Entry(NamedTuple):
     size: int
     ripe_at: float
     """When it will have stood still for long enough, on the monotonic clock."""
+    ctime_ns: int
+    """Unlike the mtime, no writer can set it back."""
+    restarts: int = 0
+    """How many times in a row its wait began again because the ctime alone had moved."""
 
     @property
     def version(self) -> Version:
         return self.mtime_ns, self.size
+
+    def stood_still(self, found: os.stat_result) -> bool:
+        return found.st_ctime_ns == self.ctime_ns and version_of(found) == self.version
 
 
 class Backlog:
@@ -43,20 +51,36 @@ class Backlog:
     def begin_round(self) -> None:
         self._round += 1
 
-    def add(self, name: str, version: Version, before: Entry | None = None) -> None:
+    def add(self, name: str, found: os.stat_result, before: Entry | None = None) -> None:
         """Its wait starts now: only time that we watched counts, since an mtime can be set at will."""
-        mtime_ns, size = version
+        mtime_ns, size = version_of(found)
         now_ns = time.time_ns()
         # Until its second is over, a file could be replaced and keep its identity.
         second_ends_ns = (mtime_ns // self._resolution_ns + 1) * self._resolution_ns
         wait = max(self._min_age, min((second_ends_ns - now_ns) / 1e9, 1) + CLOCK_TICK)
-        # A file that grows under a fixed mtime must not keep the head of the line for ever.
-        order = max(now_ns, mtime_ns) if before and before.mtime_ns == mtime_ns else mtime_ns
-        entry = self.entries[name] = Entry(order, name, mtime_ns, size, time.monotonic() + wait)
+        order, restarts = mtime_ns, 0
+        if before and before.version == (mtime_ns, size):
+            order, restarts = before.order, before.restarts + 1
+        elif before and before.mtime_ns == mtime_ns:
+            # A file that grows under a fixed mtime must not keep the head of the line for ever.
+            order = max(now_ns, mtime_ns)
+        entry = Entry(order, name, mtime_ns, size, time.monotonic() + wait, found.st_ctime_ns, restarts)
+        self.entries[name] = entry
         heapq.heappush(self._ripening, (self._round, entry))
 
+    def wait_in_place(self, entry: Entry, found: os.stat_result) -> bool:
+        """Restarts the wait of a file whose ctime alone has moved, and has younger files wait behind it.
+
+        So a chmod does not change the order. Each file gets this once, since it may be a long write.
+        """
+        if entry.restarts or version_of(found) != entry.version or found.st_ctime_ns == entry.ctime_ns:
+            return False
+        ripe_at = time.monotonic() + self._min_age
+        self.put(entry._replace(ripe_at=ripe_at, ctime_ns=found.st_ctime_ns, restarts=1))
+        return True
+
     def put(self, entry: Entry) -> None:
-        """Gives a ripe file its place back."""
+        """Gives a file its place in the line back."""
         self.entries[entry.name] = entry
         heapq.heappush(self._line, entry)
 

@@ -34,10 +34,15 @@ class Closer:
         await asyncio.sleep(_GATHER)
         while self._waiting:
             batch, self._waiting = self._waiting, []
-            await asyncio.to_thread(_close_all, batch)
+            try:
+                await asyncio.to_thread(_close_all, batch)
+            except (RuntimeError, MemoryError):  # No thread could be started.
+                _close_all(batch)
 
 
 def _close_all(descriptors: list[int]) -> None:
-    for descriptor in descriptors:
-        with suppress(OSError):
-            os.close(descriptor)
+    """Empties the list: work whose thread failed to start may still run, and must close nothing twice."""
+    with suppress(IndexError):
+        while True:
+            with suppress(OSError):
+                os.close(descriptors.pop())

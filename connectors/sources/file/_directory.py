@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from connectors.contract import Context
+from connectors.contract import Context, described
 from connectors.sources.file._backlog import CLOCK_TICK, Backlog, Entry
 from connectors.sources.file._closer import Closer
 from connectors.sources.file._disposal import Disposal, is_private
@@ -21,6 +21,11 @@ from connectors.sources.file._settings import FileSettings
 _SLICE = 0.02
 """How long a scan may keep the event loop to itself."""
 _UNREADABLE = "cannot be read"
+_RESTARTS_TO_REPORT = 3
+_RESTLESS = (
+    "never stands still for min_age: its ctime keeps moving under a fixed size and mtime; let its writer "
+    "finish, stop whatever keeps changing its mode, owner or attributes, or lower source.min_age"
+)
 
 
 class Aside(NamedTuple):
@@ -54,6 +59,8 @@ class Directory:
         self.ignored: dict[str, str] = {}
         self.changed = asyncio.Event()
         self._aside: dict[str, Aside] = {}
+        self._too_new: dict[str, Version] = {}
+        """The files that the last scan left for the next."""
         context.status.passed_over, context.status.ignored = self.passed_over, self.ignored
 
     async def scan(self, *, thorough: bool, skip_newest: bool = False) -> tuple[set[str], bool]:
@@ -73,7 +80,7 @@ class Directory:
             unknown = unknown.difference(self.ledger.present).difference(self.ignored)
         altered, self.altered = self.altered, {}
         unknown |= altered.keys() & listed
-        skipped = False
+        left_before, self._too_new = self._too_new, {}
         pause_at = time.monotonic() + _SLICE
         for name in unknown:
             if (
@@ -81,16 +88,43 @@ class Directory:
                 and name not in self.backlog.entries
                 and (found := self._sendable(name))
             ):
-                if skip_newest and began <= found.st_ctime <= time.time():
-                    skipped = True
+                version = version_of(found)
+                # Left only once for its ctime, or a file that is chmodded all the time would never be seen.
+                if (
+                    skip_newest
+                    and began <= found.st_ctime <= time.time()
+                    and left_before.get(name) != version
+                ):
+                    self._too_new[name] = version
                     if name in altered:
                         self.altered[name] = altered[name]
                 else:
-                    self.backlog.add(name, version_of(found), altered.get(name))
+                    self.backlog.add(name, found, altered.get(name))
             if time.monotonic() > pause_at:
                 await asyncio.sleep(0)
                 pause_at = time.monotonic() + _SLICE
-        return listed, skipped
+        return listed, bool(self._too_new)
+
+    async def wait_again(self, entry: Entry, found: os.stat_result) -> None:
+        """For a file that turned out to have changed when its turn came."""
+        if self.backlog.wait_in_place(entry, found):
+            if self.settings.min_age:
+                await self._restart_changed_waits()
+            return
+        if version_of(found) == entry.version and entry.restarts >= _RESTARTS_TO_REPORT:
+            self.pass_over(entry.name, _RESTLESS)
+        self.consider_later(entry.name, before=entry)
+
+    async def _restart_changed_waits(self) -> None:
+        """After a `chmod -R`, all files wait side by side, rather than each when its turn comes."""
+        pause_at = time.monotonic() + _SLICE
+        for name in list(self.backlog.entries):
+            if entry := self.backlog.entries.get(name):
+                with suppress(OSError):
+                    self.backlog.wait_in_place(entry, os.stat(self.prefix + name))
+            if time.monotonic() > pause_at:
+                await asyncio.sleep(0)
+                pause_at = time.monotonic() + _SLICE
 
     def key_of(self, name: str) -> str | None:
         return self.names.key(self.disposal.public_name(name))
@@ -98,7 +132,7 @@ class Directory:
     def consider(self, name: str, before: Entry | None = None) -> None:
         """Puts one file in line, if it belongs there."""
         if found := self._sendable(name):
-            self.backlog.add(name, version_of(found), before)
+            self.backlog.add(name, found, before)
         self.changed.set()
 
     def consider_later(self, name: str, before: Entry | None = None) -> None:
@@ -108,6 +142,7 @@ class Directory:
             self.consider_altered()
 
     def consider_altered(self) -> None:
+        self.backlog.begin_round()
         while self.altered:
             self.consider(*self.altered.popitem())
 
@@ -147,6 +182,13 @@ class Directory:
 
     def _sendable(self, name: str) -> os.stat_result | None:
         """The file's details if it should be sent. If not, the reason is noted."""
+        try:
+            return self._examine(name)
+        except Exception as error:
+            self.pass_over(name, unreadable(error))
+            return None
+
+    def _examine(self, name: str) -> os.stat_result | None:
         public_name = self.disposal.public_name(name)
         if self.names.is_marker(public_name):
             if public_name != name:
@@ -173,8 +215,8 @@ class Directory:
         if reason := self._why_not_yet(name, found):
             self.pass_over(name, reason)
             return None
-        # Only opening it can show that it has become readable.
-        if not self.passed_over.get(name, "").startswith(_UNREADABLE):
+        # Only opening it can show that it has become readable, or still.
+        if not self.passed_over.get(name, "").startswith((_UNREADABLE, _RESTLESS)):
             self.passed_over.pop(name, None)
         return found
 
@@ -194,5 +236,9 @@ class Directory:
             self.context.log.info("passed_over", file=name, detail=reason)
 
 
-def unreadable(error: OSError) -> str:
-    return f"{_UNREADABLE} ({error.strerror}); it is tried again at each poll"
+def cause_of(error: Exception) -> str:
+    return getattr(error, "strerror", None) or described(error)
+
+
+def unreadable(error: Exception) -> str:
+    return f"{_UNREADABLE} ({cause_of(error)}); it is tried again at each poll"

@@ -7,15 +7,17 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 
 from connectors.contract import Oversize, RawItem
 from connectors.sources.file._backlog import Entry
-from connectors.sources.file._directory import Aside, Directory
+from connectors.sources.file._directory import Aside, Directory, cause_of
 from connectors.sources.file._ledger import version_of
 from connectors.sources.file._settings import FileSettings
 
 _CHUNK = 1024 * 1024
 _RETRY_AFTER_413 = 300
+_COMPARISONS = 3
 _CHANGED_IN_FLIGHT = "the file changed while it was on its way"
 
 
@@ -24,12 +26,17 @@ def identity_of(settings: FileSettings, name: str, entry: Entry) -> str:
     return f"{settings.root}/{name}:{mtime}:{entry.size}"
 
 
-class FileItem(RawItem):
-    """It keeps its descriptor open, so that its inode cannot be reused for another file meanwhile."""
+def _same_times(one: os.stat_result, other: os.stat_result) -> bool:
+    return (one.st_mtime_ns, one.st_ctime_ns) == (other.st_mtime_ns, other.st_ctime_ns)
 
-    def __init__(
-        self, directory: Directory, entry: Entry, descriptor: int, on_close: Callable[["FileItem"], None]
-    ) -> None:
+
+class FileItem(RawItem):
+    """It keeps its descriptor open, so that its inode cannot be reused for another file meanwhile.
+
+    Until the file is read, any change of its times counts. After that, only a change of content does.
+    """
+
+    def __init__(self, directory: Directory, entry: Entry, on_close: Callable[["FileItem"], None]) -> None:
         settings = directory.settings
         self.entry = entry
         self.public_name = directory.disposal.public_name(entry.name)
@@ -42,33 +49,46 @@ class FileItem(RawItem):
         """The sink found it too large, and a reference is to go in its place."""
         self._directory = directory
         self._path = directory.prefix + entry.name
-        self._descriptor = descriptor
-        self._opened = os.fstat(descriptor)
-        self._is_on_disk = os.major(self._opened.st_dev) != 0
+        # Without O_NONBLOCK, a FIFO that took the file's place would block for ever.
+        self._descriptor = os.open(self._path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            self._seen = os.fstat(self._descriptor)
+            """The file's details when it was last known to hold what was read."""
+        except Exception:
+            os.close(self._descriptor)
+            raise
+        self._is_on_disk = os.major(self._seen.st_dev) != 0
+        self._referenced_digest = ""
         self._on_close = on_close
         self._settling = False
         self._claimed: list[str] = []
+        self._claim_verified = False
         self._marker_claimed = False
         self._names = {entry.name}
         directory.taken.add(entry.name)
         directory.backlog.begin_turn(entry)
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
-        return f"{self.identity}:{self._opened.st_ino}:{self._opened.st_ctime_ns}:{self.is_reference}"
+        """By content and not by ctime: a chmod makes no new message, and a rewrite always does."""
+        digest = "" if self.body is None else hashlib.sha256(self.body).hexdigest()
+        return f"{self.identity}:{self._seen.st_ino}:{digest}"
 
-    async def load(self, *, as_reference: bool) -> bool:
-        """Reads it, unless it is too large. False if it has changed since it was put in line."""
-        if version_of(self._opened) != self.entry.version:
-            return False
+    async def load(self, *, as_reference: bool) -> os.stat_result | None:
+        """Reads it, unless it is too large. If it has changed since it was put in line, gives its details."""
+        if not self.entry.stood_still(self._seen):
+            return self._seen
         too_large = self.size > self._directory.context.sink.ceiling
         if as_reference or (too_large and self._directory.settings.oversize == "reference"):
             self.body, self.is_reference = await self._reference(), True
             self.size = len(self.body)
         elif not too_large:
             self.body = self._read() if self.size <= _CHUNK else await asyncio.to_thread(self._read)
-        whole = self.body is None or len(self.body) == self.size
-        return whole and version_of(os.fstat(self._descriptor)) == self.entry.version
+        if not self.entry.stood_still(found := os.fstat(self._descriptor)):
+            return found
+        if self.body is not None and len(self.body) != self.size:
+            raise OSError(f"it gave {len(self.body)} of its {self.size} bytes; check its file system")
+        return None
 
     def watch(self) -> None:
         """Withdraws the item if its file is no longer the one that was read, or may now be loaded."""
@@ -76,11 +96,16 @@ class FileItem(RawItem):
             return
         try:
             found = os.stat(self._path)
-        except OSError as error:
+        except Exception as error:
             if isinstance(error, FileNotFoundError):
                 self._give_up("the file was removed")
             return
-        if not self._is_untouched(found):
+        try:
+            changed = self._has_changed(found)
+        except Exception as error:
+            self._give_up(f"the file cannot be compared ({cause_of(error)}), and is read afresh")
+            return
+        if changed:
             self._give_up("the file has changed, and is read afresh")
         elif self.body is None and self.size <= self._directory.context.sink.ceiling:
             self._directory.backlog.put(self.entry)
@@ -105,7 +130,7 @@ class FileItem(RawItem):
     def set_aside(self) -> bool:
         if self._settling:
             # It was accepted, and only cannot be removed.
-            self._directory.ledger.remember((self._claimed or [self.entry.name])[0], self.entry.version)
+            self._directory.ledger.remember((self._claimed or [self.entry.name])[0], version_of(self._seen))
             self.close()
         else:
             self._leave("set aside by an operator, until it changes, the ceiling does, or `doorstep retry`")
@@ -116,8 +141,8 @@ class FileItem(RawItem):
         directory = self._directory
         # A reference is worth nothing without its file, so that file stays.
         if directory.settings.after == "keep" or self.is_reference:
-            self._keep()
-        elif self._claimed or self._claim():
+            await self._keep()
+        elif self._claim_verified or self._claim():
             self._claim_marker()
             while self._claimed:
                 await directory.disposal.dispose(self._claimed[0])
@@ -137,29 +162,42 @@ class FileItem(RawItem):
             self._directory.backlog.end_turn(self.entry)
             self._on_close(self)
 
-    def _keep(self) -> None:
-        with suppress(OSError):
+    def _has_changed(self, found: os.stat_result) -> bool:
+        if not self._is_same_file(found):
+            return True
+        if self.body is None:
+            return found.st_mtime_ns != self._seen.st_mtime_ns
+        # A referenced file may be huge, so it is hashed again only once, when it is settled.
+        if self.is_reference or _same_times(found, self._seen):
+            return False
+        if not self._holds_body():
+            return True
+        self._seen = found
+        return False
+
+    async def _keep(self) -> None:
+        with suppress(FileNotFoundError):
             found = os.stat(self._path)
-            # The ledger would take such a rewrite for the file that was sent.
-            if version_of(found) == self.entry.version and not self._is_untouched(found):
+            if self._has_changed(found):
                 return self._give_up(_CHANGED_IN_FLIGHT)
-        return self._directory.ledger.remember(self.entry.name, self.entry.version)
+            if self.is_reference and not _same_times(found, self._seen):
+                if await self._digest() != self._referenced_digest:
+                    return self._give_up(_CHANGED_IN_FLIGHT)
+                self._seen = found
+        return self._directory.ledger.remember(self.entry.name, version_of(self._seen))
 
     def _claim(self) -> bool:
         """Takes the file out of the producer's reach, and only then checks that it is the one sent."""
-        directory = self._directory
-        try:
-            private = (
-                directory.disposal.claim(self.entry.name) if self._is_same(os.stat(self._path)) else None
-            )
-        except FileNotFoundError:
-            private = None
+        with suppress(FileNotFoundError):
+            if not self._claimed and self._is_same_file(os.stat(self._path)):
+                self._take(self._directory.disposal.claim(self.entry.name))
+        private = self._claimed[0] if self._claimed else None
         if not private or not self._holds_what_was_sent(private):
             self._give_up(_CHANGED_IN_FLIGHT, private)
             return False
         if not self._is_on_disk:
             self._close_descriptor()  # A network file system cannot unlink an open file.
-        self._take(private)
+        self._claim_verified = True
         return True
 
     def _claim_marker(self) -> None:
@@ -173,21 +211,35 @@ class FileItem(RawItem):
         self._directory.taken.add(name)
 
     def _holds_what_was_sent(self, private: str) -> bool:
-        """The bytes are compared too: a rewrite can leave size and mtime as they were."""
+        """Compares the bytes, and again if the times moved meanwhile: a writer may have the file open."""
+        for _ in range(_COMPARISONS):
+            try:
+                before = os.fstat(self._descriptor)
+                if not self._holds_body():
+                    return False
+                after = os.stat(self._directory.prefix + private)
+            except OSError:
+                return False
+            if not self._is_same_file(after):
+                return False
+            if _same_times(before, after):
+                self._seen = after
+                return True
+        raise OSError(
+            f"{private} keeps changing while it is compared with what was sent; stop what changes it"
+        )
+
+    def _holds_body(self) -> bool:
         assert self.body is not None
-        try:
-            return all(
-                self.body.startswith(os.pread(self._descriptor, min(_CHUNK, self.size), offset), offset)
-                for offset in range(0, self.size, _CHUNK)
-            ) and self._is_same(os.stat(self._directory.prefix + private))
-        except OSError:
-            return False
+        for offset in range(0, self.size, _CHUNK):
+            length = min(_CHUNK, self.size - offset)
+            chunk = os.pread(self._descriptor, length, offset)
+            if len(chunk) != length or not self.body.startswith(chunk, offset):
+                return False
+        return True
 
-    def _is_same(self, found: os.stat_result) -> bool:
-        return os.path.samestat(found, self._opened) and version_of(found) == self.entry.version
-
-    def _is_untouched(self, found: os.stat_result) -> bool:
-        return self._is_same(found) and found.st_ctime_ns == self._opened.st_ctime_ns
+    def _is_same_file(self, found: os.stat_result) -> bool:
+        return os.path.samestat(found, self._seen) and found.st_size == self.entry.size
 
     def _give_up(self, reason: str, name: str | None = None) -> None:
         self.close()
@@ -196,7 +248,7 @@ class FileItem(RawItem):
 
     def _leave(self, reason: str, seconds: float = float("inf")) -> None:
         ceiling = self._directory.context.sink.ceiling
-        aside = Aside(reason, self.entry.version, ceiling, time.monotonic() + seconds)
+        aside = Aside(reason, version_of(self._seen), ceiling, time.monotonic() + seconds)
         self._directory.set_aside(self.entry.name, aside)
         self.close()
 
@@ -210,12 +262,16 @@ class FileItem(RawItem):
         return os.pread(self._descriptor, self.size, 0)
 
     async def _reference(self) -> bytes:
+        self._referenced_digest = await self._digest()
+        fields = {"path": self._path, "size": self.entry.size, "mtime": self.entry.mtime_ns // 10**9}
+        return json.dumps({**fields, "sha256": self._referenced_digest}).encode()
+
+    async def _digest(self) -> str:
         digest = hashlib.sha256()
 
         def absorb(offset: int) -> None:
             digest.update(os.pread(self._descriptor, 4 * _CHUNK, offset))
 
-        for offset in range(0, self.size, 4 * _CHUNK):
+        for offset in range(0, self.entry.size, 4 * _CHUNK):
             await asyncio.to_thread(absorb, offset)
-        fields = {"path": self._path, "size": self.size, "mtime": self.entry.mtime_ns // 10**9}
-        return json.dumps({**fields, "sha256": digest.hexdigest()}).encode()
+        return digest.hexdigest()

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from connectors.contract import is_milestone
 from connectors.sources.file._backlog import CLOCK_TICK
-from connectors.sources.file._directory import Directory
+from connectors.sources.file._directory import Directory, cause_of
 
 _REST_FACTOR = 20
 """Scanning takes at most one part in this many of the time."""
@@ -32,12 +32,15 @@ class Poller:
         directory, context = self._directory, self._directory.context
         try:
             await self._scan_if_due()
-        except OSError as error:
+        except Exception as error:
             self._stamp, self._swept_at = None, -float("inf")
             self._failures += 1
+            remedy = "Mount it again, or let this user read it"
+            if not isinstance(error, OSError):
+                remedy = "It is tried again at each poll"
             context.status.trouble = (
-                f"Cannot read {directory.settings.path} ({error.strerror}). Mount it again, or let this "
-                "user read it; nothing is forgotten meanwhile."
+                f"Cannot read {directory.settings.path} ({cause_of(error)}). {remedy}; nothing is forgotten "
+                "meanwhile."
             )
             if is_milestone(self._failures):
                 context.log.warning("source_unavailable", detail=context.status.trouble)

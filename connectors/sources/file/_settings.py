@@ -18,7 +18,7 @@ class FileSettings(SourceSettings):
     poll_interval: Period = 1
     """How often to look for new files."""
     min_age: Duration = 1
-    """How long a file's size and mtime must have stood still."""
+    """How long a file's size, mtime and ctime must have stood still."""
     after: Literal["keep", "delete", "move"] = "keep"
     """What becomes of a file once it is accepted."""
     move_to: ConfigPath | None = None
