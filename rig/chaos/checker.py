@@ -41,21 +41,24 @@ def landed(evidence: Evidence) -> list[Fault]:
 
 
 def repeats(evidence: Evidence) -> tuple[Counter[int], int]:
-    """Repeated acceptances by the index of the latest fault (-1 for none), and those that a crash excuses."""
+    """Repeated acceptances by the index of the latest fault (-1 for none), and those that a crash explains.
+
+    A broker that crashes may forget the ACKs that it took since its last sync. So a message that was accepted
+    between that sync and the crash may come once more.
+    """
     starts = [fault.began for fault in evidence.faults]
-    crashes = [fault for fault in evidence.faults if fault.broker_crash]
+    unsynced = [(f.broker_synced, f.began) for f in evidence.faults if f.broker_synced is not None]
     by_fault: Counter[int] = Counter()
-    excused = 0
+    forgotten = 0
     previous: dict[bytes, float] = {}
     for time, post in _acceptances(evidence):
         if post.body in previous:
-            # A crashed broker may forget any ACK that it took before it was back.
-            if any(c.began <= time and previous[post.body] <= (c.recovered or math.inf) for c in crashes):
-                excused += 1
+            if any(synced <= previous[post.body] <= crash < time for synced, crash in unsynced):
+                forgotten += 1
             else:
                 by_fault[bisect_right(starts, time) - 1] += 1
         previous[post.body] = time
-    return by_fault, excused
+    return by_fault, forgotten
 
 
 def _lost(evidence: Evidence) -> Iterator[str]:
@@ -124,8 +127,13 @@ def _too_many_repeats(evidence: Evidence) -> Iterator[str]:
     for index, count in repeats(evidence)[0].items():
         if index < 0:
             yield f"{count} before any fault"
-        elif count > evidence.in_flight + evidence.prefetched:
-            yield f"{count} with {evidence.in_flight} in flight, after {_fault(evidence, index)}"
+        elif count > (allowed := _repeats_allowed(evidence, evidence.faults[index])):
+            yield f"{count} where {allowed} are allowed, after {_fault(evidence, index)}"
+
+
+def _repeats_allowed(evidence: Evidence, fault: Fault) -> int:
+    """A daemon that takes a dead connection for a live one delivers its whole prefetch, and ACKs in vain."""
+    return fault.interruptions * evidence.in_flight + (evidence.prefetched if fault.loses_acks else 0)
 
 
 def _stuck(evidence: Evidence) -> Iterator[str]:

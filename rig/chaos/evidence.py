@@ -29,14 +29,16 @@ class Fault:
     began: float
     recovered: float | None = None  # when all that was produced before it had been settled
     exit_codes: tuple[int, ...] = ()  # with which it may end the daemon
-    broker_crash: bool = False
+    interruptions: int = 1  # how many times it may cost a repeat of what is in flight
+    loses_acks: bool = False  # the broker's connection may be dead for a while before the daemon can tell
+    broker_synced: float | None = None  # for a broker's crash: when its store was last known to be on disk
 
 
 @dataclass
 class Evidence:
     in_flight: int
     stable_identity: bool
-    prefetched: int = 0  # beyond those in flight; an ACK lost for any of them costs a repeat too
+    prefetched: int = 0  # beyond those in flight, under order_by
     produced: list[Produced] = field(default_factory=list)
     posts: list[Post] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)

@@ -143,13 +143,14 @@ def remove_file(stage: Stage, step: Step) -> None:
 
 
 def kill_broker(stage: Stage, step: Step) -> None:
-    stage.fault.broker_crash = True
+    stage.fault.broker_synced = stage.queues.synced
     stage.queues.broker.kill()
     stage.release()
     stage.queues.replace_dead_broker()
 
 
 def freeze_broker(stage: Stage, step: Step) -> None:
+    stage.fault.loses_acks = True
     with _frozen(stage, stage.queues.broker):
         stage.let_pass(step.strength * _OUTLASTS_HEARTBEATS)
 
@@ -160,6 +161,7 @@ def cut_broker_connection(stage: Stage, step: Step) -> None:
 
 
 def stall_broker_connection(stage: Stage, step: Step) -> None:
+    stage.fault.loses_acks = True
     for proxy in stage.queues.proxies:
         proxy.stall()
     stage.release()
@@ -169,6 +171,7 @@ def stall_broker_connection(stage: Stage, step: Step) -> None:
 
 
 def half_open_broker_connection(stage: Stage, step: Step) -> None:
+    stage.fault.loses_acks = True
     for proxy in stage.queues.proxies:
         proxy.half_open()
 

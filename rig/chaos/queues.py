@@ -1,5 +1,6 @@
 """The publisher's side of a broker, the network before it, and what can be seen there."""
 
+import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ class Queues:
 
     def __init__(self, scenario: Scenario, folder: Path, evidence: Evidence, cleanup: ExitStack) -> None:
         self.proxies: list[Proxy] = []
+        self.synced = 0.0  # a publisher's commit syncs the store, with every ACK that came before it
         self._scenario = scenario
         self._evidence = evidence
         self._readers: list[AckReader] = []
@@ -65,6 +67,7 @@ class Queues:
         ]
         produced += batch
         messages = [Message(one.body, one.identity, {"key": one.key} if one.key else {}) for one in batch]
+        self.synced = time.monotonic()
         self.broker.publish_many(self._queue, messages)
 
     def replace_dead_broker(self) -> None:
@@ -81,8 +84,8 @@ class Queues:
     def observe(self) -> None:
         settled = self._evidence.settled
         for reader in self._readers:
-            for body, time in reader.new_acks():
-                settled[body] = min(time, settled.get(body, time))
+            for body, passed in reader.new_acks():
+                settled[body] = min(passed, settled.get(body, passed))
 
     def take_stock(self) -> None:
         self._evidence.left = self.broker.drain(self._queue)

@@ -52,7 +52,7 @@ def run(plan: Plan, folder: Path, bin_dir: Path = BIN_DIR) -> Result:
     if violations:
         write_timeline(evidence, folder / "timeline.txt")
     landed = checker.landed(evidence)
-    by_fault, excused = checker.repeats(evidence)
+    by_fault, forgotten = checker.repeats(evidence)
     return Result(
         scenario.name,
         messages=len(evidence.produced),
@@ -61,7 +61,7 @@ def run(plan: Plan, folder: Path, bin_dir: Path = BIN_DIR) -> Result:
         missed=len(evidence.faults) - len(landed),
         repeats=by_fault.total(),
         most_repeats=max(by_fault.values(), default=0),
-        repeats_after_crashes=excused,
+        repeats_after_crashes=forgotten,
         slowest_recovery=max((f.recovered - f.began for f in evidence.faults if f.recovered), default=0),
         seconds=time.monotonic() - began,
         violations=violations,

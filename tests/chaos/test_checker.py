@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -137,11 +138,36 @@ def test_a_repeat_needs_a_fault(evidence):
     assert broken(evidence) == {"repeats"}
 
 
-def test_a_brokers_crash_excuses_repeats_only_of_what_it_may_have_forgotten(evidence):
-    evidence.faults[0].broker_crash = True
-    evidence.posts += [accepted(b"a", 22), accepted(b"b", 23), accepted(b"c", 32)]
+def repeat(evidence, body, times):
+    evidence.posts += [accepted(body, 40 + number) for number in range(times)]
+
+
+@pytest.mark.parametrize(
+    ("fault", "prefetched", "allowed"),
+    [
+        ({}, 5, 1),
+        ({"loses_acks": True}, 0, 1),
+        ({"loses_acks": True}, 5, 6),
+        ({"interruptions": 3}, 5, 3),
+        ({"interruptions": 0}, 5, 0),
+        ({"broker_synced": 15}, 5, 1),
+    ],
+)
+def test_only_lost_acks_may_repeat_the_prefetch(evidence, fault, prefetched, allowed):
+    evidence.faults[0] = replace(evidence.faults[0], **fault)
+    evidence.prefetched = prefetched
+    repeat(evidence, b"c", allowed)
     assert broken(evidence) == set()
-    evidence.posts += [accepted(b"c", 33), accepted(b"c", 34)]
+    repeat(evidence, b"c", 1)
+    assert broken(evidence) == {"repeats"}
+
+
+@pytest.mark.parametrize(("synced", "forgotten"), [(5, 1), (15, 0)])
+def test_a_brokers_crash_may_also_repeat_once_what_it_took_since_its_last_sync(evidence, synced, forgotten):
+    evidence.faults[0].broker_synced = synced
+    repeat(evidence, b"a", forgotten + evidence.in_flight)
+    assert broken(evidence) == set()
+    repeat(evidence, b"a", 1)
     assert broken(evidence) == {"repeats"}
 
 
