@@ -1,14 +1,15 @@
 """The running parts of one scenario, with a supervisor that restarts the daemon as systemd would."""
 
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from rig.chaos.disk import Disk
-from rig.chaos.door_proxy import DoorProxy
+from rig.chaos.door_proxy import DoorProxy, Rule
 from rig.chaos.evidence import Evidence, Fault
 from rig.chaos.files import Files
+from rig.chaos.operator import Operator
 from rig.chaos.queues import Queues
 from rig.chaos.scenarios import PARK_AFTER, Scenario
 from rig.daemon import Daemon
@@ -50,6 +51,7 @@ class Stage:
                 },
             )
         )
+        self.operator = Operator(self.daemon)
         self._done = 0
 
     @property
@@ -66,8 +68,22 @@ class Stage:
         assert isinstance(self.source, Queues)
         return self.source
 
+    @property
+    def victim(self) -> bytes:
+        """The first message that the trap caught."""
+        return self.proxy.trap.caught[0].body
+
     def release(self) -> None:
         self.proxy.trap.released.set()
+
+    @contextmanager
+    def answering(self, rule: Rule) -> Iterator[None]:
+        self.proxy.rule = rule
+        self.release()
+        try:
+            yield
+        finally:
+            self.proxy.rule = None
 
     def until(self, condition: Callable[[], object], what: str) -> None:
         def supervised() -> object:

@@ -189,7 +189,7 @@ def test_a_fault_counts_only_if_a_request_was_open(evidence):
 
 def test_the_rig_imports_nothing_from_the_product():
     imported = set()
-    for file in Path(rig.chaos.__file__).parent.glob("*.py"):
+    for file in Path(rig.chaos.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Import):
                 imported.update(alias.name for alias in node.names)

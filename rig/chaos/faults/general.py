@@ -1,12 +1,11 @@
-"""Each fault strikes while the proxy's trap holds work in flight, and returns once it has been lifted."""
+"""Faults of the daemon, the door, the broker, the network and the files in flight."""
 
 import os
 import signal
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rig.chaos.door_proxy import Rule
 from rig.chaos.evidence import Post
 from rig.chaos.plan import Step
 from rig.chaos.queues import HEARTBEAT, HOLD_LIMIT
@@ -71,40 +70,40 @@ def fill_disk(stage: Stage, step: Step) -> None:
     """An outage meanwhile gives the daemon something to write."""
     stage.fault.exit_codes = (75,)
     with stage.disk.full(stage.daemon.pid):
-        with _answering(stage, lambda _: 503):
+        with stage.answering(lambda _: 503):
             stage.let_pass(0.3 + step.strength * HOLD_LIMIT * 1.5)
         stage.let_pass(0.7)
 
 
 def long_outage(stage: Stage, step: Step) -> None:
-    with _answering(stage, lambda _: 503):
+    with stage.answering(lambda _: 503):
         stage.let_pass(HOLD_LIMIT * (1.2 + step.strength))
 
 
 def long_refusal(stage: Stage, step: Step) -> None:
-    victim, status = _victim(stage), 422 if step.strength < 0.5 else 500
-    with _answering(stage, lambda post: status if post.body == victim else None):
+    victim, status = stage.victim, 422 if step.strength < 0.5 else 500
+    with stage.answering(lambda post: status if post.body == victim else None):
         stage.let_pass(HOLD_LIMIT * (1.2 + step.strength))
 
 
 def refuse_until_parked(stage: Stage, step: Step) -> None:
     """Once the source has let go and the daemon has been killed, only the parked list can have it."""
-    victim = _victim(stage)
+    victim = stage.victim
     stage.evidence.parked.add(victim)
-    with _answering(stage, lambda post: 422 if post.body == victim else None):
+    with stage.answering(lambda post: 422 if post.body == victim else None):
         stage.until(lambda: victim in stage.evidence.settled, "the refused message to be parked")
         kill_daemon(stage, step)
     stage.until_exit()
     stage.until_all_settled()
     stage.daemon.wait_for("started")
-    _operate(stage, "parked replay", "--all")
+    stage.operator.run("parked replay", "--all")
     stage.until(lambda: victim in stage.proxy.accepted_bodies, "the parked message to be replayed")
 
 
 def answer_status(stage: Stage, step: Step) -> None:
     if step.status in (401, 403):
         stage.fault.exit_codes = (77,)
-        with _answering(stage, lambda _: step.status):
+        with stage.answering(lambda _: step.status):
             stage.until_exit()
         return
     # Every message that is held gets it, up to three times.
@@ -120,25 +119,25 @@ def answer_status(stage: Stage, step: Step) -> None:
         return all(body in stage.proxy.accepted_bodies or body in stage.evidence.settled for body in victims)
 
     def over_after_retry() -> bool:
-        _operate(stage, "retry")
+        stage.operator.run("retry")
         return over()
 
-    with _answering(stage, rule):
+    with stage.answering(rule):
         stage.until(over_after_retry if step.status == 413 else over, f"what got a {step.status} to pass")
 
 
 def replace_file(stage: Stage, step: Step) -> None:
-    stage.files.replace(_victim(stage))
+    stage.files.replace(stage.victim)
     stage.let_pass(step.strength**4)
 
 
 def grow_file(stage: Stage, step: Step) -> None:
-    stage.files.grow(_victim(stage))
+    stage.files.grow(stage.victim)
     stage.let_pass(step.strength**4)
 
 
 def remove_file(stage: Stage, step: Step) -> None:
-    stage.files.remove(_victim(stage))
+    stage.files.remove(stage.victim)
     stage.let_pass(step.strength**4)
 
 
@@ -176,22 +175,12 @@ def half_open_broker_connection(stage: Stage, step: Step) -> None:
         proxy.half_open()
 
 
-def _victim(stage: Stage) -> bytes:
-    return stage.proxy.trap.caught[0].body
-
-
 def _outlast_one_timeout(stage: Stage, step: Step) -> None:
     """Half the time the daemon gives up once. Each further timeout would be one more lost reply."""
     if step.strength < 0.5:
         stage.let_pass(step.strength * DOOR_TIMEOUT)
     else:
         stage.let_pass(1.2 * DOOR_TIMEOUT)
-
-
-def _operate(stage: Stage, verb: str, *arguments: str) -> None:
-    result = stage.daemon.command(verb, *arguments)
-    if result.returncode:
-        raise ChildProcessError(f"doorstep {verb} exited with {result.returncode}: {result.stderr}")
 
 
 @contextmanager
@@ -202,40 +191,3 @@ def _frozen(stage: Stage, service: Service) -> Iterator[None]:
         yield
     finally:
         service.signal(signal.SIGCONT)
-
-
-@contextmanager
-def _answering(stage: Stage, rule: Rule) -> Iterator[None]:
-    stage.proxy.rule = rule
-    stage.release()
-    try:
-        yield
-    finally:
-        stage.proxy.rule = None
-
-
-FAULTS: dict[str, Callable[[Stage, Step], None]] = {
-    "daemon killed": kill_daemon,
-    "daemon terminated": terminate_daemon,
-    "daemon frozen": freeze_daemon,
-    "door killed": kill_door,
-    "door frozen": freeze_door,
-    "door connections cut": cut_door_connections,
-    "door connections stalled": stall_door_connections,
-    "door connections half-open": half_open_door_connections,
-    "reply lost": lose_replies,
-    "token rotated": rotate_token,
-    "disk full": fill_disk,
-    "long outage": long_outage,
-    "long refusal": long_refusal,
-    "refused until parked": refuse_until_parked,
-    "status": answer_status,
-    "file replaced": replace_file,
-    "file grown": grow_file,
-    "file removed": remove_file,
-    "broker killed": kill_broker,
-    "broker frozen": freeze_broker,
-    "broker connection cut": cut_broker_connection,
-    "broker connection stalled": stall_broker_connection,
-    "broker connection half-open": half_open_broker_connection,
-}
