@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from rig.certificates import Certificates
+from rig.chaos.evidence import abridged
 from rig.listener import Listener
 from rig.ports import HOST
 from rig.proxy import Chunk, Direction
@@ -49,25 +50,24 @@ class TlsTap(Listener):
 
 
 class AckReader:
-    """Follows a growing record of STOMP traffic."""
+    """Follows a growing record of STOMP traffic, and removes from it what it has read."""
 
     def __init__(self, traffic: list[Chunk]) -> None:
         self._traffic = traffic
-        self._read = 0
         self._streams: defaultdict[tuple[int, Direction], bytearray] = defaultdict(bytearray)
         self._bodies: dict[tuple[int, bytes], bytes] = {}
 
     def new_acks(self) -> Iterator[tuple[bytes, float]]:
         """The body behind each ACK since the last call, and when the ACK passed."""
-        chunks = self._traffic[self._read :]
-        self._read += len(chunks)
+        chunks = self._traffic.copy()
+        del self._traffic[: len(chunks)]
         for chunk in chunks:
             stream = self._streams[chunk.connection, chunk.direction]
             stream += chunk.data
             while frame := _take_frame(stream):
                 command, headers, body = frame
                 if command == b"MESSAGE":
-                    self._bodies[chunk.connection, headers[b"ack"]] = body
+                    self._bodies[chunk.connection, headers[b"ack"]] = abridged(body)
                 elif command in (b"ACK", b"NACK"):  # some brokers drop a message at a NACK
                     stray = b"a message that this connection never delivered"
                     yield self._bodies.get((chunk.connection, headers[b"id"]), stray), chunk.time

@@ -1,13 +1,16 @@
 """Judges the evidence against the promises. It shares no code with the product, and reads no log."""
 
-import hashlib
 import math
+import signal
 from bisect import bisect_right
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 
-from rig.chaos.evidence import Evidence, Fault, Post
+from rig.chaos.evidence import Evidence, Fault, JournalEvent, Post, sha256_of
+
+_JOURNAL_LAG = 2.0  # within which a daemon has sent its events to a journal that works
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,12 @@ def check(evidence: Evidence) -> list[Violation]:
         "altered": _altered,
         "settled early": _settled_early,
         "left behind": _left_behind,
+        "resurrected": _resurrected,
         "identity": _identity,
         "order": _order,
         "repeats": _too_many_repeats,
+        "journal": _journal,
+        "misreported": _misreported,
         "stuck": _stuck,
         "exited": _exited,
     }
@@ -40,7 +46,7 @@ def landed(evidence: Evidence) -> list[Fault]:
     ]
 
 
-def repeats(evidence: Evidence) -> tuple[Counter[int], int]:
+def repeats(evidence: Evidence) -> tuple[dict[int, list[Post]], int]:
     """Repeated acceptances by the index of the latest fault (-1 for none), and those that a crash explains.
 
     A broker that crashes may forget the ACKs that it took since its last sync. So a message that was accepted
@@ -48,7 +54,7 @@ def repeats(evidence: Evidence) -> tuple[Counter[int], int]:
     """
     starts = [fault.began for fault in evidence.faults]
     unsynced = [(f.broker_synced, f.began) for f in evidence.faults if f.broker_synced is not None]
-    by_fault: Counter[int] = Counter()
+    by_fault: defaultdict[int, list[Post]] = defaultdict(list)
     forgotten = 0
     previous: dict[bytes, float] = {}
     for time, post in _acceptances(evidence):
@@ -56,7 +62,7 @@ def repeats(evidence: Evidence) -> tuple[Counter[int], int]:
             if any(synced <= previous[post.body] <= crash < time for synced, crash in unsynced):
                 forgotten += 1
             else:
-                by_fault[bisect_right(starts, time) - 1] += 1
+                by_fault[bisect_right(starts, time) - 1].append(post)
         previous[post.body] = time
     return by_fault, forgotten
 
@@ -65,8 +71,9 @@ def _lost(evidence: Evidence) -> Iterator[str]:
     accepted = _first_acceptances(evidence)
     for body in _owed(evidence):
         if body not in accepted:
-            yield f"{_name(body)} was never accepted"
-        elif evidence.stored is not None and hashlib.sha256(body).hexdigest() not in evidence.stored:
+            dropped = ", and the broker dropped it" if body in evidence.dead_letters else ""
+            yield f"{_name(body)} was never accepted{dropped}"
+        elif evidence.stored is not None and sha256_of(body) not in evidence.stored:
             yield f"{_name(body)} was accepted, but is not in the door's store"
         if evidence.archive is not None and body not in evidence.archive:
             yield f"{_name(body)} is not among the files kept or moved"
@@ -75,7 +82,7 @@ def _lost(evidence: Evidence) -> Iterator[str]:
 def _altered(evidence: Evidence) -> Iterator[str]:
     produced = {message.body for message in evidence.produced}
     for post in evidence.posts:
-        if post.body not in produced:
+        if post.body not in produced and post.body not in evidence.corrections:
             yield f"nobody produced the {len(post.body)} bytes that were posted as {post.identity}"
 
 
@@ -84,8 +91,19 @@ def _settled_early(evidence: Evidence) -> Iterator[str]:
     for body, time in evidence.settled.items():
         # A replay after the source let go shows that the message was parked.
         replayed = body in evidence.parked and body in accepted
-        if time < accepted.get(body, math.inf) and not replayed:
+        if time < accepted.get(body, math.inf) and not replayed and not _was_removed(evidence, body, time):
             yield f"{_name(body)} was settled before it was accepted or parked, {_during(evidence, time)}"
+
+
+def _was_removed(evidence: Evidence, body: bytes, by: float) -> bool:
+    """A removal after the source let go shows, as a replay does, that the message was parked."""
+    return body in evidence.removed and (body in evidence.parked or evidence.removed[body] <= by)
+
+
+def _resurrected(evidence: Evidence) -> Iterator[str]:
+    for time, post in _acceptances(evidence):
+        if time > evidence.removed.get(post.body, math.inf):
+            yield f"{_name(post.body)} was delivered after its removal, {_during(evidence, time)}"
 
 
 def _left_behind(evidence: Evidence) -> Iterator[str]:
@@ -98,9 +116,10 @@ def _identity(evidence: Evidence) -> Iterator[str]:
     identities = {message.body: message.identity for message in evidence.produced if message.identity}
     owners: dict[str, bytes] = {}
     for post in evidence.posts:
-        if post.identity != (due := identities.setdefault(post.body, post.identity)):
+        body = evidence.corrections.get(post.body, post.body)
+        if post.identity != (due := identities.setdefault(body, post.identity)):
             yield f"{_name(post.body)} came as {post.identity}, not as {due}"
-        if post.body != (owner := owners.setdefault(post.identity, post.body)):
+        if body != (owner := owners.setdefault(post.identity, body)):
             yield f"{_name(post.body)} and {_name(owner)} both came as {post.identity}"
 
 
@@ -124,16 +143,66 @@ def _order(evidence: Evidence) -> Iterator[str]:
 
 
 def _too_many_repeats(evidence: Evidence) -> Iterator[str]:
-    for index, count in repeats(evidence)[0].items():
+    for index, posts in repeats(evidence)[0].items():
         if index < 0:
-            yield f"{count} before any fault"
-        elif count > (allowed := _repeats_allowed(evidence, evidence.faults[index])):
-            yield f"{count} where {allowed} are allowed, after {_fault(evidence, index)}"
+            yield f"{len(posts)} before any fault"
+            continue
+        fault = evidence.faults[index]
+        allowed = evidence.in_flight if fault.repeats is None else fault.repeats
+        allowed += _lost_acks_allowed(evidence, fault)
+        if len(posts) > allowed:
+            yield f"{len(posts)} where {allowed} are allowed, after {_fault(evidence, index)}"
 
 
-def _repeats_allowed(evidence: Evidence, fault: Fault) -> int:
-    """A daemon that takes a dead connection for a live one delivers its whole prefetch, and ACKs in vain."""
-    return fault.interruptions * evidence.in_flight + (evidence.prefetched if fault.loses_acks else 0)
+def _lost_acks_allowed(evidence: Evidence, fault: Fault) -> int:
+    """Under order_by, the ACKs of a whole prefetch may be on their way, not only those of `in_flight`."""
+    return evidence.prefetched if fault.loses_acks else 0
+
+
+def _journal(evidence: Evidence) -> Iterator[str]:
+    if evidence.journal is None:
+        return
+    recorded = evidence.journal | {JournalEvent(e.name, e.correlation) for e in evidence.journal}
+    for name, posts in _events_due(evidence):
+        events = (JournalEvent(name, p.correlation, p.status if name == "denied" else None) for p in posts)
+        if recorded.isdisjoint(events) and not any(_unrecordable(evidence, post) for post in posts):
+            yield f"{_name(posts[0].body)} has no {name} event, {_during(evidence, posts[0].began)}"
+
+
+def _events_due(evidence: Evidence) -> Iterator[tuple[str, list[Post]]]:
+    """Each event that the journal must have, and the posts of which any one may have given rise to it."""
+    attempts: defaultdict[str, list[Post]] = defaultdict(list)
+    acceptances: defaultdict[bytes, list[Post]] = defaultdict(list)
+    for post in evidence.posts:
+        attempts[post.correlation].append(post)
+        # If a crash or a lost reply hides an acceptance, the message goes again, unless it is withdrawn.
+        if post.accepted is not None and post.body not in evidence.withdrawn:
+            acceptances[post.body].append(post)
+    yield from (("picked_up", posts[:1]) for posts in attempts.values())
+    yield from (("delivered", posts) for posts in acceptances.values())
+    for posts in attempts.values():
+        for post, following in zip_longest(posts, posts[1:]):
+            # A 401 is no denial if a new credential gets another answer from the same run.
+            if post.status in (401, 403) and _is_last_of_its_run(evidence, post, following):
+                yield "denied", [post]
+
+
+def _is_last_of_its_run(evidence: Evidence, post: Post, following: Post | None) -> bool:
+    return following is None or any(post.began < time < following.began for time, _ in evidence.exits)
+
+
+def _unrecordable(evidence: Evidence, post: Post) -> bool:
+    """While the disk is full, events are in memory alone, so a kill loses those that were not yet sent."""
+    kills = [time for time, code in evidence.exits if code == -signal.SIGKILL]
+    answered = post.ended or math.inf
+    short = any(began <= answered and post.began <= ended for began, ended in evidence.disk_shortages)
+    return short and any(post.began <= kill <= answered + _JOURNAL_LAG for kill in kills)
+
+
+def _misreported(evidence: Evidence) -> Iterator[str]:
+    for report in evidence.reports:
+        if report.told != report.true:
+            yield f"{report.subject}: {report.told}, not {report.true}, {_during(evidence, report.time)}"
 
 
 def _stuck(evidence: Evidence) -> Iterator[str]:
@@ -150,7 +219,10 @@ def _exited(evidence: Evidence) -> Iterator[str]:
 
 
 def _owed(evidence: Evidence) -> Iterator[bytes]:
-    return (message.body for message in evidence.produced if message.body not in evidence.withdrawn)
+    for message in evidence.produced:
+        if message.body not in evidence.withdrawn and message.body not in evidence.removed:
+            yield message.body
+    yield from evidence.corrections
 
 
 def _acceptances(evidence: Evidence) -> list[tuple[float, Post]]:

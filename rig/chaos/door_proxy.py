@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from rig.chaos.evidence import Post
+from rig.chaos.evidence import Post, abridged
 from rig.chaos.plan import Moment
 from rig.ports import HOST
 from rig.scripted_door import Answer, HangUp, Reply, Request, ScriptedDoor, Silence
@@ -36,6 +36,7 @@ class DoorProxy(ScriptedDoor):
         super().__init__()
         self.trap = Trap(Moment.ANY, 0)
         self.rule: Rule | None = None
+        self.journal_is_down = False
         self.accepted_bodies: set[bytes] = set()
         self._door_port = door_port
         self._evidence = posts
@@ -44,7 +45,7 @@ class DoorProxy(ScriptedDoor):
         self._upstream = threading.local()
         self.answer(self._relay)
         self.answer_probes(self._forward)
-        self.answer_journal(self._forward)
+        self.answer_journal(lambda request: 503 if self.journal_is_down else self._forward(request))
 
     def half_open(self) -> None:
         """The connections that are open now never answer again. New ones work."""
@@ -60,11 +61,14 @@ class DoorProxy(ScriptedDoor):
         super().stop()
 
     def _relay(self, request: Request) -> Answer:
-        post = Post(request.body, request.identity, request.time)
+        post = Post(abridged(request.body), request.identity, request.correlation, request.time)
         self._evidence.append(post)
         try:
-            return self._answer_post(request, post)
+            answer = self._answer_post(request, post)
+            post.status = answer.status if isinstance(answer, Reply) else None
+            return answer
         finally:
+            request.body = post.body  # The request is kept, and a large body need not be.
             post.ended = time.monotonic()
 
     def _answer_post(self, request: Request, post: Post) -> Answer:

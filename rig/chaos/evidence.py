@@ -1,6 +1,22 @@
 """What was seen from outside a daemon during one scenario. All times are from one monotonic clock."""
 
+import hashlib
 from dataclasses import dataclass, field
+
+_LONGEST_KEPT_WHOLE = 512 * 1024
+_DIGEST_FOLLOWS = b"\nabridged, with the SHA-256 "
+
+
+def abridged(body: bytes) -> bytes:
+    """A body as the evidence holds it. To save memory, a large one is cut to its first line and its hash."""
+    if len(body) <= _LONGEST_KEPT_WHOLE:
+        return body
+    return body[:40].partition(b"\n")[0] + _DIGEST_FOLLOWS + hashlib.sha256(body).hexdigest().encode()
+
+
+def sha256_of(body: bytes) -> str:
+    """The hash of the whole body, even if it is given abridged."""
+    return body.partition(_DIGEST_FOLLOWS)[2].decode() or hashlib.sha256(body).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -18,9 +34,11 @@ class Post:
 
     body: bytes
     identity: str
+    correlation: str
     began: float
     accepted: float | None = None  # when the real door said so, whether or not the daemon heard
     ended: float | None = None
+    status: int | None = None  # of the reply, if one was sent
 
 
 @dataclass
@@ -29,9 +47,26 @@ class Fault:
     began: float
     recovered: float | None = None  # when all that was produced before it had been settled
     exit_codes: tuple[int, ...] = ()  # with which it may end the daemon
-    interruptions: int = 1  # how many times it may cost a repeat of what is in flight
-    loses_acks: bool = False  # the broker's connection may be dead for a while before the daemon can tell
+    repeats: int | None = None  # how many it may cost, if not `in_flight`
+    loses_acks: bool = False  # it breaks the broker's connection, with any ACKs that are on their way
     broker_synced: float | None = None  # for a broker's crash: when its store was last known to be on disk
+
+
+@dataclass(frozen=True)
+class JournalEvent:
+    name: str
+    correlation: str
+    status: int | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    """Something that the product told its operator, beside what would have been true."""
+
+    time: float
+    subject: str
+    told: object
+    true: object
 
 
 @dataclass
@@ -43,10 +78,16 @@ class Evidence:
     posts: list[Post] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     exits: list[tuple[float, int]] = field(default_factory=list)
+    reports: list[Report] = field(default_factory=list)
+    disk_shortages: list[tuple[float, float]] = field(default_factory=list)  # each from when, and until when
     settled: dict[bytes, float] = field(default_factory=dict)  # the first ACK, or the file's absence
     withdrawn: set[bytes] = field(default_factory=set)  # replaced, grown or removed by the producer
-    parked: set[bytes] = field(default_factory=set)  # refused until it was settled, and then replayed
+    parked: set[bytes] = field(default_factory=set)  # set aside, for an operator to replay or remove
+    removed: dict[bytes, float] = field(default_factory=dict)  # by an operator, at the broker or once parked
+    corrections: dict[bytes, bytes] = field(default_factory=dict)  # each replayed body, and its original
+    dead_letters: set[bytes] = field(default_factory=set)  # dropped by the broker at its delivery limit
     # Taken when the run is over:
     stored: set[str] | None = None  # the SHA-256 of each body in the door's store
+    journal: set[JournalEvent] | None = None  # the daemon's events in the door's journal
     left: list[bytes] = field(default_factory=list)  # at a source that should be empty
     archive: set[bytes] | None = None  # the files that were kept or moved

@@ -34,6 +34,7 @@ _COMMON: dict[str, tuple[Moment, ...]] = {
     "door connections stalled": _HELD,
     "door connections half-open": _HELD,
     "reply lost": (Moment.REPLY,),
+    "journal down until exit": _HELD,
     "token rotated": _HELD,
     "disk full": _HELD,
     "long outage": (Moment.REQUEST,),

@@ -1,15 +1,16 @@
 """The publisher's side of a broker, the network before it, and what can be seen there."""
 
 import time
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from rig.brokers import ActiveMQ, Broker, Message, RabbitMQ
 from rig.certificates import Certificates
 from rig.chaos.broker_tap import AckReader, TlsTap
-from rig.chaos.evidence import Evidence, Produced
-from rig.chaos.scenarios import Scenario
+from rig.chaos.evidence import Evidence, Produced, abridged
+from rig.chaos.scenarios import DELIVERY_LIMIT, Scenario
 from rig.proxy import Proxy
 
 HEARTBEAT = 1.0
@@ -29,7 +30,11 @@ class Queues:
         if scenario.source in ("classic", "quorum"):
             rabbitmq = cleanup.enter_context(RabbitMQ(folder / "rabbitmq"))
             self._brokers = [rabbitmq]
-            self._queue = rabbitmq.new_queue(quorum=scenario.source == "quorum")
+            self._queue = rabbitmq.new_queue(
+                quorum=scenario.source == "quorum",
+                delivery_limit=DELIVERY_LIMIT if scenario.limited else None,
+                dead_letters=scenario.limited,
+            )
         else:
             tls = Certificates(folder / "tls") if scenario.source == "pair" else None
             active = cleanup.enter_context(ActiveMQ(folder / "activemq", tls=tls))
@@ -48,6 +53,10 @@ class Queues:
     def broker(self) -> Broker:
         return self._brokers[0]
 
+    @property
+    def connected(self) -> bool:
+        return any(proxy.open_connections for proxy in self.proxies)
+
     def settings(self) -> dict[str, Any]:
         addresses = [proxy.address for proxy in self.proxies]
         return self.broker.source(
@@ -60,15 +69,33 @@ class Queues:
         )
 
     def produce(self, bodies: list[bytes]) -> None:
-        produced = self._evidence.produced
-        batch = [
-            Produced(body, f"order-{number}" if self._scenario.ids else None, self._scenario.key_for(number))
-            for number, body in enumerate(bodies, len(produced) + 1)
-        ]
-        produced += batch
-        messages = [Message(one.body, one.identity, {"key": one.key} if one.key else {}) for one in batch]
         self.synced = time.monotonic()
-        self.broker.publish_many(self._queue, messages)
+        self.broker.publish_many(self._queue, [self._note(body) for body in bodies])
+
+    def produce_with_header(self, body: bytes, name: str, value: str) -> None:
+        """Over STOMP, since AMQP limits a message's headers to one frame."""
+        message = self._note(body)
+        headers = {
+            "destination": self._queue.destination,
+            "persistent": "true",
+            "content-length": str(len(body)),
+            "amqp-message-id": str(message.id),
+            name: value,
+        }
+        with self.broker.connect() as client:
+            client.request("SEND", headers, body)
+
+    def remove(self, body: bytes) -> None:
+        self.broker.remove(self._queue, body)
+        self._evidence.removed[body] = self._evidence.settled[body] = time.monotonic()
+
+    @contextmanager
+    def throttled(self, bytes_per_second: int) -> Iterator[None]:
+        for proxy in self.proxies:
+            proxy.throttle(bytes_per_second)
+        yield
+        for proxy in self.proxies:
+            proxy.throttle(None)
 
     def replace_dead_broker(self) -> None:
         """A standby takes over, and the dead one comes back as the next standby. A lone one restarts."""
@@ -88,4 +115,15 @@ class Queues:
                 settled[body] = min(passed, settled.get(body, passed))
 
     def take_stock(self) -> None:
-        self._evidence.left = self.broker.drain(self._queue)
+        self._evidence.left = [abridged(body) for body in self.broker.drain(self._queue)]
+        self.collect_dead_letters()
+
+    def collect_dead_letters(self) -> None:
+        if queue := self._queue.dead_letters:
+            self._evidence.dead_letters.update(map(abridged, self.broker.drain(queue)))
+
+    def _note(self, body: bytes) -> Message:
+        number = len(self._evidence.produced) + 1
+        identity, key = f"order-{number}" if self._scenario.ids else None, self._scenario.key_for(number)
+        self._evidence.produced.append(Produced(abridged(body), identity, key))
+        return Message(body, identity, {"key": key} if key else {})

@@ -5,7 +5,7 @@ from itertools import groupby, islice
 
 from rig.chaos.run import Result
 
-_ROW = "{:<24}{:>9}{:>9}{:>7}{:>7}{:>8}{:>6}{:>12}{:>10}{:>8}  {}"
+_ROW = "{:<32}{:>9}{:>9}{:>7}{:>7}{:>8}{:>6}{:>12}{:>10}{:>8}  {}"
 _EXAMPLES = 5
 
 HEADING = _ROW.format(
@@ -51,6 +51,9 @@ def summary(results: list[Result], seconds: float) -> str:
     kinds = ", ".join(f"{name} {count}x" for name, count in sorted(landed.items()))
     return (
         f"\nFaults that found a request open: {kinds}\n\n"
+        f"Brokers dropped {sum(result.dead_letters for result in results)} messages at their delivery limit. "
+        f"The operator replayed {sum(result.rescues for result in results)} of them, and "
+        f"was asked for {sum(result.retries for result in results)} retries.\n\n"
         f"{sum(result.messages for result in results):,} messages through {landed.total()} faults "
         f"in {seconds:.0f} s: {sum(len(result.violations) for result in results)} violations."
     )

@@ -28,6 +28,9 @@ class Result:
     repeats: int
     most_repeats: int  # after one fault
     repeats_after_crashes: int
+    dead_letters: int
+    rescues: int  # dead letters whose copies were parked, and replayed
+    retries: int  # that the daemon asked for
     slowest_recovery: float
     seconds: float
     violations: list[Violation]
@@ -59,9 +62,12 @@ def run(plan: Plan, folder: Path, bin_dir: Path = BIN_DIR) -> Result:
         requests=len(evidence.posts),
         landed=Counter(fault.name.partition(",")[0] for fault in landed),
         missed=len(evidence.faults) - len(landed),
-        repeats=by_fault.total(),
-        most_repeats=max(by_fault.values(), default=0),
+        repeats=sum(map(len, by_fault.values())),
+        most_repeats=max(map(len, by_fault.values()), default=0),
         repeats_after_crashes=forgotten,
+        dead_letters=len(evidence.dead_letters),
+        rescues=stage.operator.rescues,
+        retries=stage.operator.retries,
         slowest_recovery=max((f.recovered - f.began for f in evidence.faults if f.recovered), default=0),
         seconds=time.monotonic() - began,
         violations=violations,
@@ -76,11 +82,10 @@ def _play(stage: Stage, step: Step, bodies: list[bytes]) -> None:
         trap.sprung.wait(PATIENCE)
         time.sleep(step.strength / 200)
     else:
-        stage.until(trap.sprung.is_set, f"request {step.after + 1} of the batch")
+        stage.attend_until(trap.sprung.is_set, f"request {step.after + 1} of the batch")
         stage.let_pass(0.5, unless=lambda: len(trap.caught) >= stage.scenario.in_flight)
     fault = Fault(f"{step.name}, {step.moment}", time.monotonic())
     stage.evidence.faults.append(fault)
     FAULTS[step.fault](stage, step)
-    stage.release()
     stage.until_all_settled()
     fault.recovered = time.monotonic()

@@ -5,6 +5,7 @@ from typing import Literal
 
 PARK_AFTER = 8
 KEYS = 11
+DELIVERY_LIMIT = 3
 
 
 @dataclass(frozen=True)
@@ -14,11 +15,14 @@ class Scenario:
     ids: bool = False  # the publisher sets one on each message
     parks: bool = False
     keyed: bool = False  # order_by is set
+    limited: bool = False  # a quorum queue with DELIVERY_LIMIT, which gets large messages too
 
     @property
     def name(self) -> str:
         family = {"classic": "rabbitmq-", "quorum": "rabbitmq-", "pair": "activemq-", "activemq": ""}
-        options = "-ids" * self.ids + "-parks" * self.parks + "-keyed" * self.keyed
+        options = (
+            "-ids" * self.ids + "-parks" * self.parks + "-keyed" * self.keyed + "-limited" * self.limited
+        )
         return f"{family.get(self.source, 'file-')}{self.source}{options}-{self.in_flight}"
 
     @property

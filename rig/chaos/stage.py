@@ -1,13 +1,15 @@
 """The running parts of one scenario, with a supervisor that restarts the daemon as systemd would."""
 
+import random
+import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 
-from rig.chaos.disk import Disk
+from rig.chaos.disk import MIB, Disk
 from rig.chaos.door_proxy import DoorProxy, Rule
-from rig.chaos.evidence import Evidence, Fault
+from rig.chaos.evidence import Evidence, Fault, JournalEvent, Report
 from rig.chaos.files import Files
 from rig.chaos.operator import Operator
 from rig.chaos.queues import Queues
@@ -18,6 +20,7 @@ from rig.waiting import wait_until
 
 DOOR_TIMEOUT = 4.0
 PATIENCE = 90.0  # only a failure waits this long
+_ROUNDS = 2.0  # the operator has a look this often during a wait
 
 
 class Stage:
@@ -31,7 +34,8 @@ class Stage:
             if scenario.files
             else Queues(scenario, folder, evidence, cleanup)
         )
-        self.disk = cleanup.enter_context(closing(Disk(folder / "disk")))
+        disk_size = (640 if scenario.limited else 48) * MIB
+        self.disk = cleanup.enter_context(closing(Disk(folder / "disk", disk_size)))
         self.door = cleanup.enter_context(LocalDoor(folder / "door"))
         self.proxy = cleanup.enter_context(
             DoorProxy(self.door.port, evidence.posts, self.source.before_acceptance)
@@ -51,8 +55,9 @@ class Stage:
                 },
             )
         )
-        self.operator = Operator(self.daemon)
+        self.operator = Operator(self.daemon, evidence)
         self._done = 0
+        self._extras = 0
 
     @property
     def fault(self) -> Fault:
@@ -85,6 +90,34 @@ class Stage:
         finally:
             self.proxy.rule = None
 
+    @contextmanager
+    def disk_shortage(self, shortage: AbstractContextManager[None]) -> Iterator[None]:
+        began = time.monotonic()
+        with shortage:
+            yield
+        self.evidence.disk_shortages.append((began, time.monotonic()))
+
+    def disk_leaving(self, room: int) -> AbstractContextManager[None]:
+        return self.disk_shortage(self.disk.leaving(room))
+
+    def new_body(self, size: int) -> bytes:
+        """For a message that a fault adds to those of the plan."""
+        self._extras += 1
+        return b"extra %d\n" % self._extras + random.Random(self._extras).randbytes(size)
+
+    def report(self, subject: str, told: object, true: object) -> None:
+        self.evidence.reports.append(Report(time.monotonic(), subject, told, true))
+
+    def has_left(self, body: bytes) -> bool:
+        """The source no longer has the message."""
+        return body in self.evidence.settled or body in self.evidence.dead_letters
+
+    def stop(self, number: signal.Signals = signal.SIGTERM) -> int:
+        """Ends the daemon, which stays down until the next wait. Returns its exit code."""
+        self.until_started()
+        self.daemon.signal(number)
+        return self.daemon.wait(PATIENCE)
+
     def until(self, condition: Callable[[], object], what: str) -> None:
         def supervised() -> object:
             if not self.daemon.running:
@@ -94,6 +127,23 @@ class Stage:
             return condition()
 
         wait_until(supervised, what, PATIENCE)
+
+    def attend_until(self, condition: Callable[[], object], what: str) -> None:
+        """Like `until`, with an operator who steps in where a quorum queue may call for one."""
+        latest = time.monotonic()
+
+        def attended() -> object:
+            nonlocal latest
+            if self.scenario.source == "quorum" and time.monotonic() > latest + _ROUNDS:
+                self._attend()
+                latest = time.monotonic()
+            return condition()
+
+        self.until(attended, what)
+
+    def until_started(self) -> None:
+        """A daemon that has only just been launched would die of a SIGTERM."""
+        self.until(lambda: self.daemon.events("started"), "the daemon to start")
 
     def let_pass(self, seconds: float, unless: Callable[[], object] = bool) -> None:
         end = time.monotonic() + seconds
@@ -106,23 +156,42 @@ class Stage:
 
     def until_all_settled(self) -> None:
         evidence = self.evidence
-        done = self.proxy.accepted_bodies if self.source.settles_unseen else evidence.settled
+        done = self.proxy.accepted_bodies.__contains__ if self.source.settles_unseen else self.has_left
 
         def caught_up() -> bool:
             for message in evidence.produced[self._done :]:
-                if message.body not in done and message.body not in evidence.withdrawn:
+                if not done(message.body) and message.body not in evidence.withdrawn:
                     return False
                 self._done += 1
             return True
 
-        self.until(caught_up, "every message to be settled")
+        def no_copy_waits() -> bool:
+            """A dead letter that has no copy is lost, which is for the checker to say."""
+            missing = self._missing_dead_letters()
+            return not (missing and missing & self.operator.parked("--copies").keys())
+
+        self.release()
+        self.attend_until(caught_up, "every message to be settled")
+        self.attend_until(no_copy_waits, "the copies of what the broker dropped to be delivered")
 
     def take_stock(self) -> None:
         self.release()
-        # A daemon that has only just been restarted would die of the signal.
-        self.daemon.wait_for("started", timeout=PATIENCE)
-        if code := self.daemon.stop():
+        if code := self.stop():
             self.evidence.exits.append((time.monotonic(), code))
         self.source.observe()
         self.source.take_stock()
         self.evidence.stored = {message["sha256"] for message in self.door.messages()}
+        self.evidence.journal = {
+            JournalEvent(event["event"], event["correlation"], event.get("status"))
+            for event in self.door.journal(origin="connector")
+            if "correlation" in event
+        }
+
+    def _attend(self) -> None:
+        self.queues.collect_dead_letters()
+        if missing := self._missing_dead_letters():
+            self.operator.rescue(missing)
+        self.operator.retry_if_asked()
+
+    def _missing_dead_letters(self) -> set[bytes]:
+        return self.evidence.dead_letters - self.proxy.accepted_bodies - self.evidence.removed.keys()

@@ -10,8 +10,13 @@ from rig.chaos.evidence import Evidence
 def write_timeline(evidence: Evidence, file: Path) -> None:
     entries: list[tuple[float | None, str]] = [(at, f"exit {code}") for at, code in evidence.exits]
     entries += [(at, f"settled {_label(body)}") for body, at in evidence.settled.items()]
+    entries += [(at, f"removed {_label(body)}") for body, at in evidence.removed.items()]
+    for began, ended in evidence.disk_shortages:
+        entries += [(began, "disk filled"), (ended, "disk freed")]
     for post in evidence.posts:
-        entries.append((post.began, f"posted {_label(post.body)} as {post.identity}"))
+        entries.append(
+            (post.began, f"posted {_label(post.body)} as {post.identity}, {post.correlation}: {post.status}")
+        )
         entries.append((post.accepted, f"accepted {_label(post.body)}"))
     for number, fault in enumerate(evidence.faults, 1):
         entries += [(fault.began, f"FAULT {number}: {fault.name}"), (fault.recovered, f"RECOVERED {number}")]

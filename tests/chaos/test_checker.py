@@ -9,11 +9,16 @@ import pytest
 
 import rig.chaos
 from rig.chaos.checker import check, landed
-from rig.chaos.evidence import Evidence, Fault, Post, Produced
+from rig.chaos.evidence import Evidence, Fault, JournalEvent, Post, Produced, Report, abridged
 
 
 def accepted(body, time, identity=None):
-    return Post(body, identity or body.decode(), began=time, accepted=time + 0.2, ended=time + 0.3)
+    name = body[:1].decode()
+    return Post(body, identity or name, name, began=time, accepted=time + 0.2, ended=time + 0.3, status=202)
+
+
+def refused(body, time, status):
+    return replace(accepted(body, time), accepted=None, status=status)
 
 
 def broken(evidence):
@@ -62,8 +67,29 @@ def test_a_file_missing_from_the_archive_is_lost(evidence):
     assert broken(evidence) == {"lost"}
 
 
+def test_a_message_that_the_broker_dropped_is_lost_unless_its_copy_is_delivered(evidence):
+    evidence.dead_letters.add(b"c")
+    del evidence.settled[b"c"]
+    assert check(evidence) == []
+    del evidence.posts[2]
+    assert [violation.detail for violation in check(evidence)] == [
+        "'c' was never accepted, and the broker dropped it"
+    ]
+
+
+def test_a_large_body_is_compared_whole_though_it_is_kept_abridged(evidence):
+    large = b"d\n" + bytes(1_000_000)
+    assert len(abridged(large)) < 200
+    evidence.produced.append(Produced(abridged(large)))
+    evidence.posts.append(accepted(abridged(large), 40))
+    evidence.stored.add(hashlib.sha256(large).hexdigest())
+    assert broken(evidence) == set()
+    evidence.posts[-1].body = abridged(large[:-1] + b"\1")
+    assert broken(evidence) == {"lost", "altered"}
+
+
 def test_a_body_that_nobody_produced_is_altered(evidence):
-    evidence.posts.append(Post(b"c\n", "other", began=40))
+    evidence.posts.append(Post(b"c\n", "other", "other", began=40))
     assert broken(evidence) == {"altered"}
 
 
@@ -78,6 +104,37 @@ def test_a_parked_message_may_be_settled_only_if_a_replay_brings_it_back(evidenc
     assert broken(evidence) == {"lost", "settled early"}
     evidence.posts.append(accepted(b"b", 40))
     assert broken(evidence) == set()
+
+
+@pytest.fixture
+def removal(evidence):
+    """The door refuses the last message, and an operator removes it."""
+    evidence.posts[2] = refused(b"c", 30, 422)
+    evidence.removed[b"c"] = 30.5
+    return evidence
+
+
+def test_a_removed_message_is_not_lost_and_may_not_be_delivered(removal):
+    assert broken(removal) == set()
+    removal.posts.append(accepted(b"c", 40))
+    assert broken(removal) == {"resurrected"}
+
+
+def test_a_message_may_be_settled_before_its_removal_only_if_it_was_parked(removal):
+    removal.removed[b"c"] = 35
+    assert broken(removal) == {"settled early"}
+    removal.parked.add(b"c")
+    assert broken(removal) == set()
+
+
+def test_a_correction_must_arrive_and_with_the_identity_of_its_original(removal):
+    removal.corrections[b"fixed"] = b"c"
+    assert broken(removal) == {"lost"}
+    removal.posts.append(accepted(b"fixed", 40, identity="c"))
+    removal.stored.add(hashlib.sha256(b"fixed").hexdigest())
+    assert broken(removal) == set()
+    removal.posts[-1].identity = "another"
+    assert broken(removal) == {"identity"}
 
 
 def test_a_message_still_at_its_source_is_left_behind(evidence):
@@ -105,7 +162,7 @@ def test_two_messages_may_not_share_an_identity(evidence):
 @pytest.mark.parametrize(("in_flight", "rules"), [(1, {"order"}), (2, set())])
 def test_first_arrivals_keep_their_order_with_one_in_flight(evidence, in_flight, rules):
     evidence.in_flight = in_flight
-    evidence.posts.append(Post(b"c", "c", began=15, ended=16))
+    evidence.posts.append(refused(b"c", 15, 503))
     assert broken(evidence) == rules
 
 
@@ -115,7 +172,7 @@ def test_first_arrivals_keep_their_order_within_a_key(evidence, keys, rules):
     evidence.produced = [
         Produced(old.body, key=key) for old, key in zip(evidence.produced, keys, strict=True)
     ]
-    evidence.posts.append(Post(b"c", "c", began=15, ended=16))
+    evidence.posts.append(refused(b"c", 15, 503))
     assert broken(evidence) == rules
 
 
@@ -148,13 +205,14 @@ def repeat(evidence, body, times):
         ({}, 5, 1),
         ({"loses_acks": True}, 0, 1),
         ({"loses_acks": True}, 5, 6),
-        ({"interruptions": 3}, 5, 3),
-        ({"interruptions": 0}, 5, 0),
+        ({"repeats": 3}, 5, 3),
+        ({"repeats": 0}, 5, 0),
         ({"broker_synced": 15}, 5, 1),
     ],
 )
 def test_only_lost_acks_may_repeat_the_prefetch(evidence, fault, prefetched, allowed):
-    evidence.faults[0] = replace(evidence.faults[0], **fault)
+    evidence.faults[0] = replace(evidence.faults[0], exit_codes=(), **fault)
+    evidence.exits = []
     evidence.prefetched = prefetched
     repeat(evidence, b"c", allowed)
     assert broken(evidence) == set()
@@ -169,6 +227,56 @@ def test_a_brokers_crash_may_also_repeat_once_what_it_took_since_its_last_sync(e
     assert broken(evidence) == set()
     repeat(evidence, b"a", 1)
     assert broken(evidence) == {"repeats"}
+
+
+@pytest.fixture
+def journalled(evidence):
+    evidence.journal = {JournalEvent("picked_up", name) for name in "abc"}
+    evidence.journal |= {JournalEvent("delivered", name, 202) for name in "abc"}
+    return evidence
+
+
+@pytest.mark.parametrize("event", [JournalEvent("picked_up", "b"), JournalEvent("delivered", "b", 202)])
+def test_the_journal_must_have_each_pickup_and_delivery_even_across_a_kill(journalled, event):
+    assert check(journalled) == []
+    journalled.journal.remove(event)
+    [violation] = check(journalled)
+    assert violation.rule == "journal"
+    assert f"'b' has no {event.name} event" in violation.detail
+
+
+def test_a_repeat_under_a_new_correlation_needs_a_pickup_of_its_own(journalled):
+    journalled.posts.append(replace(accepted(b"b", 22), correlation="new"))
+    assert broken(journalled) == {"journal"}
+    journalled.journal.add(JournalEvent("picked_up", "new"))
+    assert broken(journalled) == set()
+
+
+def test_a_refused_credential_that_ends_a_run_must_be_in_the_journal_with_its_status(journalled):
+    journalled.posts.insert(1, refused(b"b", 15, 401))
+    assert broken(journalled) == set()
+    journalled.faults.insert(0, Fault("status 401", began=14, recovered=17, exit_codes=(77,)))
+    journalled.exits.insert(0, (16, 77))
+    journalled.journal.add(JournalEvent("denied", "b", 403))
+    assert broken(journalled) == {"journal"}
+    journalled.journal.add(JournalEvent("denied", "b", 401))
+    assert broken(journalled) == set()
+
+
+@pytest.mark.parametrize(
+    ("missing", "shortage", "rules"),
+    [("b", (19, 22), set()), ("b", (5, 15), {"journal"}), ("a", (5, 22), {"journal"})],
+)
+def test_only_a_kill_soon_after_an_event_on_a_full_disk_may_lose_it(journalled, missing, shortage, rules):
+    journalled.disk_shortages.append(shortage)
+    journalled.journal.remove(JournalEvent("picked_up", missing))
+    assert broken(journalled) == rules
+
+
+@pytest.mark.parametrize(("told", "rules"), [(75, set()), (0, {"misreported"})])
+def test_what_the_operator_is_told_must_be_true(evidence, told, rules):
+    evidence.reports.append(Report(21, "the exit code", told, true=75))
+    assert broken(evidence) == rules
 
 
 def test_a_fault_with_no_recovery_leaves_the_daemon_stuck(evidence):

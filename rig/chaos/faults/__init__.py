@@ -16,6 +16,7 @@ FAULTS: dict[str, Callable[[Stage, Step], None]] = {
     "door connections stalled": general.stall_door_connections,
     "door connections half-open": general.half_open_door_connections,
     "reply lost": general.lose_replies,
+    "journal down until exit": general.journal_outage,
     "token rotated": general.rotate_token,
     "disk full": general.fill_disk,
     "long outage": general.long_outage,

@@ -28,8 +28,9 @@ def terminate_daemon(stage: Stage, step: Step) -> None:
 
 
 def freeze_daemon(stage: Stage, step: Step) -> None:
+    seconds = step.strength * 1.5 * DOOR_TIMEOUT
     with _frozen(stage, stage.daemon):
-        stage.let_pass(step.strength * 1.5 * DOOR_TIMEOUT)
+        stage.let_pass(seconds)
 
 
 def kill_door(stage: Stage, step: Step) -> None:
@@ -61,6 +62,17 @@ def lose_replies(stage: Stage, step: Step) -> None:
     stage.proxy.trap.lose_replies = True
 
 
+def journal_outage(stage: Stage, step: Step) -> None:
+    """The journal answers 503 until the daemon has been killed or stopped."""
+    number = signal.SIGKILL if step.strength < 0.5 else signal.SIGTERM
+    stage.fault.exit_codes = (-number if number is signal.SIGKILL else 0,)
+    stage.proxy.journal_is_down = True
+    stage.release()
+    stage.let_pass(0.3)
+    stage.stop(number)
+    stage.proxy.journal_is_down = False
+
+
 def rotate_token(stage: Stage, step: Step) -> None:
     """Door and daemon read one file, so the old token is refused from this instant."""
     stage.door.set_credential("orders", token=os.urandom(16).hex())
@@ -69,7 +81,7 @@ def rotate_token(stage: Stage, step: Step) -> None:
 def fill_disk(stage: Stage, step: Step) -> None:
     """An outage meanwhile gives the daemon something to write."""
     stage.fault.exit_codes = (75,)
-    with stage.disk.full(stage.daemon.pid):
+    with stage.disk_shortage(stage.disk.full(stage.daemon.pid)):
         with stage.answering(lambda _: 503):
             stage.let_pass(0.3 + step.strength * HOLD_LIMIT * 1.5)
         stage.let_pass(0.7)
@@ -95,8 +107,8 @@ def refuse_until_parked(stage: Stage, step: Step) -> None:
         kill_daemon(stage, step)
     stage.until_exit()
     stage.until_all_settled()
-    stage.daemon.wait_for("started")
-    stage.operator.run("parked replay", "--all")
+    stage.until_started()
+    stage.operator.run("parked replay", stage.operator.parked_id(victim))
     stage.until(lambda: victim in stage.proxy.accepted_bodies, "the parked message to be replayed")
 
 
@@ -116,14 +128,16 @@ def answer_status(stage: Stage, step: Step) -> None:
         return step.status if post.body in victims and given[post.body] <= times else None
 
     def over() -> bool:
-        return all(body in stage.proxy.accepted_bodies or body in stage.evidence.settled for body in victims)
+        return all(body in stage.proxy.accepted_bodies or stage.has_left(body) for body in victims)
 
     def over_after_retry() -> bool:
         stage.operator.run("retry")
         return over()
 
     with stage.answering(rule):
-        stage.until(over_after_retry if step.status == 413 else over, f"what got a {step.status} to pass")
+        stage.attend_until(
+            over_after_retry if step.status == 413 else over, f"what got a {step.status} to pass"
+        )
 
 
 def replace_file(stage: Stage, step: Step) -> None:
