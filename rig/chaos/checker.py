@@ -149,14 +149,20 @@ def _too_many_repeats(evidence: Evidence) -> Iterator[str]:
             continue
         fault = evidence.faults[index]
         allowed = evidence.in_flight if fault.repeats is None else fault.repeats
-        allowed += _lost_acks_allowed(evidence, fault)
+        allowed += _lost_acks_allowed(evidence, fault, posts)
         if len(posts) > allowed:
             yield f"{len(posts)} where {allowed} are allowed, after {_fault(evidence, index)}"
 
 
-def _lost_acks_allowed(evidence: Evidence, fault: Fault) -> int:
+def _lost_acks_allowed(evidence: Evidence, fault: Fault, repeated: list[Post]) -> int:
     """Under order_by, the ACKs of a whole prefetch may be on their way, not only those of `in_flight`."""
-    return evidence.prefetched if fault.loses_acks else 0
+    if fault.loses_acks:
+        return evidence.prefetched
+    if -signal.SIGKILL in fault.exit_codes:
+        # A broker that is behind discards the ACKs of a connection that breaks. Those were seen to pass.
+        passed = {post.body for post in repeated if evidence.settled.get(post.body, math.inf) < post.began}
+        return min(len(passed), evidence.prefetched)
+    return 0
 
 
 def _journal(evidence: Evidence) -> Iterator[str]:

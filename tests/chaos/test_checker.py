@@ -220,6 +220,27 @@ def test_only_lost_acks_may_repeat_the_prefetch(evidence, fault, prefetched, all
     assert broken(evidence) == {"repeats"}
 
 
+@pytest.mark.parametrize(
+    ("acked", "exit_code", "prefetched", "rules"),
+    [
+        (True, -9, 2, set()),
+        (False, -9, 2, {"repeats"}),
+        (True, 0, 2, {"repeats"}),
+        (True, -9, 1, {"repeats"}),
+    ],
+)
+def test_a_kill_may_also_repeat_what_was_prefetched_if_its_ack_reached_the_broker(
+    evidence, acked, exit_code, prefetched, rules
+):
+    evidence.faults[0].exit_codes, evidence.exits = (exit_code,), []
+    evidence.prefetched = prefetched
+    if not acked:
+        evidence.settled = dict.fromkeys(evidence.settled, 50)
+    for body in evidence.settled:
+        repeat(evidence, body, 1)
+    assert broken(evidence) == rules
+
+
 @pytest.mark.parametrize(("synced", "forgotten"), [(5, 1), (15, 0)])
 def test_a_brokers_crash_may_also_repeat_once_what_it_took_since_its_last_sync(evidence, synced, forgotten):
     evidence.faults[0].broker_synced = synced

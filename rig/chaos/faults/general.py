@@ -29,6 +29,7 @@ def terminate_daemon(stage: Stage, step: Step) -> None:
 
 def freeze_daemon(stage: Stage, step: Step) -> None:
     seconds = step.strength * 1.5 * DOOR_TIMEOUT
+    stage.fault.loses_acks = seconds > HEARTBEAT  # A broker hangs up on a daemon that misses its heartbeats.
     with _frozen(stage, stage.daemon):
         stage.let_pass(seconds)
 
@@ -169,6 +170,7 @@ def freeze_broker(stage: Stage, step: Step) -> None:
 
 
 def cut_broker_connection(stage: Stage, step: Step) -> None:
+    stage.fault.loses_acks = True
     for proxy in stage.queues.proxies:
         proxy.cut()
 
