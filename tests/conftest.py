@@ -12,6 +12,7 @@ import pytest
 from rig.apis import SITES
 from rig.brokers import ActiveMQ, BrokerMissingError, RabbitMQ
 from rig.certificates import Certificates
+from rig.chaos.disk import Disk
 from rig.daemon import Daemon
 from rig.inbox import Inbox
 from rig.local_door import LocalDoor
@@ -187,6 +188,19 @@ def with_github(tmp_path_factory):
 @pytest.fixture
 def inbox(tmp_path):
     return Inbox(tmp_path / "inbox")
+
+
+@pytest.fixture
+def mount_disk(cleanup, tmp_path):
+    """mount_disk(size) is a file system of that many bytes, for a state directory."""
+
+    def mount_disk(size):
+        disk = cleanup.enter_context(closing(Disk(tmp_path / "disk", size)))
+        if not disk.mounted:
+            pytest.skip("cannot mount a tmpfs")
+        return disk
+
+    return mount_disk
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from connectors.cli.output import print_json, table
 from connectors.contract import printable
 from connectors.operate import acting, parked
 from connectors.operate.times import local_time
-from connectors.runtime.errors import ExitCode, ExitError
+from connectors.runtime.errors import DamagedError, ExitCode, ExitError
 from connectors.runtime.store import Kind, Record
 
 app = typer.Typer(no_args_is_help=True, help="See, export, replay or drop the messages that were set aside.")
@@ -48,11 +48,19 @@ def show(config: RequiredConfig, ids: Ids = None, everything: All = False, as_js
     with plain_errors(config), parked.parked_store(config) as store:
         records = parked.chosen(store, _selection(ids, everything))
         shown: list[dict[str, Any]] = [
-            parked.summary(record) | {"preview": parked.preview(store, record)} for record in records
+            parked.summary(record)
+            | {"damage": store.damage_of(record), "preview": parked.preview(store, record)}
+            for record in records
         ]
     if as_json:
         print_json(shown)
-        return
+    else:
+        _print_entries(shown)
+    if any(entry["damage"] for entry in shown):
+        raise typer.Exit(ExitCode.NOT_DONE)
+
+
+def _print_entries(shown: list[dict[str, Any]]) -> None:
     for entry in shown:
         preview = entry.pop("preview") or ""
         entry["since"] = local_time(entry["since"])
@@ -69,9 +77,16 @@ def export(
     to: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write.")] = Path(),
 ) -> None:
     """Write each body to a file, byte for byte, with its details beside it."""
+    damaged = False
     with plain_errors(config), parked.parked_store(config) as store:
         for record in parked.chosen(store, _selection(ids, everything)):
-            print(parked.export(store, record, to))
+            try:
+                print(parked.export(store, record, to))
+            except DamagedError as error:
+                damaged = True
+                print(printable(str(error)), file=sys.stderr)
+    if damaged:
+        raise typer.Exit(ExitCode.NOT_DONE)
 
 
 @app.command()

@@ -61,6 +61,7 @@ async def parked_message(request: Request) -> Response:
             record = _record(request, store)
             return {
                 "message": parked.summary(record),
+                "damage": store.damage_of(record),
                 "preview": parked.preview(store, record),
                 "is_cut": record.size > parked.PREVIEW,
                 "editable": parked.as_editable(store, record),

@@ -4,13 +4,13 @@ import json
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from connectors.contract import printable
 from connectors.operate.acting import state_of
-from connectors.runtime.errors import ExitCode, ExitError
+from connectors.runtime.errors import DamagedError, ExitCode, ExitError
 from connectors.runtime.store import Kind, Record, Store
 from gateway_client import MEMORY_GUARD, wire_identity
 
@@ -60,15 +60,15 @@ def summary(record: Record) -> dict[str, Any]:
 
 
 def preview(store: Store, record: Record) -> str | None:
-    if not record.has_body:
-        return None
-    with store.body(record) as body:
-        return body.read(PREVIEW).decode(errors="backslashreplace")
+    if record.has_body:
+        with suppress(DamagedError), store.body(record) as body:
+            return body.read(PREVIEW).decode(errors="backslashreplace")
+    return None
 
 
 def as_editable(store: Store, record: Record) -> str | None:
     """The body as text, if a box of text would give it back unchanged."""
-    if not record.has_body or record.size > EDITABLE:
+    if not record.has_body or record.size > EDITABLE or store.damage_of(record):
         return None
     body = store.read(record)
     text = body.decode(errors="replace")
@@ -87,13 +87,18 @@ def export_name(record: Record) -> str:
 
 
 def export(store: Store, record: Record, folder: Path) -> Path:
-    """Writes the body as it came, and beside it what is known of the message. Overwrites nothing."""
-    target = folder / export_name(record)
+    """Writes the body as it came, and beside it what is known of the message. Overwrites nothing.
+
+    Of a damaged message it writes what is left, under a name that says so, and then raises `DamagedError`.
+    """
+    damage = store.damage_of(record)
+    target = folder / (export_name(record) + (".damaged" if damage else ""))
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        if record.has_body:
-            with store.body(record) as body, target.open("xb") as file:
-                shutil.copyfileobj(body, file)
+        with suppress(DamagedError):  # A body that is missing is named below.
+            if record.has_body:
+                with store.body(record) as body, target.open("xb") as file:
+                    shutil.copyfileobj(body, file)
         details = folder / f"{record.id}.json"
         with details.open("x") as text:
             json.dump(summary(record), text, indent=2)
@@ -102,7 +107,10 @@ def export(store: Store, record: Record, folder: Path) -> Path:
             ExitCode.NOT_DONE,
             f"Cannot write {error.filename or target} ({error.strerror}). Choose another folder with --to.",
         ) from None
-    return target if record.has_body else details
+    written = target if record.has_body and target.exists() else details
+    if damage:
+        raise DamagedError(f"{damage} What is left of it is now in {written}.")
+    return written
 
 
 def corrected_body(path: Path) -> bytes:

@@ -9,7 +9,7 @@ from typing import Any
 from connectors.contract import CredentialError, Message, described, printable
 from connectors.runtime.assembly import Assembly
 from connectors.runtime.database import state_errors
-from connectors.runtime.errors import ExitCode, ExitError
+from connectors.runtime.errors import DamagedError, ExitCode, ExitError
 from connectors.runtime.job import Job
 from connectors.runtime.snapshot import Observer
 from connectors.runtime.store import Record
@@ -93,6 +93,9 @@ class Actions:
         if self._pump.paused:
             raise ExitError(ExitCode.TRY_LATER, "The connector is paused. Run `doorstep resume` first.")
         fresh = await self._fetch_again(record_id, timeout) if body is None else None
+        stored = self._records.store.get(record_id)
+        if stored and body is None and not fresh and (damage := self._records.store.damage_of(stored)):
+            raise DamagedError(damage)
         record = self._take(record_id)
         if fresh:
             record.identity, record.size = fresh.identity, len(fresh.body)
@@ -115,6 +118,12 @@ class Actions:
             if unanswered := not job.ended:
                 self._pump.park(job, record.reason)
             self._pump.dispatch()
+        if job.safe and not self._records.is_written(record):
+            raise ExitError(
+                ExitCode.TRY_LATER,
+                f"The sink accepted {record_id}, but it is still on the parked list, so do not replay it "
+                f"again. {self._records.trouble} Then drop it, if it is still there.",
+            )
         if job.safe:
             return f"Delivered {record_id} ({printable(record.identity)})."
         if self._pump.fatal:

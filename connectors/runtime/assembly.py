@@ -70,7 +70,7 @@ async def assemble(
 
     def source_database(migrations: Sequence[str]) -> sqlite3.Connection:
         path = state.source_database(settings.source.type)
-        db = open_database(path, migrations, survives_power_cut=False)
+        db = store.using_reserve(lambda: open_database(path, migrations, survives_power_cut=False))
         parts.callback(db.close)
         verify(db, path)
         source_databases.append(db)
@@ -86,9 +86,12 @@ async def assemble(
         events = Events(log, journal, door.settings.flow if door else None, history, settings.name)
         if lifecycle:
             parts.enter_context(lifecycle(events))
+        if state.reserve.exists() and not state.parked.exists():
+            log.warning("state_missing", detail=f"{state.parked} is gone, with any messages that it held.")
         store = Store(state.parked)
         parts.callback(store.close)
-        store.verify()
+        for damage in store.verify():
+            log.warning("state_damaged", detail=damage)
         pump = Pump(sink, settings.delivery, Records(store, log), events)
         pump.paused = state.paused.exists()
         context = RuntimeContext(

@@ -62,6 +62,7 @@ class Custody:
         self._events.about(
             record, "picked_up", detail="accepted already, so only settled" if job.safe else None
         )
+        self.copies.discard_if_damaged(job)
         if job.safe:
             self.records.forget(record)
         elif raw.endangered and not record.has_body:
@@ -110,6 +111,7 @@ class Custody:
     def park(self, job: Job, reason: str) -> bool:
         if not job.raw:
             return self.stand_ins.park(job.record, reason)
+        self.copies.discard_if_damaged(job)
         self.copies.attach_body(job)
         job.stamp_record()
         job.safe = self._parking.park(job.record, reason)

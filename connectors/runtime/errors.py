@@ -33,6 +33,14 @@ class DamagedError(ExitError):
         super().__init__(ExitCode.NOT_DONE, text)
 
 
+class DiskFullError(ExitError):
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(
+            ExitCode.TRY_LATER,
+            f"Cannot write {path} ({cause}): its disk is full or failing. Free some space there.",
+        )
+
+
 @contextmanager
 def explained_errors(config: Path | None) -> Iterator[None]:
     """Gives each foreseen error its exit code."""

@@ -10,6 +10,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
+from connectors.runtime.disk import size_of, space_at
 from connectors.runtime.history_lines import Entry, is_torn, parse
 
 FILE_LIMIT = 8 * 1024 * 1024
@@ -66,9 +67,9 @@ class History:
     def make_room(self) -> None:
         """Removes files that take over half of their disk, as those written by an older version may."""
         with suppress(OSError):
-            disk = os.statvfs(self._current.parent)
+            total = space_at(self._current.parent).total
             for path in (self._previous, self._current):
-                if 0 < disk.f_blocks * disk.f_frsize < 2 * (_size(self._previous) + _size(self._current)):
+                if total < 2 * (size_of(self._previous) + size_of(self._current)):
                     path.unlink(missing_ok=True)
 
     def entries(self) -> Iterator[Entry]:
@@ -114,11 +115,8 @@ class History:
         with open(self._current, "a+b", buffering=0, opener=_private) as file:
             _end_last_line(file)
             self._size = file.seek(0, os.SEEK_END)
-            disk = os.fstatvfs(file.fileno())
-            room = disk.f_bavail * disk.f_frsize + self._size + _size(self._previous)
-            share = max(_SMALLEST_FILE_LIMIT, room // _SHARE_OF_ROOM)
-            # Some file systems report no size at all.
-            self._limit = min(FILE_LIMIT, share) if disk.f_blocks else FILE_LIMIT
+            room = space_at(self._current.parent).free + self._size + size_of(self._previous)
+            self._limit = min(FILE_LIMIT, max(_SMALLEST_FILE_LIMIT, room // _SHARE_OF_ROOM))
             self._file = os.dup(file.fileno())
         return self._file
 
@@ -156,13 +154,6 @@ def _lines_backwards(file: BinaryIO, size: int) -> Iterator[bytes]:
         lines = BytesIO(file.read(length) + partial).readlines()
         partial = lines.pop(0) if position and lines else b""
         yield from reversed(lines)
-
-
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except FileNotFoundError:
-        return 0
 
 
 def _private(path: str, flags: int) -> int:

@@ -13,7 +13,7 @@ class Parking:
     def park(self, record: Record, reason: str) -> bool:
         """False, with the record as it was, if the disk refuses."""
         if record.kind is Kind.PARKED:
-            return True
+            return not record.unsaved_body or self._records.save(record)
         before = record.kind, record.reason
         record.kind, record.reason = Kind.PARKED, reason
         if not self._records.save(record):

@@ -25,7 +25,7 @@ from connectors.contract import (
     is_milestone,
 )
 from connectors.runtime.custody import Custody
-from connectors.runtime.errors import ExitError
+from connectors.runtime.errors import DamagedError, ExitError
 from connectors.runtime.events import Events
 from connectors.runtime.job import Job, Origin, Phase
 from connectors.runtime.outage import Outage
@@ -230,6 +230,10 @@ class Pump:
         try:
             item = job.item or self._records.message(record)
             answer = await self.sink.deliver(item, record.correlation)
+        except DamagedError as error:
+            self._end(job)
+            self.custody.stand_ins.park_damaged(record, error)
+            return
         except ExitError:
             raise  # A copy could not be read, which is no fault of the sink's.
         except Exception as error:

@@ -17,17 +17,26 @@ class Records:
         self._log = log
         self._failures = 0
         self._unsaved: dict[Record, None] = {}
+        self._undeleted: dict[Record, None] = {}
 
     def save(self, *records: Record) -> bool:
-        """Writes these, and whatever could not be written before. True once all is on disk."""
-        self._unsaved.update(dict.fromkeys(records))
-        if self._unsaved and self._write(lambda: self.store.save(*self._unsaved)):
-            self._unsaved.clear()
-        return not self._unsaved
+        """True once these are on disk. Whatever could not be written before is tried again too."""
+        for record in records:
+            self._unsaved[record] = None
+            self._undeleted.pop(record, None)
+        self._write_pending()
+        return not any(record in self._unsaved for record in records)
 
     def retry_writes(self) -> None:
-        if self.save():
-            self.trouble = None
+        self._write_pending()
+
+    @property
+    def all_saved(self) -> bool:
+        return not self._unsaved
+
+    def is_written(self, record: Record) -> bool:
+        """Whether the disk has the latest change to it, or its deletion."""
+        return not (record in self._unsaved or record in self._undeleted)
 
     def abandon_write(self, record: Record) -> None:
         self._unsaved.pop(record, None)
@@ -40,21 +49,37 @@ class Records:
         return record.message(self.store.read(record))
 
     def forget(self, *records: Record) -> None:
-        """If the disk refuses, a copy stays behind, which costs at most a repeat."""
+        """If the disk refuses until the process ends, a copy stays behind, which costs at most a repeat."""
         for record in records:
             self._unsaved.pop(record, None)
             record.kind, record.unsaved_body = Kind.NOTE, None
-        if stored := [record for record in records if record.id is not None]:
-            self._write(lambda: self.store.delete(*stored))
+            if record.id is not None:
+                self._undeleted[record] = None
+        if self._undeleted:
+            self._write_pending()
 
-    def _write(self, write: Callable[[], None]) -> bool:
+    def _write_pending(self) -> None:
+        self.trouble = None
+        self._write(self.store.delete, self._undeleted)
+        if not self._write(self.store.save, self._unsaved) and len(self._unsaved) > 1:
+            # A body that does not fit must not keep smaller ones off the disk.
+            for record in sorted(self._unsaved, key=lambda record: bool(record.unsaved_body) * record.size):
+                if not self._write(self.store.save, {record: None}):
+                    break
+                del self._unsaved[record]
+        if not (self._unsaved or self._undeleted):
+            self.trouble, self._failures = None, 0
+            return
+        self._failures += 1
+        if is_milestone(self._failures):
+            self._log.warning("state_unwritable", detail=self.trouble)
+
+    def _write(self, write: Callable[..., None], pending: dict[Record, None]) -> bool:
         try:
-            write()
+            if pending:
+                write(*pending)
         except ExitError as error:
             self.trouble = str(error)
-            self._failures += 1
-            if is_milestone(self._failures):
-                self._log.warning("state_unwritable", detail=self.trouble)
             return False
-        self.trouble, self._failures = None, 0
+        pending.clear()
         return True

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from connectors.runtime.database import state_errors
+from connectors.runtime.disk import RESERVE_NAME, sync_folder
 from connectors.runtime.errors import ExitCode, ExitError
 
 _LOCK_DEADLINE = 1.0
@@ -21,6 +22,7 @@ class StateDirectory:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.parked = path / "parked.db"
+        self.reserve = path / RESERVE_NAME
         self.scratch = path / "scratch"
         self.socket = path / "control.sock"
         self.paused = path / "paused"
@@ -41,7 +43,7 @@ class StateDirectory:
                 self._acquire(lock)
                 os.pwrite(lock, f"{os.getpid():<32}".encode(), 0)
                 self.scratch.mkdir(exist_ok=True)
-                _sync(self.path.parent)
+                sync_folder(self.path.parent)
             yield
         finally:
             self._return_to_owner()
@@ -82,15 +84,3 @@ class StateDirectory:
             f"Another process (pid {pid}) holds the state directory {self.path}. Stop it, or give this "
             "connector a state_dir of its own.",
         )
-
-
-def _sync(folder: Path) -> None:
-    """A new state directory must itself survive a power cut."""
-    if os.access(folder, os.R_OK):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        except OSError:
-            pass  # A read-only or special file system has nothing to sync.
-        finally:
-            os.close(descriptor)

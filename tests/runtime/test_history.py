@@ -114,9 +114,10 @@ def test_the_history_leaves_most_of_the_last_megabyte_free(events, tmp_path, mon
         return sum(path.stat().st_size for path in tmp_path.iterdir())
 
     def disk(_):
-        return os.statvfs_result((1, 1, disk_size, 0, 10**6 - used(), 0, 0, 0, 0, 0))
+        free = 10**6 - used()
+        return os.statvfs_result((1, 1, disk_size, free, free, 0, 0, 0, 0, 0))
 
-    monkeypatch.setattr(os, "fstatvfs", disk)
+    monkeypatch.setattr(os, "statvfs", disk)
     for number in range(10_000):
         events.write(line(number))
     assert 100_000 < used() <= 250_000

@@ -15,7 +15,7 @@ class Copies:
     def save(self, *jobs: Job) -> bool:
         """True once their records are on disk, each perishable one with its body."""
         for job in jobs:
-            if job.perishable and job.record.kind is Kind.NOTE and self.attach_body(job):
+            if job.perishable and job.record.kind in (Kind.NOTE, Kind.COPY) and self.attach_body(job):
                 job.record.kind = Kind.COPY
             job.stamp_record()
         return self._records.save(*(job.record for job in jobs))
@@ -23,7 +23,13 @@ class Copies:
     def save_missing(self, jobs: Iterable[Job]) -> bool:
         """Copies each of them that would be lost if its source destroyed it now."""
         at_risk = (job for job in jobs if job.perishable and not (job.safe or job.record.has_body))
-        return self.save(*at_risk)
+        self.save(*at_risk)
+        return self._records.all_saved
+
+    def discard_if_damaged(self, job: Job) -> None:
+        """While the source's own message is at hand, a damaged body in the store can be replaced."""
+        if job.record.has_body and self._records.store.damage_of(job.record):
+            job.record.has_body = False
 
     def attach_body(self, job: Job) -> bool:
         """Has the next save keep the job's body. False if there is none to be had."""

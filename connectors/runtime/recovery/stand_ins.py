@@ -5,6 +5,7 @@ is sent because its source did not return the message.
 """
 
 from connectors.contract import RawItem
+from connectors.runtime.errors import DamagedError
 from connectors.runtime.job import Job, Origin
 from connectors.runtime.parking import Parking
 from connectors.runtime.recovery.returns import Returns
@@ -69,6 +70,11 @@ class StandIns:
         if record.at_source:
             self._returns.expect(record)
         return parked
+
+    def park_damaged(self, record: Record, error: DamagedError) -> None:
+        """If its source returns the message after all, that is delivered as usual."""
+        record.presumed_gone = True
+        self.park(record, str(error))
 
     def _oldest_copies(self) -> list[Record]:
         return sorted(self._returns.copies, key=lambda record: record.id or 0)

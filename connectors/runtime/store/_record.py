@@ -57,6 +57,7 @@ class Record:
     """Its source counted its deliveries, and so may have dropped it by itself."""
     serial: str | None = None
     """The source's own lasting name for this very message, where it has one."""
+    body_checksum: int | None = None
     damage: str | None = None
     """Set when the stored fields are damaged: the cause and the remedy. Those fields hold stand-ins."""
     unsaved_body: BinaryIO | None = field(default=None, repr=False)

@@ -1,8 +1,11 @@
 """A record as a row of `parked.db`."""
 
 import sqlite3
+import zlib
+from collections.abc import Iterable
 from dataclasses import fields
 
+from connectors.contract import printable
 from connectors.runtime.store._record import Kind, Record
 
 MIGRATIONS = (
@@ -35,25 +38,88 @@ MIGRATIONS = (
     ALTER TABLE records ADD COLUMN deliveries INTEGER;
     ALTER TABLE records ADD COLUMN endangered INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE records ADD COLUMN serial BLOB;
-    UPDATE records SET endangered = 1 WHERE kind = 'copy'
+    ALTER TABLE records ADD COLUMN body_checksum INTEGER;
+    ALTER TABLE records ADD COLUMN checksum INTEGER;
+    UPDATE records SET endangered = 1 WHERE kind = 'copy';
+    DROP INDEX IF EXISTS records_by_kind
     """,
 )
+"""Format 1 did not note which queues count deliveries, so each of its copies may be the only one left.
 
+A migrated row has no checksums until the store is first opened for writing.
+"""
 
 _NOT_STORED = ("unsaved_body", "reported", "doubted_at", "damage")
-COLUMNS = [column.name for column in fields(Record) if column.name not in _NOT_STORED]
-RAW_TEXT = ("identity", "fingerprint", "key", "serial")
+_FIELDS = [field.name for field in fields(Record) if field.name not in _NOT_STORED]
+_CHECKED = [name for name in _FIELDS if name != "id"]
+_RAW_TEXT = ("identity", "fingerprint", "key", "serial")
+_FLAGS = ("has_body", "at_source", "presumed_gone", "endangered")
+_COLUMNS = [*_FIELDS, "checksum"]
 SAVE = f"""
-    INSERT INTO records ({", ".join(COLUMNS)}) VALUES ({", ".join("?" * len(COLUMNS))})
-    ON CONFLICT (id) DO UPDATE SET {", ".join(f"{column} = excluded.{column}" for column in COLUMNS)}
+    INSERT INTO records ({", ".join(_COLUMNS)}) VALUES ({", ".join(f":{column}" for column in _COLUMNS)})
+    ON CONFLICT (id) DO UPDATE SET {", ".join(f"{column} = excluded.{column}" for column in _COLUMNS)}
 """
 
 
-def from_row(row: sqlite3.Row) -> Record:
-    values = dict(row)
-    values |= {c: values[c].decode("utf-8", "surrogateescape") for c in RAW_TEXT if values[c] is not None}
-    values |= {
-        column: bool(values[column]) for column in ("has_body", "at_source", "presumed_gone", "endangered")
-    }
-    values["kind"] = Kind(values["kind"])
-    return Record(**values)
+def to_row(record: Record, *, has_body: bool, body_checksum: int | None) -> dict[str, object]:
+    row = {name: getattr(record, name) for name in _FIELDS}
+    row |= {"has_body": has_body, "body_checksum": body_checksum, "reason": printable(record.reason)}
+    row |= {name: row[name].encode("utf-8", "surrogateescape") for name in _RAW_TEXT if row[name] is not None}
+    # The checksum must be of the values as SQLite gives them back.
+    row |= {name: int(row[name]) for name in _FLAGS}
+    row |= {name: str(row[name]) for name in ("kind", "outcome") if row[name] is not None}
+    row["since"] = None if record.since is None else float(record.since)
+    return row | {"checksum": _checksum(row[name] for name in _CHECKED)}
+
+
+def from_row(row: sqlite3.Row) -> Record | None:
+    """None if the row is damaged."""
+    if row["checksum"] not in (None, _checksum(row[name] for name in _CHECKED)):
+        return None
+    values = {name: row[name] for name in _FIELDS}
+    try:
+        values |= {
+            n: values[n].decode("utf-8", "surrogateescape") for n in _RAW_TEXT if values[n] is not None
+        }
+        values |= {name: bool(values[name]) for name in _FLAGS}
+        values["kind"] = Kind(values["kind"])
+        record = Record(**values)
+        if row["checksum"] is None:
+            _check_shape(record)
+    except (AttributeError, TypeError, ValueError):
+        return None
+    return record
+
+
+def stand_in(row: sqlite3.Row, damage: str, body_size: int | None) -> Record:
+    """What an operator is shown of a damaged row. It counts as parked, so that it can be saved or dropped."""
+    identity = row["identity"]
+    return Record(
+        identity.decode("utf-8", "surrogateescape") if isinstance(identity, bytes) else "",
+        printable(str(row["correlation"])),
+        body_size or 0,
+        row["id"],
+        Kind.PARKED,
+        has_body=body_size is not None,
+        at_source=False,
+        reason="its record is damaged",
+        damage=damage,
+    )
+
+
+def _checksum(values: Iterable[object]) -> int:
+    return zlib.crc32(ascii(list(values)).encode())
+
+
+def _check_shape(record: Record) -> None:
+    """All that can be checked of a row that has no checksum."""
+    message = record.message(b"")
+    texts = [record.correlation, record.reason, record.reply, *message.headers, *message.headers.values()]
+    optional_texts = [record.outcome, message.content_type, message.filename]
+    numbers = [record.size, record.attempts, record.refusals, record.status or 0, record.since or 0]
+    if not (
+        all(isinstance(text, str) for text in texts)
+        and all(isinstance(text, str | None) for text in optional_texts)
+        and all(isinstance(number, int | float) for number in numbers)
+    ):
+        raise TypeError

@@ -3,16 +3,25 @@
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO, TypeVar, cast
 
 from connectors.contract import transaction
 from connectors.runtime.database import open_database, open_to_read, state_errors, verify
-from connectors.runtime.errors import DamagedError
+from connectors.runtime.errors import DamagedError, DiskFullError
 from connectors.runtime.store._record import Kind, Record
-from connectors.runtime.store._rows import COLUMNS, MIGRATIONS, RAW_TEXT, SAVE, from_row
+from connectors.runtime.store._room import Room
+from connectors.runtime.store._rows import MIGRATIONS, SAVE, from_row, stand_in, to_row
+
+T = TypeVar("T")
+
+_CHUNK = 1024 * 1024
+_VACUUM_AT_EACH_COMMIT = 1
+_REMEDY = "Save what is left of it with `doorstep parked export`, then replay it with --body, or drop it."
 
 
 class Store:
@@ -20,50 +29,85 @@ class Store:
 
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
         self._path = path
-        self._db = (
-            open_to_read(path, MIGRATIONS)
-            if read_only
-            else open_database(path, MIGRATIONS, survives_power_cut=True)
-        )
+        if read_only:
+            self._db = open_to_read(path, MIGRATIONS)
+        else:
+            with state_errors(path):
+                self._room = Room(path)
+            self._db = self._room.using_reserve(partial(_open_to_write, path))
         self._db.row_factory = sqlite3.Row
+        self._db.text_factory = partial(bytes.decode, errors="replace")
 
     def close(self) -> None:
         self._db.close()
 
-    def verify(self) -> None:
+    def verify(self) -> list[str]:
+        """For a writer, before use. Raises if the file is damaged; parks and names the rows that are."""
         verify(self._db, self._path)
+        damaged = [record for record in self._all() if record.damage]
+        with suppress(DiskFullError):  # The next start tries again.
+            self._change(partial(self._complete_rows, damaged))
+        return [record.damage for record in damaged if record.damage]
+
+    def require_room(self, size: int) -> None:
+        """Raises `DiskFullError` unless a body of this size would fit."""
+        with state_errors(self._path):
+            self._room.require(size)
+
+    def using_reserve(self, write: Callable[[], T]) -> T:
+        """For another small write to this disk, which must work even when messages have filled it."""
+        try:
+            return self._room.using_reserve(write)
+        finally:
+            self._room.tidy(self._db)
 
     def save(self, *records: Record) -> None:
-        with state_errors(self._path), transaction(self._db):
-            saved = [self._write(record) for record in records]
-        for record, (record_id, has_body) in zip(records, saved, strict=True):
-            record.id, record.has_body, record.unsaved_body = record_id, has_body, None
+        bodies = [record.unsaved_body for record in records if record.unsaved_body]
+        if bodies:
+            self.require_room(sum(body.seek(0, os.SEEK_END) for body in bodies))
+        adds = bool(bodies) or any(record.id is None for record in records)
+        saved = self._change(lambda: [self._write(record) for record in records], adds=adds)
+        for record, written in zip(records, saved, strict=True):
+            record.id, record.body_checksum = written
+            record.has_body, record.unsaved_body = _keeps_body(record), None
 
     def delete(self, *records: Record) -> None:
-        with state_errors(self._path), transaction(self._db):
-            self._db.executemany("DELETE FROM records WHERE id = ?", [(record.id,) for record in records])
+        ids = [(record.id,) for record in records]
+        self._change(lambda: self._db.executemany("DELETE FROM records WHERE id = ?", ids))
         for record in records:
             record.id, record.has_body = None, False
 
     def get(self, record_id: int) -> Record | None:
-        return next(iter(self._select("id = ?", [record_id])), None)
+        with state_errors(self._path):
+            row = self._db.execute("SELECT * FROM records WHERE id = ?", [record_id]).fetchone()
+            return self._record(row) if row else None
 
     def of_kind(self, *kinds: Kind) -> list[Record]:
-        return self._select(f"kind IN ({', '.join('?' * len(kinds))})", kinds)
+        return [record for record in self._all() if record.kind in kinds]
 
     def still_at_source(self) -> list[Record]:
-        return self._select("at_source", [])
+        return [record for record in self._all() if record.at_source]
 
     def count(self, kind: Kind) -> int:
         with state_errors(self._path):
             return int(self._db.execute("SELECT count(*) FROM records WHERE kind = ?", [kind]).fetchone()[0])
 
+    def damage_of(self, record: Record) -> str | None:
+        """The cause and the remedy, if the record or its body is damaged. It reads the whole body."""
+        if record.damage or not record.has_body:
+            return record.damage
+        try:
+            if record.body_checksum in (self._checksum_of_body(record), None):
+                return None
+        except DamagedError as error:
+            return str(error)
+        return f"{self._path} is damaged: the body of message {record.id} has changed. {_REMEDY}"
+
     @contextmanager
     def body(self, record: Record) -> Iterator[BinaryIO]:
-        if record.damage:
-            raise DamagedError(record.damage)
+        """The bytes as they are stored, unchecked."""
         with state_errors(self._path):
-            if not self._db.execute("SELECT 1 FROM bodies WHERE id = ?", [record.id]).fetchone():
+            if self._body_size(record.id) is None:
                 raise DamagedError(
                     f"{self._path} is damaged: the body of message {record.id} is missing. "
                     "Replay it with --body, or drop it."
@@ -73,27 +117,96 @@ class Store:
             yield cast(BinaryIO, blob)
 
     def read(self, record: Record) -> bytes:
+        """Raises `DamagedError` unless these are the bytes that were saved."""
+        if damage := self.damage_of(record):
+            raise DamagedError(damage)
         with self.body(record) as body, state_errors(self._path):
             return body.read()
 
-    def _select(self, where: str, values: Iterable[object]) -> list[Record]:
+    def _all(self) -> Iterator[Record]:
+        """Not narrowed in SQL, which would hide a row whose `kind` or `at_source` is what is damaged."""
         with state_errors(self._path):
-            rows = self._db.execute(f"SELECT * FROM records WHERE {where} ORDER BY id", [*values])
-            return [from_row(row) for row in rows]
+            yield from map(self._record, self._db.execute("SELECT * FROM records ORDER BY id"))
 
-    def _write(self, record: Record) -> tuple[int, bool]:
-        row = {column: getattr(record, column) for column in COLUMNS}
-        row |= {c: row[c].encode("utf-8", "surrogateescape") for c in RAW_TEXT if row[c] is not None}
-        has_body = row["has_body"] = record.kind.holds_message and record.keeps_body
-        inserted = self._db.execute(SAVE, [*row.values()]).lastrowid
+    def _record(self, row: sqlite3.Row) -> Record:
+        if record := from_row(row):
+            return record
+        damage = f"{self._path} is damaged: the record of message {row['id']} has changed. {_REMEDY}"
+        return stand_in(row, damage, self._body_size(row["id"]))
+
+    def _body_size(self, record_id: int | None) -> int | None:
+        query = "SELECT length(body) FROM bodies WHERE id = ? AND typeof(body) IN ('blob', 'text')"
+        row = self._db.execute(query, [record_id]).fetchone()
+        return int(row[0]) if row else None
+
+    def _checksum_of_body(self, record: Record) -> int:
+        with self.body(record) as body, state_errors(self._path):
+            return _checksum_of(body)
+
+    def _change(self, statements: Callable[[], T], *, adds: bool = False) -> T:
+        """One transaction. Unless it `adds` a message, it may use the disk's reserve."""
+
+        def commit() -> T:
+            with state_errors(self._path), transaction(self._db):
+                return statements()
+
+        try:
+            return commit() if adds else self._room.using_reserve(commit)
+        finally:
+            self._room.tidy(self._db)
+
+    def _complete_rows(self, damaged: Sequence[Record]) -> None:
+        """Puts damaged rows on the parked list, and gives migrated rows their checksums."""
+        self._db.executemany(
+            "UPDATE records SET kind = 'parked', checksum = coalesce(checksum, -1) WHERE id = ?",
+            [(record.id,) for record in damaged],
+        )
+        for row in self._db.execute("SELECT * FROM records WHERE checksum IS NULL").fetchall():
+            record = self._record(row)
+            with suppress(DamagedError):
+                record.body_checksum = self._checksum_of_body(record) if record.has_body else None
+            self._write(record)
+
+    def _write(self, record: Record) -> tuple[int, int | None]:
+        """Returns the record's id, and its body's checksum."""
+        if record.damage:
+            return cast(int, record.id), None  # A new checksum would make the stand-ins look genuine.
+        body = record.unsaved_body if _keeps_body(record) else None
+        checksum = _checksum_of(body) if body else record.body_checksum
+        row = to_row(record, has_body=_keeps_body(record), body_checksum=checksum)
+        inserted = self._db.execute(SAVE, row).lastrowid
         record_id = record.id or cast(int, inserted)
-        if not has_body:
+        if not _keeps_body(record):
             self._db.execute("DELETE FROM bodies WHERE id = ?", [record_id])
-        elif body := record.unsaved_body:
+        elif body:
             self._db.execute(
                 "REPLACE INTO bodies VALUES (?, zeroblob(?))", [record_id, body.seek(0, os.SEEK_END)]
             )
             body.seek(0)
             with self._db.blobopen("bodies", "body", record_id) as blob:
                 shutil.copyfileobj(body, cast(BinaryIO, blob))
-        return record_id, has_body
+        return record_id, checksum
+
+
+def _open_to_write(path: Path) -> sqlite3.Connection:
+    db = open_database(path, MIGRATIONS, survives_power_cut=True)
+    with state_errors(path), ExitStack() as on_failure:
+        on_failure.callback(db.close)
+        # With either of these at its default, deleting a body takes as much free space as the body.
+        db.execute("PRAGMA secure_delete = FAST")
+        if db.execute("PRAGMA auto_vacuum").fetchone()[0] == _VACUUM_AT_EACH_COMMIT:
+            db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+        on_failure.pop_all()
+    return db
+
+
+def _keeps_body(record: Record) -> bool:
+    return record.kind.holds_message and record.keeps_body
+
+
+def _checksum_of(body: BinaryIO) -> int:
+    body.seek(0)
+    checksum = 0
+    while chunk := body.read(_CHUNK):
+        checksum = zlib.crc32(chunk, checksum)
+    return checksum

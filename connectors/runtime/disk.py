@@ -1,0 +1,72 @@
+"""The disk under a state directory: its room, a reserve of it, and syncing."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+RESERVE_NAME = "reserve"
+_UNLIMITED = 2**62
+_SMALLEST_RESERVE = 128 * 1024
+_LARGEST_RESERVE = 2 * 1024 * 1024
+"""Enough for SQLite to delete the largest body that can be parked."""
+_LEFT_TO_OTHER_FILES = 48 * 1024
+
+
+class Space(NamedTuple):
+    total: int
+    free: int
+
+
+def space_at(folder: Path) -> Space:
+    disk = os.statvfs(folder)
+    if not disk.f_blocks:  # Some file systems report no size at all.
+        return Space(_UNLIMITED, _UNLIMITED)
+    blocks = disk.f_bfree if os.geteuid() == 0 else disk.f_bavail
+    return Space(disk.f_blocks * disk.f_frsize, blocks * disk.f_frsize)
+
+
+def size_of(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes the names in a folder survive a power cut."""
+    if os.access(folder, os.R_OK):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError:
+            pass  # A read-only or special file system has nothing to sync.
+        finally:
+            os.close(descriptor)
+
+
+class Reserve:
+    """A file that only holds space. SQLite needs some even to delete, so a full disk could not be emptied."""
+
+    def __init__(self, path: Path) -> None:
+        self.size = min(max(space_at(path.parent).total // 16, _SMALLEST_RESERVE), _LARGEST_RESERVE)
+        self._path = path
+
+    @property
+    def missing(self) -> int:
+        return max(0, self.size - size_of(self._path))
+
+    def fill(self) -> None:
+        """As far as the disk allows."""
+        with suppress(OSError):
+            growth = min(self.missing, space_at(self._path.parent).free - _LEFT_TO_OTHER_FILES)
+            if growth > 0:
+                descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+                try:
+                    os.posix_fallocate(descriptor, 0, size_of(self._path) + growth)
+                finally:
+                    os.close(descriptor)
+
+    def release(self) -> None:
+        with suppress(OSError):
+            os.truncate(self._path, 0)

@@ -1,0 +1,58 @@
+"""State of format 1 opens whole. The files in `format_1` were written by commit 40161a4."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from connectors.runtime.store import DamagedError, Kind, Store
+
+
+@pytest.fixture
+def state(tmp_path):
+    return Path(shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "state"))
+
+
+def contents(store):
+    return [
+        (record.kind, record.status, record.message(b"").filename, record.has_body and store.read(record))
+        for record in store.of_kind(*Kind)
+    ]
+
+
+def format_of(path):
+    with closing(sqlite3.connect(path)) as db:
+        return db.execute("PRAGMA user_version").fetchone()[0]
+
+
+@pytest.mark.parametrize("read_only", [True, False])
+def test_parked_files_and_notes_are_all_there(state, read_only):
+    path = state / "files" / "parked.db"
+    with closing(Store(path, read_only=read_only)) as store:
+        assert read_only or store.verify() == []
+        assert contents(store) == [
+            (Kind.PARKED, 422, "order.json", b'{"order": 1}'),
+            (Kind.PARKED, 422, "caf\udce9.bin", bytes(range(256)) * 40),
+            (Kind.NOTE, 422, None, False),
+        ]
+        assert store.get(1).identity == "/srv/inbox/order.json:1700000001:12"
+    assert format_of(path) == (1 if read_only else 2)
+    assert read_only or format_of(f"{path}.v1.bak") == 1
+
+
+def test_what_a_killed_daemon_left_in_the_write_ahead_log_is_there(state):
+    with closing(Store(state / "queue" / "parked.db")) as store:
+        assert store.verify() == []
+        assert contents(store) == [(Kind.PARKED, 422, None, b"refused"), (Kind.COPY, 503, None, b"waiting")]
+        assert store.of_kind(Kind.COPY)[0].endangered, "its queue may have dropped it"
+
+
+def test_a_migrated_body_has_a_checksum(state):
+    path = state / "files" / "parked.db"
+    with closing(Store(path)) as store:
+        store.verify()
+    path.write_bytes(path.read_bytes().replace(b'{"order": 1}', b'{"order": 7}'))
+    with closing(Store(path)) as store, pytest.raises(DamagedError, match="body of message 1"):
+        store.read(store.get(1))
