@@ -99,3 +99,19 @@ def test_any_name_reaches_the_local_door_and_is_deleted(make_daemon, inbox, loca
     assert len({message["identity"] for message in messages}) == len(NAMES)
     assert shown[BODIES["café 発注.xml".encode()]] == "café 発注.xml"
     assert inbox.names() == []
+
+
+def test_what_operating_systems_leave_is_ignored_and_shown_as_such(make_daemon, inbox, door):
+    litter = ["Thumbs.db", "THUMBS.DB", "Desktop.ini", "ehthumbs.db", "Icon\r", "a.xml:Zone.Identifier"]
+    wanted = ["my-desktop.ini", "Icon", "thumbs.db.xml"]
+    for name in (*litter, *wanted):
+        inbox.put(name, name.encode())
+    daemon = make_daemon(source=inbox.source(after="delete"), door=door.settings())
+
+    assert daemon.once() == 0
+    assert (door.bodies, inbox.names()) == ([name.encode() for name in wanted], sorted(litter))
+    assert "6 ignored, such as Desktop.ini (left by an operating system" in daemon.command("check").stdout
+    assert "left by an operating system" in daemon.command("status").stdout
+
+    daemon.config["source"]["default_excludes"] = False
+    assert (daemon.once(), inbox.names()) == (0, [])

@@ -19,7 +19,21 @@ TEMPORARY = (
     "*.filepart",
     "*.crdownload",
     "*.swp",
+    "#*#",
 )
+LITTER = (
+    "Thumbs.db",
+    "Thumbs.db?encryptable",
+    "ehthumbs.db",
+    "ehthumbs_vista.db",
+    "desktop.ini",
+    "*Zone.Identifier",
+    "Icon\r",
+    "Icon\uf00d",  # The same, as macOS spells it over SMB.
+    "*@SynoEAStream",
+    "*@SynoResource",
+)
+DEFAULT_EXCLUDES = TEMPORARY + LITTER
 
 
 class Names:
@@ -27,6 +41,7 @@ class Names:
         self._included = _any_of(settings.include)
         self._excluded = _any_of(settings.exclude)
         self._temporary = _any_of(TEMPORARY if settings.default_excludes else (), re.IGNORECASE)
+        self._litter = _any_of(LITTER if settings.default_excludes else (), re.IGNORECASE)
         self._order_by = re.compile(settings.order_by) if settings.order_by else None
         self._marker = settings.marker
         self._markers = re.compile(".+".join(map(re.escape, re.split(r"\{\w+\}", self._marker or "/"))), re.S)
@@ -43,6 +58,8 @@ class Names:
     def why_ignored(self, name: str) -> str | None:
         if self._temporary.match(name):
             return "hidden or temporary, by its name"
+        if self._litter.match(name):
+            return "left by an operating system, by its name"
         if self._excluded.match(name):
             return "matches source.exclude"
         return None if self._included.match(name) else "does not match source.include"

@@ -29,7 +29,8 @@ class FileSettings(SourceSettings):
     """Globs for names to leave alone, beside the default ones."""
     default_excludes: bool = True
     """Whether to leave these names alone, in any case: `.*`, `~$*`, `*~`, `*.tmp`, `*.temp`, `*.part`,
-    `*.partial`, `*.filepart`, `*.crdownload` and `*.swp`."""
+    `*.partial`, `*.filepart`, `*.crdownload`, `*.swp` and `#*#`; and what operating systems leave, such as
+    `Thumbs.db` and `desktop.ini`."""
     order_by: str | None = None
     """A regular expression, such as `'^([^_]+)_'`. Files whose names agree in its groups, or else in its
     whole match, go one after another; others go side by side."""
