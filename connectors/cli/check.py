@@ -40,7 +40,8 @@ def check(
 def _check_one(config: Path | None, offline: bool) -> ExitCode:
     with plain_errors(config):
         settings = load_settings(config)
-        _show({"config": [checking.valid_stage(settings)]})
+        siblings = checking.sibling_stages(config, settings) if config else []
+        _show({"config": [checking.valid_stage(settings), *siblings]})
         parts = {} if offline else asyncio.run(checking.check(settings))
     _show(parts)
     return checking.exit_code(stage for stages in parts.values() for stage in stages)

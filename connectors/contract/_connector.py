@@ -14,7 +14,7 @@ from connectors.contract._items import CaughtUp, Failed, Item, Lease, RawItem, S
 from connectors.contract._stages import Stage
 from connectors.contract._table import Table
 from gateway_client import Message
-from gateway_client.config import Section
+from gateway_client.config import Section, SettingError
 
 
 class SourceSettings(Section):
@@ -97,6 +97,11 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
     @abstractmethod
     async def check_connection(self) -> list[Stage]:
         """Probes stage by stage, and consumes nothing."""
+
+    @staticmethod
+    def clash(ours: Any, theirs: Any, whose: str) -> SettingError | None:
+        """Given two settings of this source: why one can remove what the other has yet to read, if it can."""
+        return None
 
     async def open(self) -> None:
         """Runs once before `fetch`. A `SettingError` stops the start."""

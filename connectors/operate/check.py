@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from connectors.contract import Stage, Verdict
-from connectors.operate import fleet
+from connectors.operate import fleet, overlap
 from connectors.operate.inspection import inspect
 from connectors.runtime.errors import ExitCode, ExitError, explained_errors
 from connectors.runtime.settings import Settings, load_settings
@@ -43,11 +43,14 @@ async def check_all(configs: Sequence[Path], *, offline: bool) -> list[Report]:
     """Checks each, whatever is wrong with the others, and that they can run side by side."""
     reports = list(map(_validated, configs))
     addresses = {report.config: report.listen for report in reports if report.listen}
-    connectors = [report.config for report in reports if report.settings]
+    connectors = {report.config: report.settings for report in reports if report.settings}
     for clashes in (fleet.state_clashes(connectors), fleet.port_clashes(addresses)):
         for report in reports:
             if clash := clashes.get(report.config):
                 report.fail("distinct", clash.at(report.config))
+    for report in reports:
+        for clash in overlap.clashes(report.settings, connectors) if report.settings else ():
+            report.fail("distinct", clash.at(report.config))
     if not offline:
         await asyncio.gather(*map(_probe, reports))
     return reports
@@ -55,6 +58,12 @@ async def check_all(configs: Sequence[Path], *, offline: bool) -> list[Report]:
 
 def valid_stage(settings: Settings) -> Stage:
     return Stage("valid", Verdict.PASSED, f"{settings.name}, a {settings.source.type} connector")
+
+
+def sibling_stages(config: Path, settings: Settings) -> list[Stage]:
+    """Only warnings: a config that lies beside this one, but was not named, may not be in use."""
+    clashes = overlap.clashes(settings, overlap.beside(config, settings))
+    return [Stage("distinct", Verdict.WARNING, clash.at("")) for clash in clashes]
 
 
 def _validated(config: Path) -> Report:

@@ -26,7 +26,9 @@ from connectors.sources.file._backlog import Entry
 from connectors.sources.file._directory import Directory, unreadable
 from connectors.sources.file._item import FileItem, identity_of
 from connectors.sources.file._ledger import Version
+from connectors.sources.file._neighbours import Neighbours
 from connectors.sources.file._poller import Poller
+from connectors.sources.file._reach import Reach
 from connectors.sources.file._settings import FileSettings
 
 _WATCH_INTERVAL = 0.5
@@ -45,6 +47,14 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
         self._items: dict[FileItem, None] = {}
         self._by_reference: set[tuple[str, Version]] = set()
         self._watcher: asyncio.Task[None] | None = None
+        self._neighbours = Neighbours(settings, context)
+
+    @staticmethod
+    def clash(ours: FileSettings, theirs: FileSettings, whose: str) -> SettingError | None:
+        with suppress(OSError):
+            if ours.path.samefile(theirs.path):
+                return Reach.of(ours).clash(Reach.of(theirs), whose)
+        return None
 
     @cached_property
     def _directory(self) -> Directory:
@@ -55,6 +65,8 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
             with suppress(OSError):
                 self.settings.move_to.mkdir(exist_ok=True)
         self._check_rights()
+        with suppress(OSError):  # The first poll reports it.
+            self._neighbours.join()
 
     async def aclose(self) -> None:
         if self._watcher:
@@ -63,9 +75,10 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
             item.close()
         if self._watcher:
             await self._directory.closer.aclose()
+        self._neighbours.leave()
 
     async def fetch(self, since: datetime | None) -> AsyncIterator[FileItem | CaughtUp]:
-        directory, poller = self._directory, Poller(self._directory)
+        directory, poller = self._directory, Poller(self._directory, self._neighbours)
         if self._watcher:
             self._watcher.cancel()
         watcher = self._watcher = asyncio.create_task(self._watch(poller))
@@ -104,6 +117,7 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
             stages.append(Stage("rights", Verdict.PASSED, f"enough to {self.settings.after} files"))
         except SettingError as error:
             stages.append(Stage("rights", Verdict.FAILED, error.cause, error.remedy))
+        stages += self._neighbours.stages()
         await self.survey()
         return [*stages, Stage("files", Verdict.PASSED, self._summary())]
 

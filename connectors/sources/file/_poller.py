@@ -6,9 +6,10 @@ import sqlite3
 import time
 from contextlib import suppress
 
-from connectors.contract import is_milestone
+from connectors.contract import SettingError, is_milestone
 from connectors.sources.file._backlog import CLOCK_TICK
 from connectors.sources.file._directory import Directory, cause_of
+from connectors.sources.file._neighbours import Neighbours
 
 _REST_FACTOR = 20
 """Scanning takes at most one part in this many of the time."""
@@ -17,10 +18,11 @@ _COARSEST_MTIME = 2.0
 
 
 class Poller:
-    def __init__(self, directory: Directory) -> None:
+    def __init__(self, directory: Directory, neighbours: Neighbours) -> None:
         self.ready = False
         """False during a scan, when the backlog's order is not yet known, and while scans fail."""
         self._directory = directory
+        self._neighbours = neighbours
         self._stamp: tuple[int, ...] | None = None
         self._stamp_seen = 0.0
         self._quiet = False
@@ -31,17 +33,13 @@ class Poller:
     async def poll(self) -> None:
         directory, context = self._directory, self._directory.context
         try:
+            self._neighbours.join()
             await self._scan_if_due()
         except Exception as error:
             self._stamp, self._swept_at = None, -float("inf")
             self._failures += 1
-            remedy = "Mount it again, or let this user read it"
-            if not isinstance(error, OSError):
-                remedy = "It is tried again at each poll"
-            context.status.trouble = (
-                f"Cannot read {directory.settings.path} ({cause_of(error)}). {remedy}; nothing is forgotten "
-                "meanwhile."
-            )
+            self.ready &= not isinstance(error, SettingError)
+            context.status.trouble = self._explained(error)
             if is_milestone(self._failures):
                 context.log.warning("source_unavailable", detail=context.status.trouble)
         else:
@@ -49,6 +47,15 @@ class Poller:
                 context.log.info("source_available")
             self.ready, self._failures, context.status.trouble = True, 0, None
         directory.changed.set()
+
+    def _explained(self, error: Exception) -> str:
+        path = self._directory.settings.path
+        if isinstance(error, SettingError):
+            return f"{path} {error}"
+        remedy = "Mount it again, or let this user read it"
+        if not isinstance(error, OSError):
+            remedy = "It is tried again at each poll"
+        return f"Cannot read {path} ({cause_of(error)}). {remedy}; nothing is forgotten meanwhile."
 
     async def _scan_if_due(self) -> None:
         directory = self._directory

@@ -1,0 +1,70 @@
+"""The other daemons that read our directory. Each pins its reach there, and then looks at the others'."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+from connectors.contract import Context, Stage, Verdict
+from connectors.sources.file._notices import NoticeBoard
+from connectors.sources.file._reach import Reach
+from connectors.sources.file._settings import FileSettings
+
+
+class Neighbours:
+    def __init__(self, settings: FileSettings, context: Context) -> None:
+        self._folder = settings.path
+        self._reach = Reach.of(settings)
+        self._state = str(context.scratch.parent)
+        self._log = context.log
+        self._board: NoticeBoard | None = None
+
+    def join(self) -> None:
+        """Raises `SettingError` on a clash. A later call acts only if the directory has been replaced."""
+        if self._board and self._board.is_on(self._folder):
+            return
+        self.leave()
+        self._board = NoticeBoard(self._folder)
+        try:
+            self._board.pin(json.dumps({"state": self._state, **self._reach._asdict()}).encode())
+            others = list(_running(self._board))
+        except OSError as error:
+            detail = (
+                f"Cannot tell whether another daemon reads {self._folder} ({error.strerror}). Run "
+                "`doorstep check` on all configs together."
+            )
+            self._log.warning("sharing_unknown", detail=detail)
+            return
+        for state, reach in others:
+            if clash := self._reach.clash(reach, _daemon(state)):
+                self.leave()
+                raise clash
+
+    def leave(self) -> None:
+        if self._board:
+            self._board.close()
+            self._board = None
+
+    def stages(self) -> Iterator[Stage]:
+        """For a probe, which pins nothing."""
+        with suppress(OSError), closing(NoticeBoard(self._folder)) as board:
+            for state, reach in _running(board):
+                if os.path.realpath(state) == os.path.realpath(self._state):
+                    continue
+                # Under systemd, this config's own daemon may have a state that a shell knows nothing of.
+                alike = reach == self._reach
+                whose = _daemon(state) + " (unless that is this config's own)" * alike
+                if clash := self._reach.clash(reach, whose):
+                    verdict = Verdict.WARNING if alike else Verdict.FAILED
+                    yield Stage("distinct", verdict, f"{self._folder} {clash.cause}", clash.remedy)
+
+
+def _running(board: NoticeBoard) -> Iterator[tuple[str, Reach]]:
+    for text in board.others():
+        with suppress(ValueError, KeyError, TypeError):
+            notice = json.loads(text)
+            yield notice["state"], Reach(*(notice[key] for key in Reach._fields))
+
+
+def _daemon(state: str) -> str:
+    return f"the running daemon whose state is in {state}"
