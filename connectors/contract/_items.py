@@ -34,7 +34,12 @@ class RawItem(ABC):
     perishable = False
     """The source may destroy it after taking it back, so the pump keeps a safety copy when in trouble."""
     endangered = False
-    """That may be near, so the copy is written before anything else is done."""
+    """The source counts its returns, and may drop it by itself.
+
+    So its copy is written before anything else is done, and is sent if the source does not return it.
+    """
+    serial: str | None = None
+    """The source's own name for this very item, if that lasts and no look-alike can share it."""
     deliveries: int | None = None
     """How often the source has handed it out before, if the source counts."""
 
@@ -49,12 +54,25 @@ class RawItem(ABC):
         """How the pump knows this item again, when it is offered a second time."""
         return self.identity
 
+    @property
+    def former_fingerprint(self) -> str | None:
+        """The one under which an earlier release may have recorded it."""
+        return None
+
     def is_same_as_accepted(self, deliveries: int | None) -> bool:
         """An item with this fingerprint was accepted after its lease had ended, at that many `deliveries`.
 
         True if this is surely that item and no look-alike: it is then settled without being sent again.
         """
         return False
+
+    def is_same_as_removed(self, deliveries: int | None) -> bool:
+        """The same question, for an item that an operator has dropped or replayed from the parked list."""
+        return True
+
+    def confirm_settling(self, callback: Callable[[bool], None]) -> None:
+        """After `settle`. Calls back once: with False if that may have been lost, so the item may return."""
+        callback(True)
 
     @abstractmethod
     async def settle_at_source(self) -> None:

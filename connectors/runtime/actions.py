@@ -84,8 +84,10 @@ class Actions:
 
     async def drop(self, record_id: int) -> str:
         record = self._take(record_id)
-        self._records.store.delete(record)
+        self._custody.returns.remove(record)
         self._parts.events.about(record, "dropped", detail="an operator dropped it from the parked list")
+        if not self._records.is_written(record):
+            raise ExitError(ExitCode.TRY_LATER, f"{record_id} is still parked. {self._records.trouble}")
         return f"Dropped {record_id} ({printable(record.identity)})."
 
     async def replay(self, record_id: int, timeout: float, body: bytes | None = None) -> str:

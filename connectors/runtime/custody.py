@@ -9,7 +9,7 @@ from connectors.runtime.lanes import Lanes
 from connectors.runtime.parking import Parking
 from connectors.runtime.records import Records
 from connectors.runtime.recovery import Copies, Returns, StandIns
-from connectors.runtime.store import Record
+from connectors.runtime.store import Kind, Record
 from gateway_client import new_correlation, printable
 
 BYTES_IN_FLIGHT = 64 * 1024 * 1024
@@ -48,24 +48,20 @@ class Custody:
         record = record or Record(
             raw.identity, self.stand_ins.correlation_of(raw) or new_correlation(), raw.size
         )
-        record.identity, record.key = raw.identity, raw.key
-        job = Job(record, raw=raw, key=raw.key, leased=True, safe=self.returns.was_accepted(record, raw))
-        record.deliveries = raw.deliveries
-        if isinstance(event, Lease):
-            job.item, job.weight = event.item, event.item.size
-        else:
-            job.error = event.error
+        accepted = self.returns.was_accepted(record, raw)
+        newly_endangered = raw.endangered and not record.endangered
+        job = _job_for(event, record)
+        job.leased, job.safe = True, accepted or record.kind is Kind.REMOVED
         self.taken += 1
         self._leases += 1
         self._bytes += job.weight
         self._enlist(job)
-        self._events.about(
-            record, "picked_up", detail="accepted already, so only settled" if job.safe else None
-        )
+        why = "accepted already" if accepted else "removed by an operator"
+        self._events.about(record, "picked_up", detail=f"{why}, so only settled" if job.safe else None)
         self.copies.discard_if_damaged(job)
-        if job.safe:
+        if accepted:
             self.records.forget(record)
-        elif raw.endangered and not record.has_body:
+        elif raw.endangered and not job.safe and (newly_endangered or not record.has_body):
             self.copies.save(job)
         return job
 
@@ -142,7 +138,9 @@ class Custody:
         """Its record goes, unless the source may still offer the message again."""
         job.safe = True
         self.held.pop(job, None)
-        if job.origin is Origin.REPLAY or (job.raw and not job.withdrawn):
+        if job.origin is Origin.REPLAY:
+            self.returns.remove(job.record)
+        elif job.raw and not job.withdrawn:
             self.records.forget(job.record)
         elif not job.raw or self.returns.stop_expecting(job.record):
             self.returns.expect_accepted(job.record)
@@ -176,3 +174,13 @@ class Custody:
         for job in jobs:
             self.jobs[job] = None
             self.lanes.add(job)
+
+
+def _job_for(event: Lease | Failed, record: Record) -> Job:
+    """Also brings the record up to date with this delivery."""
+    raw = event.raw
+    record.identity, record.key, record.serial = raw.identity, raw.key, raw.serial
+    record.deliveries, record.endangered = raw.deliveries, raw.endangered
+    if isinstance(event, Lease):
+        return Job(record, raw=raw, key=raw.key, item=event.item, weight=event.item.size)
+    return Job(record, raw=raw, key=raw.key, error=event.error)

@@ -102,7 +102,9 @@ class Pump:
         waiting = (job for job in self.custody.jobs if self.outage.active and job.origin is not Origin.REPLAY)
         if job := next(chain(self.custody.held, waiting), None):
             return job.record
-        return next((record for record in self.custody.returns.copies if record.refusals), None)
+        return next(
+            (record for record in self.custody.returns.copies if record.refusals or record.outcome), None
+        )
 
     def take(self, event: Lease | Failed) -> None:
         if isinstance(event, Lease) and not isinstance(event.item, self.sink.accepts):
@@ -313,9 +315,8 @@ class Pump:
             self._events.about(job.record, "settle_failed", detail=job.settle_error, quietly=quietly)
             self._later(job, self._backoff.delay(job.settle_failures))
             return
-        if job.record.kind is Kind.PARKED and not job.withdrawn:
-            job.record.at_source = False
-            self._records.save(job.record)
+        if job.record.only_needs_settling and not job.withdrawn:
+            self.custody.returns.await_confirmation(job.record, job.raw)
         self._end(job)
 
     def _over_ceiling(self, job: Job) -> Answer:

@@ -161,7 +161,7 @@ class Observer:
             return State.PAUSED
         if pump.custody.records.trouble:
             return State.STATE_UNWRITABLE
-        if pump.waiting_for_sink:
+        if pump.waiting_for_sink or (pump.outage.active and pump.custody.returns.copies):
             return State.EXTRACT_UNWRITABLE if parts.settings.extract else State.DOOR_UNAVAILABLE
         if status.trouble:
             return State.SOURCE_UNAVAILABLE

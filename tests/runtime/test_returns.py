@@ -7,7 +7,16 @@ import pytest
 from connectors.contract import CaughtUp
 from connectors.runtime.recovery import returns
 from connectors.runtime.store import Kind
-from tests.runtime.pump_bench import ACCEPTED, REFUSED, Bench, Item, ManualSink, Source, run_to_rest
+from tests.runtime.pump_bench import (
+    ACCEPTED,
+    REFUSED,
+    UNAVAILABLE,
+    Bench,
+    Item,
+    ManualSink,
+    Source,
+    run_to_rest,
+)
 
 pytestmark = pytest.mark.anyio
 
@@ -24,10 +33,11 @@ class Broker:
         self.bench.source.offers = asyncio.Queue()
         self.settled = []
 
-    async def offer(self, name, *, returned=False, sure=True):
+    async def offer(self, name, *, returned=False, sure=True, **traits):
         item = Item(name, self.settled.append)
         item.perishable, item.returned = True, returned
-        item.is_same_as_accepted = lambda _: sure
+        item.is_same_as_accepted = item.is_same_as_removed = lambda _: sure
+        vars(item).update(traits)
         await self.say(item)
         return item
 
@@ -94,7 +104,7 @@ async def test_a_parked_record_stops_waiting_so_that_a_late_look_alike_is_sent(t
 
 async def test_one_that_returns_while_its_copy_is_in_flight_keeps_its_correlation(tmp_path):
     broker, sink, _ = await start(tmp_path)
-    first = await broker.offer("a")
+    first = await broker.offer("a", endangered=True)
     broker.bench.pump.paused = True
     await broker.take_back(first)
     await broker.bench.pump.interrupt(next(iter(broker.bench.pump.custody.jobs)))
@@ -103,3 +113,66 @@ async def test_one_that_returns_while_its_copy_is_in_flight_keeps_its_correlatio
     await broker.offer("a", returned=True)
     assert sink.waiting == ["a", "a"]
     assert len({attempt.correlation for attempt in sink.attempts}) == 1
+
+
+@pytest.mark.parametrize("endangered", [True, False])
+async def test_a_copy_is_sent_only_if_its_source_may_have_dropped_the_message(tmp_path, endangered):
+    broker, sink, store = await start(tmp_path)
+    first = await broker.offer("a", endangered=endangered)
+    await sink.answer("a", UNAVAILABLE)
+    await broker.take_back(first)
+    await broker.bench.retry()
+    assert sink.waiting == (["a"] if endangered else []), "as a scout"
+    await broker.say(CaughtUp())
+    assert (sink.waiting, store.count(Kind.PARKED)) == ((["a"], 0) if endangered else ([], 1))
+
+
+async def removed_while_away(folder, **traits):
+    """An operator has parked and dropped a message that is back with its source."""
+    broker, sink, store = await start(folder)
+    first = await broker.offer("a", **traits)
+    await sink.answer("a", REFUSED)
+    await broker.take_back(first)
+    custody = broker.bench.pump.custody
+    [record] = custody.returns.copies
+    custody.stand_ins.park(record, "by hand")
+    custody.returns.remove(custody.returns.take_parked(record.id))
+    assert [(record.kind, record.has_body) for record in store.of_kind(*Kind)] == [(Kind.REMOVED, False)]
+    return broker, sink, store
+
+
+async def test_a_removed_message_is_settled_unsent_however_long_its_source_was_left_alone(
+    tmp_path, monkeypatch
+):
+    broker, sink, store = await removed_while_away(tmp_path)
+    monkeypatch.setattr(returns, "RETURN_DEADLINE", -1)
+    broker.bench.pump.tick()
+    await broker.offer("a", returned=True)
+    assert (sink.waiting, broker.settled, store.of_kind(*Kind)) == ([], ["a"], [])
+
+
+async def test_a_removal_ends_some_time_after_the_source_has_moved_on(tmp_path, monkeypatch):
+    broker, _, store = await removed_while_away(tmp_path)
+    await broker.say(CaughtUp())
+    broker.bench.pump.tick()
+    assert store.count(Kind.REMOVED) == 1
+    monkeypatch.setattr(returns, "RETURN_DEADLINE", -1)
+    broker.bench.pump.tick()
+    assert store.count(Kind.REMOVED) == 0
+
+
+@pytest.mark.parametrize(
+    "look_alike",
+    [{"returned": False}, {"returned": None, "serial": "2"}, {"returned": True, "sure": False}],
+    ids=["never delivered", "another serial", "in doubt"],
+)
+async def test_a_look_alike_of_a_removed_message_is_sent(tmp_path, look_alike):
+    broker, sink, _ = await removed_while_away(tmp_path, serial="1")
+    await broker.offer("a", **look_alike)
+    assert (sink.waiting, broker.settled) == (["a"], [])
+
+
+async def test_a_new_look_alike_ends_the_removal_since_it_may_return_itself(tmp_path):
+    broker, _, store = await removed_while_away(tmp_path)
+    await broker.offer("a", returned=False)
+    assert store.count(Kind.REMOVED) == 0

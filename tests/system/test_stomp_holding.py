@@ -7,6 +7,7 @@ from rig.brokers import Message
 from rig.scripted_door import Silence
 from rig.waiting import wait_until
 from tests.sources.stomp.observing import is_store_empty, prefetches, records, refusing, stored_bodies
+from tests.system.operating import status_of
 
 LIMIT = 3
 ORDERS = [b"order %02d" % number for number in range(12)]
@@ -147,19 +148,31 @@ def test_the_prefetch_is_1_while_a_message_is_refused_and_wide_again_after(
     assert (first, set(between), last) == (8, {1}, 8)
 
 
-def test_in_an_outage_it_stays_unsubscribed_and_tries_the_oldest_copy(broker, door, daemon_for):
+def test_in_an_outage_it_leaves_a_quorum_queue_alone_and_tries_a_copy(rabbitmq, quorum, door, daemon_for):
+    door.answer(503)
+    daemon = daemon_for(rabbitmq, quorum, in_flight=4).start()
+    # Only the second delivery shows that the queue counts.
+    daemon.wait_for("withdrawn", times=5)
+    rabbitmq.wait_for_consumers(quorum, 0)
+    before = len(door.posts)
+    scouts = door.wait_for_posts(before + 6)[before + 1 :]
+    assert sorted(stored_bodies(daemon, Kind.COPY)) == ORDERS[:4]
+    assert len({post.body for post in scouts}) == 1
+    assert (len(daemon.events("subscribed")), len(door.probes)) == (2, 1)
+    door.answer(202)
+    wait_for_all(door, ORDERS)
+    wait_until(lambda: is_store_empty(daemon), "the copies to be removed")
+    assert len({(post.identity, post.correlation) for post in door.posts}) == len(ORDERS)
+    assert sorted(door.bodies) == ORDERS
+
+
+def test_in_an_outage_it_comes_back_to_a_queue_that_does_not_count(broker, door, daemon_for):
     queue = broker.new_queue()
     broker.publish_many(queue, [Message(body, id=body.decode()) for body in ORDERS])
     door.answer(503)
     daemon = daemon_for(broker, queue, in_flight=4).start()
-    daemon.wait_for("withdrawn", times=4)
-    broker.wait_for_consumers(queue, 0)
-    before = len(door.posts)
-    scouts = door.wait_for_posts(before + 6)[before + 1 :]
-    copies = stored_bodies(daemon, Kind.COPY)
-    assert sorted(copies) == ORDERS[:4]
-    assert {post.body for post in scouts} == {copies[0]}
-    assert (len(daemon.events("subscribed")), len(door.probes)) == (1, 1)
+    daemon.wait_for("given_back", times=3)
+    assert status_of(daemon)[0]["state"] == "door unavailable"
     door.answer(202)
     wait_for_all(door, ORDERS)
     wait_until(lambda: is_store_empty(daemon), "the copies to be removed")
@@ -182,15 +195,15 @@ def test_twins_without_ids_arrive_once_each_though_a_copy_ends_the_outage(rabbit
     assert (door.bodies, rabbitmq.drain(queue)) == ([b"twin"] * 3, [])
 
 
-def test_a_copy_that_the_broker_does_not_return_is_delivered_first(broker, door, daemon_for):
-    queue = broker.new_queue()
-    broker.publish(queue, b"first", id="1", content_type="text/plain", headers={"tenant": "a"})
+def test_the_copy_of_a_message_that_the_broker_dropped_is_delivered_first(rabbitmq, door, daemon_for):
+    queue = rabbitmq.new_queue(quorum=True, delivery_limit=1)
+    rabbitmq.publish(queue, b"first", id="1", content_type="text/plain", headers={"tenant": "a"})
     door.answer(503)
-    daemon = daemon_for(broker, queue, forward_headers=["tenant"]).start()
-    daemon.wait_for("unavailable")
-    assert daemon.stop() == 0
-    broker.remove(queue, b"first")
-    broker.publish(queue, b"second", id="2")
+    daemon = daemon_for(rabbitmq, queue, forward_headers=["tenant"], hold_limit="5m")
+    for _ in range(2):
+        daemon.start().wait_for("unavailable")
+        assert daemon.stop() == 0
+    rabbitmq.publish(queue, b"second", id="2")
     door.answer(202)
     assert daemon.once() == 0
     assert door.bodies == [b"first", b"second"]

@@ -7,7 +7,10 @@ from connectors.runtime.records import Records
 from connectors.runtime.store import Kind, Record
 
 RETURN_DEADLINE = 3600.0
-"""After this long, a matching fingerprint is treated as a new message. Safety copies wait without end."""
+"""This long after its source moved on without it, a match is a new message. Copies wait without end."""
+
+_CLAIM_ORDER = {Kind.COPY: 0, Kind.NOTE: 0, Kind.PARKED: 1, Kind.REMOVED: 2}
+"""Of look-alikes, one that is yet to be delivered goes first."""
 
 
 class Returns:
@@ -16,18 +19,26 @@ class Returns:
         """The safety copies among them, in the order in which their messages went back."""
         self._records = records
         self._by_fingerprint: dict[str, list[Record]] = {}
-        self._waiting_since: dict[Record, float] = {}
+        self._due_back: dict[Record, None] = {}
+        """The others, until their source has moved on. No time counts against them in a pause or a stop."""
+        self._overdue_since: dict[Record, float] = {}
         self._accepted: set[Record] = set()
         """The sink has these, and their source should be about to offer them again."""
+        self._removed: set[Record] = set()
+        self._settling: dict[int | None, Record] = {}
+        """Parked or removed, and settled, which the source has yet to confirm."""
         for record in records.store.still_at_source():
             self.expect(record)
 
     def expect(self, record: Record) -> None:
+        self.stop_expecting(record)
         self._by_fingerprint.setdefault(record.fingerprint, []).append(record)
+        if record.kind is Kind.REMOVED:
+            self._removed.add(record)
         if record.kind is Kind.COPY:
             self.copies[record] = None
         else:
-            self._waiting_since[record] = time.monotonic()
+            self._due_back[record] = None
 
     def expect_accepted(self, record: Record) -> None:
         """The sink accepted it after its lease had ended: drop the copy, and keep a note for its return."""
@@ -36,6 +47,26 @@ class Returns:
         self._records.save(record)
         self.expect(record)
         self._accepted.add(record)
+
+    def remove(self, record: Record) -> None:
+        """Ends a parked message. If its source still has it, a record stays, to settle it unsent."""
+        if not record.at_source:
+            self._records.forget(record)
+            return
+        record.kind, record.unsaved_body, record.since = Kind.REMOVED, None, None
+        self._records.save(record)
+        if record.id not in self._settling:
+            self.expect(record)
+
+    def await_confirmation(self, record: Record, raw: RawItem) -> None:
+        """An acknowledgement that is lost on its way must not undo what an operator did."""
+
+        def on_answer(confirmed: bool) -> None:
+            del self._settling[record_id]
+            self._conclude([record]) if confirmed else self.expect(record)
+
+        self._settling[record_id := record.id] = record
+        raw.confirm_settling(on_answer)
 
     def stop_expecting(self, record: Record) -> bool:
         """False if it was not expected."""
@@ -46,18 +77,27 @@ class Returns:
         if not alike:
             del self._by_fingerprint[record.fingerprint]
         self.copies.pop(record, None)
-        self._waiting_since.pop(record, None)
+        self._removed.discard(record)
+        self._due_back.pop(record, None)
+        self._overdue_since.pop(record, None)
         return True
 
-    def claim(self, raw: RawItem) -> Record | None:
-        """The record of an item that was here before. Of two identical messages, each claims its own."""
+    def find(self, raw: RawItem) -> Record | None:
+        """The record of an item that was here before."""
         if not self._by_fingerprint or raw.returned is False:
             return None
-        if not (alike := self._by_fingerprint.get(raw.fingerprint)):
+        fingerprints = filter(None, (raw.fingerprint, raw.former_fingerprint))
+        alike = (record for known in fingerprints for record in self._by_fingerprint.get(known, []))
+        possible = (record for record in alike if _may_be(record, raw))
+        return min(possible, key=lambda record: _CLAIM_ORDER[record.kind], default=None)
+
+    def claim(self, raw: RawItem) -> Record | None:
+        """Of two identical messages, each claims its own record."""
+        if not (record := self.find(raw)):
+            self._revoke_removals_like(raw)
             return None
-        record = min(alike, key=lambda record: record.kind is Kind.PARKED)
         self.stop_expecting(record)
-        if record.presumed_gone:
+        if record.presumed_gone and record.kind is not Kind.REMOVED:
             record.presumed_gone = False
             record.kind, record.reason = Kind.COPY if raw.perishable else Kind.NOTE, ""
             self._records.save(record)
@@ -73,10 +113,19 @@ class Returns:
     def source_moved_on(self) -> None:
         """The source has offered again all that it will, so a later match may be another message."""
         self._accepted.clear()
+        due_back, self._due_back = self._due_back, {}
+        for record in due_back:
+            waited = 0.0
+            if record.kind is Kind.REMOVED:
+                # Kept across restarts, or a connector that never runs for an hour would wait for ever.
+                record.since = record.since or time.time()
+                waited = time.time() - record.since
+                self._records.save(record)
+            self._overdue_since[record] = time.monotonic() - waited
 
     def take_parked(self, record_id: int) -> Record | None:
         """A parked record, which no returning message can claim from now on."""
-        record = self._records.store.get(record_id)
+        record = self._settling.get(record_id) or self._records.store.get(record_id)
         if not record or record.kind is not Kind.PARKED:
             return None
         for twin in list(self._by_fingerprint.get(record.fingerprint, [])):
@@ -87,11 +136,34 @@ class Returns:
 
     def expire(self) -> None:
         deadline = time.monotonic() - RETURN_DEADLINE
-        if self._waiting_since and next(iter(self._waiting_since.values())) < deadline:
-            expired = [record for record, since in self._waiting_since.items() if since < deadline]
-            for record in expired:
-                self.stop_expecting(record)
-                self._accepted.discard(record)
-                record.at_source = False
-            self._records.forget(*(record for record in expired if record.kind is Kind.NOTE))
-            self._records.save(*(record for record in expired if record.kind is Kind.PARKED))
+        if expired := [record for record, since in self._overdue_since.items() if since < deadline]:
+            self._conclude(expired)
+
+    def _revoke_removals_like(self, raw: RawItem) -> None:
+        """A new message looks like a removed one, and could not be told from it at a later return."""
+        alike = [record for record in self._removed if record.fingerprint == raw.fingerprint]
+        if doubtful := [record for record in alike if not (record.serial and raw.serial)]:
+            self._conclude(doubtful)
+
+    def _conclude(self, records: list[Record]) -> None:
+        """Their source no longer has them."""
+        for record in records:
+            self.stop_expecting(record)
+            self._accepted.discard(record)
+            record.at_source = False
+        self._records.forget(*(record for record in records if record.kind is not Kind.PARKED))
+        self._records.save(*(record for record in records if record.kind is Kind.PARKED))
+
+
+def _may_be(record: Record, raw: RawItem) -> bool:
+    """Stricter for a record that would have the item settled unsent, since a wrong match loses a message."""
+    if record.only_needs_settling and record.serial and raw.serial and record.serial != raw.serial:
+        return False
+    if record.kind is not Kind.REMOVED:
+        return True
+    if record.presumed_gone and not raw.returned:
+        return False  # It was moved to another queue, say, and has now been moved back.
+    source_moved_on = record.since is not None
+    return raw.is_same_as_removed(record.deliveries) and (
+        raw.identity == record.identity or not source_moved_on
+    )

@@ -1,7 +1,8 @@
 """Safety copies that are sent in place of their messages.
 
 A scout is sent during an outage, while the source is left alone, to learn when the sink is back. An orphan
-is sent because its source did not return the message.
+is sent because its source did not return the message. Either is sent only if the source may have dropped the
+message by itself. From any other source, a message goes missing because somebody took it.
 """
 
 from connectors.contract import RawItem
@@ -10,6 +11,14 @@ from connectors.runtime.job import Job, Origin
 from connectors.runtime.parking import Parking
 from connectors.runtime.recovery.returns import Returns
 from connectors.runtime.store import Record
+
+_REFUSED_AND_GONE = (
+    "it was refused, and then its source did not return it: it is gone, or with another consumer"
+)
+_TAKEN = (
+    "its source did not return it, and was not seen to count its deliveries: "
+    "it was removed, has expired, or went to another consumer"
+)
 
 
 class StandIns:
@@ -24,8 +33,9 @@ class StandIns:
         oldest_first = self._oldest_copies()
         # Of those with one key, only the first may go.
         firsts = {record if record.key is None else record.key: record for record in reversed(oldest_first)}
-        unrefused = (record for record in firsts.values() if not record.refusals)
-        return min(unrefused, key=lambda r: (r.attempts if r.doubted_at else 0, r.id or 0), default=None)
+        # While a copy cannot be written, nothing subscribes, so only that copy can end the outage.
+        sendable = (r for r in firsts.values() if (r.endangered or r.unsaved_body) and not r.refusals)
+        return min(sendable, key=lambda r: (r.attempts if r.doubted_at else 0, r.id or 0), default=None)
 
     def scouts(self) -> list[Job]:
         record = self.next_scout()
@@ -33,8 +43,9 @@ class StandIns:
 
     def all_orphans(self) -> list[Job]:
         """The source has offered again all that it will."""
+        orphans = self._orphans(self._oldest_copies()) if self._returns.copies else []
         self._returns.source_moved_on()
-        return self._orphans(self._oldest_copies()) if self._returns.copies else []
+        return orphans
 
     def orphans_ahead_of(self, raw: RawItem, record: Record | None) -> list[Job]:
         """A source hands out what was returned to it before anything new, and keeps the order of a line."""
@@ -82,8 +93,7 @@ class StandIns:
     def _orphans(self, copies: list[Record]) -> list[Job]:
         jobs = []
         for record in copies:
-            if record.refusals:
-                # An operator may have removed this one on purpose.
+            if record.refusals or not record.endangered:
                 self._park_unreturned(record)
             else:
                 key = Origin.ORPHAN if record.key is None else record.key
@@ -98,7 +108,4 @@ class StandIns:
 
     def _park_unreturned(self, record: Record) -> None:
         record.presumed_gone = True
-        self.park(
-            record,
-            "it was refused, and then its source did not return it: it is gone, or with another consumer",
-        )
+        self.park(record, _REFUSED_AND_GONE if record.refusals else _TAKEN)

@@ -45,7 +45,7 @@ class Record:
     reason: str = ""
     """Why it is parked."""
     since: float | None = None
-    """When its trouble began."""
+    """When its trouble began. If it is `REMOVED`: when its source first moved on without it."""
     attempts: int = 0
     refusals: int = 0
     outcome: str | None = None
@@ -69,6 +69,10 @@ class Record:
     @property
     def keeps_body(self) -> bool:
         return self.has_body or self.unsaved_body is not None
+
+    @property
+    def only_needs_settling(self) -> bool:
+        return self.kind in (Kind.PARKED, Kind.REMOVED)
 
     @property
     def last_words(self) -> str:

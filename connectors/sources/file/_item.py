@@ -74,6 +74,10 @@ class FileItem(RawItem):
         digest = "" if self.body is None else hashlib.sha256(self.body).hexdigest()
         return f"{self.identity}:{self._seen.st_ino}:{digest}"
 
+    @property
+    def former_fingerprint(self) -> str:
+        return f"{self.identity}:{self._seen.st_ino}:{self._seen.st_ctime_ns}:{self.is_reference}"
+
     async def load(self, *, as_reference: bool) -> os.stat_result | None:
         """Reads it, unless it is too large. If it has changed since it was put in line, gives its details."""
         if not self.entry.stood_still(self._seen):

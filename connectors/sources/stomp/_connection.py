@@ -99,9 +99,14 @@ class Connection(asyncio.Protocol):
 
     async def ping(self) -> None:
         """A round trip, by an empty transaction: a stalled connection also looks like an empty queue."""
-        self._protocol.begin(_PING_TRANSACTION)
-        self._protocol.abort(_PING_TRANSACTION, receipt=(receipt := self._new_receipt()))
-        await self._sign_of_service(receipt)
+        await self._sign_of_service(self._send_ping())
+
+    def after_round_trip(self, callback: Callable[[bool], None]) -> None:
+        """Calls back with True once the broker has handled all that was sent, or with False at the end."""
+        answer = self._answers[self._send_ping()] = asyncio.get_running_loop().create_future()
+        answer.add_done_callback(lambda _: callback(answer.result() is not None))
+        if self.ended:
+            answer.set_result(None)
 
     async def close(self) -> None:
         """Waits for the broker to confirm, so that no ACK is lost in a buffer."""
@@ -158,6 +163,11 @@ class Connection(asyncio.Protocol):
                     self._resolve(frame.headers.get("receipt-id", frame.command), frame)
         except BrokerError as error:
             self._end(error)
+
+    def _send_ping(self) -> str:
+        self._protocol.begin(_PING_TRANSACTION)
+        self._protocol.abort(_PING_TRANSACTION, receipt=(receipt := self._new_receipt()))
+        return receipt
 
     async def _sign_of_service(self, receipt: str) -> None:
         """A message will do too: the receipt may be behind one that takes longer than any deadline."""

@@ -47,6 +47,9 @@ class StompItem(RawItem):
         self.frame = frame
         self.stable = chosen != "ack" and not (from_broker and is_rabbitmq_id(identity))
         """RabbitMQ's own id names a delivery, not a message."""
+        broker_id = headers.get("message-id", "")
+        if not is_rabbitmq_id(broker_id):
+            self.serial = _ARTEMIS_CONSUMER_PREFIX.sub("", broker_id) or None
         self.lacks_content = may_lack_content(frame) and (bool(frame.flaw) or not trust_empty)
         """The content may have stayed at the broker, so the empty body must never stand for the message."""
         self.received = time.monotonic()
@@ -56,6 +59,7 @@ class StompItem(RawItem):
         self.endangered = bool(self.returned) and count is not None
         self.deliveries = int(count) if self.endangered and count and _COUNT.fullmatch(count) else 0
         self.forwarded = {name: headers[name] for name in forward_headers if name in headers}
+        self.after_round_trip: Callable[[Callable[[bool], None]], None] | None = None
         self._ack = ack
 
     @property
@@ -69,6 +73,12 @@ class StompItem(RawItem):
         # Had the queue dropped the accepted one at its limit, no twin's count could be past that one's.
         outlasted = not self.endangered or (deliveries is not None and (self.deliveries or 0) > deliveries)
         return bool(self.returned) and outlasted
+
+    is_same_as_removed = is_same_as_accepted
+
+    def confirm_settling(self, callback: Callable[[bool], None]) -> None:
+        # Without an identity, what returns after a doubtful ACK may as well be a twin, and must be sent.
+        self.after_round_trip(callback) if self.stable and self.after_round_trip else callback(True)
 
     async def settle_at_source(self) -> None:
         self._ack(self)

@@ -117,6 +117,7 @@ class Subscription:
         item = StompItem(
             frame, settings.identity_header, self._ack, settings.forward_headers, trust_empty=trust_empty
         )
+        item.after_round_trip = self._connection.after_round_trip
         if order_by := settings.order_by:
             item.key = frame.headers.get(order_by, "")
         if self._exposure and item.endangered and not self._exposed:
