@@ -47,6 +47,7 @@ class Proxy(Listener):
         self._links: dict[int, _Link] = {}
         self._stalled: tuple[Direction, ...] = ()
         self._rate: int | None = None
+        self._fatal: tuple[bytes, int] | None = None
 
     def passed(self, direction: Direction, connection: int | None = None) -> bytes:
         """The recorded bytes of one direction, on one connection or on all."""
@@ -58,6 +59,13 @@ class Proxy(Listener):
         for link in self._links.copy().values():
             link.end()
         super().cut()
+
+    def cut_at(self, marker: bytes | None, *, after: int = 0) -> None:
+        """End each connection on which the server sends a STOMP message with `marker` in its headers.
+
+        The first `after` bytes of that message get through. `None` ends this.
+        """
+        self._fatal = (marker, after) if marker else None
 
     def stall(self, direction: Direction | None = None) -> None:
         """Hold back bytes and closes, on new connections too, until `resume`."""
@@ -89,9 +97,13 @@ class Proxy(Listener):
         origin, target = (
             (link.client, link.server) if direction == "to_server" else (link.server, link.client)
         )
+        left: int | None = None
         with suppress(OSError):
-            while data := origin.recv(65536):
-                self._pass_on(link, direction, target, data)
+            while left != 0 and (data := origin.recv(65536)):
+                if left is None and self._fatal and (found := data.find(self._fatal[0])) >= 0:
+                    left = max(0, data.rfind(b"MESSAGE\n", 0, found)) + self._fatal[1]
+                self._pass_on(link, direction, target, data[:left])
+                left = left and max(0, left - len(data))
         self._wait_out_stall(link, direction)
         if not link.half_open:
             link.end()

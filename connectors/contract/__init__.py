@@ -1,7 +1,15 @@
 """Everything that the author of a source or a sink needs, and nothing of the runtime."""
 
 from connectors.contract._connector import BaseConnector, CatalogEntry, Manifest, SourceSettings
-from connectors.contract._context import Context, Log, SinkState, SinkView, SourceStatus, is_milestone
+from connectors.contract._context import (
+    Context,
+    Log,
+    SafetyCopies,
+    SinkState,
+    SinkView,
+    SourceStatus,
+    is_milestone,
+)
 from connectors.contract._entity import (
     Access,
     Attachment,
@@ -109,6 +117,7 @@ __all__ = [
     "RemoteTable",
     "Route",
     "Rows",
+    "SafetyCopies",
     "Section",
     "SettingError",
     "Sink",

@@ -118,15 +118,15 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
     async def stream(self) -> AsyncIterator[StreamEvent]:
         """The one stream that the pump reads."""
         async for raw in self.fetch(None):
-            if isinstance(raw, CaughtUp):
-                yield raw
-                continue
-            try:
-                event: StreamEvent = Lease(raw, self._item(raw))
-            except Exception as error:
-                event = Failed(raw, error)
+            event = raw if isinstance(raw, CaughtUp) else self.lease(raw)
             yield event
             del raw, event  # Their body must not stay in memory while the next is read.
+
+    def lease(self, raw: RawT) -> Lease | Failed:
+        try:
+            return Lease(raw, self._item(raw))
+        except Exception as error:
+            return Failed(raw, error)
 
     async def reload(self, raw: RawT) -> Item:
         """Another try at an item that failed."""

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any, Protocol
 
+from connectors.contract._items import RawItem
 from connectors.contract._routes import Route
 from gateway_client import Backoff
 
@@ -31,6 +32,20 @@ class SinkView(Protocol):
 
     @property
     def state(self) -> SinkState: ...
+
+
+class SafetyCopies(Protocol):
+    """For a source that may drop what goes back to it, and must know what that would cost."""
+
+    @property
+    def largest_missing(self) -> int | None:
+        """The size of the largest perishable item that the pump has, or had, and that has no copy on disk."""
+
+    def lack_of_room(self, size: int) -> str | None:
+        """Why a copy of this size could not be written now, with the remedy."""
+
+    def keep(self, raw: RawItem) -> None:
+        """Copies an item that goes back to its source without having been yielded."""
 
 
 class Log(Protocol):
@@ -88,6 +103,9 @@ class Context(Protocol):
     @property
     def routes(self) -> dict[str, Route]:
         """What the source serves on the listener, by the first part of the path."""
+
+    @property
+    def copies(self) -> SafetyCopies: ...
 
     def database(self, migrations: Sequence[str]) -> sqlite3.Connection:
         """The source's own tables. `migrations[n]` is the SQL that leads from version n to n + 1."""

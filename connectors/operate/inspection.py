@@ -8,10 +8,11 @@ from typing import Any
 
 from connectors.contract import BaseConnector, Sink, SinkState, connector_class
 from connectors.runtime.assembly import build_sink
-from connectors.runtime.context import RuntimeContext
+from connectors.runtime.context import NoCopies, RuntimeContext
 from connectors.runtime.database import database_errors, open_to_read
 from connectors.runtime.settings import Settings
 from connectors.runtime.state import StateDirectory
+from connectors.runtime.store import lack_of_room
 
 
 class _Silence:
@@ -26,6 +27,14 @@ class _View:
     ceiling: int
     window: int
     state: SinkState = SinkState.FLOWING
+
+
+@dataclass(frozen=True)
+class _Room(NoCopies):
+    state: StateDirectory
+
+    def lack_of_room(self, size: int) -> str | None:
+        return lack_of_room(self.state.parked, size)
 
 
 @asynccontextmanager
@@ -44,6 +53,7 @@ async def inspect(settings: Settings) -> AsyncIterator[tuple[BaseConnector[Any, 
         context = RuntimeContext(
             view, _Silence(), settings.delivery.backoff, state.scratch, database, lambda: True
         )
+        context.copies = _Room(state)
         with database_errors(path):
             connector = connector_class(settings.source.type)(settings.source, context)
             parts.push_async_callback(connector.aclose)

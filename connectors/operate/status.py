@@ -28,7 +28,8 @@ _NEXT_STEPS = {
     State.DOOR_UNAVAILABLE: "It goes on by itself when the door is back; `doorstep retry {config}` tries "
     "now. If only this message gets that answer, run `doorstep park {config}`.",
     State.EXTRACT_UNWRITABLE: "It goes on once that is mended; `doorstep retry {config}` tries now.",
-    State.SOURCE_UNAVAILABLE: "It goes on when the source is back. `doorstep check {config}` probes it.",
+    State.SOURCE_UNAVAILABLE: "Mend the cause, if one is named. Otherwise it goes on when the source is "
+    "back; `doorstep check {config}` probes it.",
     State.STATE_UNWRITABLE: "Free some space, or make the state directory writable. It then goes on.",
     State.NOT_RESPONDING: "Look for a hung mount or a frozen process. A restart loses nothing.",
     State.STOPPED: "Run `doorstep check {config}`, then start the daemon.",
@@ -92,6 +93,8 @@ async def _from_disk(name: str, state: StateDirectory, config: Path | None, surv
         async with inspect(load_settings(config)) as (connector, _):
             await connector.survey()
             snapshot.add_source(connector.context.status)
+            if why := connector.context.status.trouble:
+                snapshot.detail = f"{ending.rstrip('.')}. And now: {printable(why)}"
             held = [record for record in troubled if record.has_body or connector.offers(record.identity)]
     except (ExitError, ConfigError, SettingError, OSError) as error:
         if (trouble := printable(str(error))) != ending:

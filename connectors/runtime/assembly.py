@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from connectors.contract import BaseConnector, Log, Sink, connector_class
-from connectors.runtime.context import RuntimeContext
+from connectors.runtime.context import PumpCopies, RuntimeContext
 from connectors.runtime.database import open_database, verify
 from connectors.runtime.durable_journal import DurableJournal
 from connectors.runtime.events import Events
@@ -97,5 +97,6 @@ async def assemble(
         context = RuntimeContext(
             pump, log, settings.delivery.backoff, state.scratch, source_database, pump.custody.safeguard, once
         )
+        context.copies = PumpCopies(pump)
         connector = pump.connector = connector_class(settings.source.type)(settings.source, context)
         yield Assembly(settings, state, connector, context, pump, events, journal, history, source_databases)

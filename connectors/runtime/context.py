@@ -7,7 +7,36 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from connectors.contract import Backoff, Log, Route, SinkView, SourceStatus
+from connectors.contract import Backoff, Log, RawItem, Route, SafetyCopies, SinkView, SourceStatus
+from connectors.runtime.pump import Pump
+from connectors.runtime.store import lack_of_room
+
+
+class PumpCopies:
+    def __init__(self, pump: Pump) -> None:
+        self._pump = pump
+
+    @property
+    def largest_missing(self) -> int | None:
+        return self._pump.custody.largest_uncopied()
+
+    def lack_of_room(self, size: int) -> str | None:
+        return lack_of_room(self._pump.custody.records.store.path, size)
+
+    def keep(self, raw: RawItem) -> None:
+        self._pump.custody.keep(self._pump.connector.lease(raw))
+
+
+class NoCopies:
+    """For a source that is only asked questions."""
+
+    largest_missing = None
+
+    def lack_of_room(self, size: int) -> str | None:
+        return None
+
+    def keep(self, raw: RawItem) -> None:
+        pass
 
 
 @dataclass
@@ -21,6 +50,7 @@ class RuntimeContext:
     once: bool = False
     status: SourceStatus = field(default_factory=SourceStatus)
     routes: dict[str, Route] = field(default_factory=dict)
+    copies: SafetyCopies = field(default_factory=NoCopies)
     _nudge: asyncio.Event = field(default_factory=asyncio.Event)
 
     def database(self, migrations: Sequence[str]) -> sqlite3.Connection:

@@ -1,6 +1,7 @@
 """The jobs in the pump's care: taking them in, and letting them go."""
 
 import time
+from itertools import chain
 
 from connectors.contract import Answer, Failed, Item, Lease, Outcome, is_milestone
 from connectors.runtime.events import Events
@@ -64,6 +65,26 @@ class Custody:
         elif raw.endangered and not job.safe and (newly_endangered or not record.has_body):
             self.copies.save(job)
         return job
+
+    def keep(self, event: Lease | Failed) -> None:
+        """Copies an item that goes straight back. It never becomes a job, and proves no copy an orphan."""
+        raw = event.raw
+        record = self.returns.find(raw)
+        if not (record and raw.is_same_as_accepted(record.deliveries)):
+            record = Record(raw.identity, new_correlation(), raw.size)
+            self._events.about(record, "picked_up")
+            self._events.about(record, "withdrawn", detail=raw.withdrawn)
+        job = _job_for(event, record)
+        if record.kind is Kind.REMOVED or self.returns.is_accepted(record):
+            self.records.save(record)
+        else:
+            self.copies.save(job)
+            self.returns.expect(record)
+
+    def largest_uncopied(self) -> int | None:
+        at_risk = (job.record for job in self.jobs if job.perishable and not (job.safe or job.withdrawn))
+        records = chain(at_risk, self.returns.copies)
+        return max((record.size for record in records if not record.has_body), default=None)
 
     def source_has_no_more(self) -> None:
         self._enlist(*self.stand_ins.all_orphans())

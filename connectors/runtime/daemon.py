@@ -111,7 +111,7 @@ class _Daemon:
             finally:
                 await parts.connector.aclose()
                 on_tick()
-            if left:
+            if left := left or (None if signals.next_settings else _uncopied(parts)):
                 raise left
             return bool(parts.events.counts["started"])
 
@@ -166,6 +166,16 @@ def _clean_ending(signals: Signals) -> dict[str, object]:
         return {"cause": "it is reloading its config"}
     cause = "it was told to stop" if signals.stop_wanted else "it had finished"
     return {"exit_code": int(ExitCode.OK), "cause": cause}
+
+
+def _uncopied(parts: Assembly) -> LeftOverError | None:
+    custody = parts.pump.custody
+    if custody.safeguard() or custody.largest_uncopied() is None:
+        return None
+    return LeftOverError(
+        "it could not write a safety copy",
+        f"A message went back to its source without a safety copy. {custody.records.trouble}",
+    )
 
 
 def _left_over(parts: Assembly, finished: bool, patience: float) -> LeftOverError | None:

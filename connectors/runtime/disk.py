@@ -57,13 +57,15 @@ class Reserve:
         return max(0, self.size - size_of(self._path))
 
     def fill(self) -> None:
-        """As far as the disk allows."""
+        """As far as the disk allows. The history and the other databases need room too."""
         with suppress(OSError):
-            growth = min(self.missing, space_at(self._path.parent).free - _LEFT_TO_OTHER_FILES)
+            present = size_of(self._path)
+            room = space_at(self._path.parent).free + present - _LEFT_TO_OTHER_FILES
+            growth = min(self.size, room, max(room // 2, _SMALLEST_RESERVE)) - present
             if growth > 0:
                 descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
                 try:
-                    os.posix_fallocate(descriptor, 0, size_of(self._path) + growth)
+                    os.posix_fallocate(descriptor, 0, present + growth)
                 finally:
                     os.close(descriptor)
 

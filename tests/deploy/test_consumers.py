@@ -192,7 +192,7 @@ def test_a_standby_cannot_tell_its_queue_from_an_empty_one(exclusive, door):
 # Safety copies
 
 
-def test_a_copy_is_repeated_late_although_the_standby_delivered_its_message(exclusive, door):
+def test_a_copy_is_parked_when_the_standby_has_delivered_its_message(exclusive, door):
     door.answer(lambda post: 503 if sender(post) == "a" else 202)
     first, _ = exclusive.join("ab")
     exclusive.publish(range(5))
@@ -201,15 +201,11 @@ def test_a_copy_is_repeated_late_although_the_standby_delivered_its_message(excl
     door.wait_for_accepted(5)
 
     door.answer(202)
-    first.start().wait_for("delivered")
-
-    assert exclusive.arrived() == [0, 1, 2, 3, 4, 0]
-    assert door.accepted[0].identity == door.accepted[-1].identity
+    assert "another consumer" in first.start().wait_for("parked")["detail"]
+    assert exclusive.arrived() == [0, 1, 2, 3, 4]
 
 
-def test_after_a_long_outage_each_daemon_repeats_its_copy_and_first_arrivals_keep_their_order(
-    exclusive, door
-):
+def test_after_a_long_outage_first_arrivals_keep_their_order(exclusive, door, kind):
     door.answer(503)
     daemons = exclusive.join("ab", hold_limit="1s")
     exclusive.publish(range(5))
@@ -217,10 +213,13 @@ def test_after_a_long_outage_each_daemon_repeats_its_copy_and_first_arrivals_kee
         daemon.wait_for("withdrawn")
 
     door.answer(202)
-    wait_until(lambda: exclusive.arrived().count(0) >= 2 and 4 in exclusive.arrived(), "copies and messages")
+    exclusive.wait_for(4)
+    wait_until(lambda: not any(status(daemon)["safety_copies"] for daemon in daemons), "the copies to go")
 
     assert exclusive.left_after_stopping(daemons) == []
-    assert list(Counter(exclusive.arrived()).items()) == [(0, 2), (1, 1), (2, 1), (3, 1), (4, 1)]
+    (first, times), *others = Counter(exclusive.arrived()).items()
+    assert (first, others) == (0, [(1, 1), (2, 1), (3, 1), (4, 1)])
+    assert times <= (3 if kind == "quorum" else 1)  # Only a queue that counts has its copies posted.
 
 
 @pytest.mark.parametrize("is_exclusive", [True, False], ids=["standby", "competing"])

@@ -10,7 +10,7 @@ from connectors.runtime.store import Kind
 from rig.brokers import Message
 from rig.scripted_door import Gate
 from rig.waiting import wait_until
-from tests.sources.stomp.observing import is_store_empty, prefetches, records, refusing
+from tests.sources.stomp.observing import is_store_empty, records, refusing
 
 
 def orders(keys, count):
@@ -165,20 +165,17 @@ def test_an_outage_tries_no_copy_that_waits_behind_a_refused_one(rabbitmq, from_
     wait_until(lambda: is_store_empty(daemon), "the copies to be removed")
 
 
-def test_a_prefetch_that_does_not_get_copied_is_narrowed_before_a_quorum_queue_drops_it(
-    rabbitmq, from_queue, door, start_proxy
+def test_followers_beyond_the_memory_bound_are_copied_before_a_quorum_queue_drops_them(
+    rabbitmq, from_queue, door
 ):
-    queue = rabbitmq.new_queue(quorum=True, delivery_limit=5, dead_letters=True)
-    # More than the pump takes into memory, so the last ones get no copy.
+    queue = rabbitmq.new_queue(quorum=True, delivery_limit=2, dead_letters=True)
     bodies = [b"a_%04d" % number for number in range(10)]
     headers = {"customer": "a"}
     rabbitmq.publish_many(queue, [Message(body.ljust(9 << 20), body.decode(), headers) for body in bodies])
-    proxy = start_proxy(rabbitmq.port, record=True)
     door.answer(lambda post: 422 if post.body.startswith(bodies[0]) else 202)
-    daemon = from_queue(rabbitmq, queue, [], 2, hold_limit="1s", brokers=[proxy.address]).start()
-    wait_until(lambda: 1 in prefetches(proxy), "a prefetch of 1", 90)
-    door.answer(202)
+    daemon = from_queue(rabbitmq, queue, [], 2, hold_limit="1s").start()
 
-    wait_until(lambda: {body[:6] for body in door.bodies} >= set(bodies[1:]), "the rest to arrive", 90)
+    wait_until(lambda: len(door.bodies) >= 9, "the followers to arrive", 90)
     assert daemon.stop() == 0
-    assert prefetches(proxy)[:4] == [258, 258, 258, 1]
+    assert [body[:6] for body in door.bodies] == bodies[1:]
+    assert rabbitmq.ready(queue.dead_letters) == 10

@@ -278,7 +278,7 @@ def test_a_quorum_queue_loses_nothing_to_a_restart_loop(
             daemon.wait_for("unavailable")
             assert daemon.stop() == 0
         else:
-            door.wait_for_posts(posts + (in_flight if run <= limit else 1))
+            door.wait_for_posts(posts + (1 if run else in_flight))
             daemon.kill()
         rabbitmq.wait_for_consumers(quorum, 0)
     wait_for_drop(rabbitmq, quorum)

@@ -103,6 +103,9 @@ class Returns:
             self._records.save(record)
         return record
 
+    def is_accepted(self, record: Record) -> bool:
+        return record in self._accepted
+
     def was_accepted(self, record: Record, raw: RawItem) -> bool:
         """Whether the sink surely has the item that has claimed this record."""
         if record not in self._accepted:

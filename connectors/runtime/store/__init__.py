@@ -2,7 +2,8 @@
 
 from connectors.runtime.errors import DamagedError
 from connectors.runtime.store._record import Kind, Record
+from connectors.runtime.store._room import lack_of_room
 from connectors.runtime.store._rows import MIGRATIONS
 from connectors.runtime.store._store import Store
 
-__all__ = ["MIGRATIONS", "DamagedError", "Kind", "Record", "Store"]
+__all__ = ["MIGRATIONS", "DamagedError", "Kind", "Record", "Store", "lack_of_room"]

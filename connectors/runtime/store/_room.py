@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from connectors.runtime.database import PAGE_SIZE, checkpoint
+from connectors.runtime.database import PAGE_SIZE, checkpoint, state_errors
 from connectors.runtime.disk import RESERVE_NAME, Reserve, size_of, space_at
-from connectors.runtime.errors import DiskFullError
+from connectors.runtime.errors import DiskFullError, ExitError
 
 T = TypeVar("T")
 
@@ -69,6 +69,16 @@ class Room:
     @property
     def _is_tight(self) -> bool:
         return self._free < self._reserve.size
+
+
+def lack_of_room(database: Path, size: int) -> str | None:
+    """Why a body of this size could not be stored now, with the remedy."""
+    try:
+        with state_errors(database):
+            Room(database).require(size)
+    except ExitError as error:
+        return str(error)
+    return None
 
 
 def _pages(db: sqlite3.Connection, pragma: str) -> int:

@@ -28,7 +28,7 @@ class Store:
     """Its methods raise `ExitError`, with the cause and the remedy, when the disk fails them."""
 
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
-        self._path = path
+        self.path = path
         if read_only:
             self._db = open_to_read(path, MIGRATIONS)
         else:
@@ -43,16 +43,11 @@ class Store:
 
     def verify(self) -> list[str]:
         """For a writer, before use. Raises if the file is damaged; parks and names the rows that are."""
-        verify(self._db, self._path)
+        verify(self._db, self.path)
         damaged = [record for record in self._all() if record.damage]
         with suppress(DiskFullError):  # The next start tries again.
             self._change(partial(self._complete_rows, damaged))
         return [record.damage for record in damaged if record.damage]
-
-    def require_room(self, size: int) -> None:
-        """Raises `DiskFullError` unless a body of this size would fit."""
-        with state_errors(self._path):
-            self._room.require(size)
 
     def using_reserve(self, write: Callable[[], T]) -> T:
         """For another small write to this disk, which must work even when messages have filled it."""
@@ -64,7 +59,8 @@ class Store:
     def save(self, *records: Record) -> None:
         bodies = [record.unsaved_body for record in records if record.unsaved_body]
         if bodies:
-            self.require_room(sum(body.seek(0, os.SEEK_END) for body in bodies))
+            with state_errors(self.path):
+                self._room.require(sum(body.seek(0, os.SEEK_END) for body in bodies))
         adds = bool(bodies) or any(record.id is None for record in records)
         saved = self._change(lambda: [self._write(record) for record in records], adds=adds)
         for record, written in zip(records, saved, strict=True):
@@ -78,7 +74,7 @@ class Store:
             record.id, record.has_body = None, False
 
     def get(self, record_id: int) -> Record | None:
-        with state_errors(self._path):
+        with state_errors(self.path):
             row = self._db.execute("SELECT * FROM records WHERE id = ?", [record_id]).fetchone()
             return self._record(row) if row else None
 
@@ -89,7 +85,7 @@ class Store:
         return [record for record in self._all() if record.at_source]
 
     def count(self, kind: Kind) -> int:
-        with state_errors(self._path):
+        with state_errors(self.path):
             return int(self._db.execute("SELECT count(*) FROM records WHERE kind = ?", [kind]).fetchone()[0])
 
     def damage_of(self, record: Record) -> str | None:
@@ -101,15 +97,15 @@ class Store:
                 return None
         except DamagedError as error:
             return str(error)
-        return f"{self._path} is damaged: the body of message {record.id} has changed. {_REMEDY}"
+        return f"{self.path} is damaged: the body of message {record.id} has changed. {_REMEDY}"
 
     @contextmanager
     def body(self, record: Record) -> Iterator[BinaryIO]:
         """The bytes as they are stored, unchecked."""
-        with state_errors(self._path):
+        with state_errors(self.path):
             if self._body_size(record.id) is None:
                 raise DamagedError(
-                    f"{self._path} is damaged: the body of message {record.id} is missing. "
+                    f"{self.path} is damaged: the body of message {record.id} is missing. "
                     "Replay it with --body, or drop it."
                 )
             blob = self._db.blobopen("bodies", "body", record.id or 0, readonly=True)
@@ -120,18 +116,18 @@ class Store:
         """Raises `DamagedError` unless these are the bytes that were saved."""
         if damage := self.damage_of(record):
             raise DamagedError(damage)
-        with self.body(record) as body, state_errors(self._path):
+        with self.body(record) as body, state_errors(self.path):
             return body.read()
 
     def _all(self) -> Iterator[Record]:
         """Not narrowed in SQL, which would hide a row whose `kind` or `at_source` is what is damaged."""
-        with state_errors(self._path):
+        with state_errors(self.path):
             yield from map(self._record, self._db.execute("SELECT * FROM records ORDER BY id"))
 
     def _record(self, row: sqlite3.Row) -> Record:
         if record := from_row(row):
             return record
-        damage = f"{self._path} is damaged: the record of message {row['id']} has changed. {_REMEDY}"
+        damage = f"{self.path} is damaged: the record of message {row['id']} has changed. {_REMEDY}"
         return stand_in(row, damage, self._body_size(row["id"]))
 
     def _body_size(self, record_id: int | None) -> int | None:
@@ -140,14 +136,14 @@ class Store:
         return int(row[0]) if row else None
 
     def _checksum_of_body(self, record: Record) -> int:
-        with self.body(record) as body, state_errors(self._path):
+        with self.body(record) as body, state_errors(self.path):
             return _checksum_of(body)
 
     def _change(self, statements: Callable[[], T], *, adds: bool = False) -> T:
         """One transaction. Unless it `adds` a message, it may use the disk's reserve."""
 
         def commit() -> T:
-            with state_errors(self._path), transaction(self._db):
+            with state_errors(self.path), transaction(self._db):
                 return statements()
 
         try:

@@ -27,6 +27,7 @@ from connectors.sources.stomp._connection import Connection
 from connectors.sources.stomp._dialects import prefix_warning
 from connectors.sources.stomp._errors import BrokerError
 from connectors.sources.stomp._exposure import Exposure
+from connectors.sources.stomp._guard import Guard
 from connectors.sources.stomp._item import MissingContentError, StompItem, UnreadableFrameError
 from connectors.sources.stomp._settings import StompSettings
 from connectors.sources.stomp._subscription import LOOKAHEAD, Subscription
@@ -50,14 +51,16 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
         super().__init__(settings, context)
         self.lookahead = LOOKAHEAD if settings.order_by else 0
         self._consumer: asyncio.Task[None] | None = None
+        self._leaving: asyncio.Task[None] | None = None
+        self._holding_off = False
         self._subscription: Subscription | None = None
         self._arrival = asyncio.Event()
         self._failures = 0
         self._warned: set[str] = set()
 
     @cached_property
-    def _exposure(self) -> Exposure | None:
-        return Exposure(self.context) if self.settings.order_by else None
+    def _exposure(self) -> Exposure:
+        return Exposure(self.context)
 
     async def fetch(self, since: datetime | None) -> AsyncIterator[StompItem | CaughtUp]:
         # The connection outlives this stream: the last ACKs are sent after the pump has stopped reading.
@@ -102,19 +105,26 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
             Stage("rights", Verdict.SKIPPED, "subscribing would take messages, or create the queue"),
         ]
 
+    async def survey(self) -> None:
+        self.context.status.trouble = self._exposure.why_not_subscribe()
+
+    def retry(self) -> None:
+        if self._holding_off:
+            self._exposure.dared = True
+
     async def aclose(self) -> None:
         if self._consumer:
             self._consumer.cancel()
             await asyncio.wait([self._consumer])
+        if self._leaving:
+            await asyncio.wait([self._leaving])
 
     async def _consume(self) -> None:
         """Never gives up, unless the login is refused."""
-        brokers, context = self.settings.brokers, self.context
+        brokers = self.settings.brokers
         turn = 0
         while True:
-            # Each subscription spends a delivery of whatever it prefetches.
-            while context.sink.state is SinkState.UNAVAILABLE or not context.safeguard():
-                await asyncio.sleep(0.1)
+            await self._until_subscribing_is_safe()
             address = brokers[turn % len(brokers)]
             try:
                 given_back = await self._subscribe(address)
@@ -128,6 +138,20 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
                 continue
             if given_back:
                 await self._leave_time_for_removal()
+
+    async def _until_subscribing_is_safe(self) -> None:
+        """Each subscription spends a delivery of whatever it prefetches."""
+        context, exposure = self.context, self._exposure
+        while True:
+            why = None if exposure.dared else exposure.why_not_subscribe()
+            if why and not self._holding_off:
+                context.log.warning("not_subscribing", detail=why)
+            if why or self._holding_off:
+                context.status.trouble, self._holding_off = why, bool(why)
+            all_saved = context.safeguard() or exposure.dared
+            if all_saved and not why and context.sink.state is not SinkState.UNAVAILABLE:
+                return
+            await asyncio.sleep(0.1)
 
     async def _leave_time_for_removal(self) -> None:
         context = self.context
@@ -144,23 +168,26 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
     async def _subscribe(self, address: Address) -> bool:
         context = self.context
         connection = Connection(self.settings, context.scratch)
+        widening = self._subscription is not None and self._subscription.widening
+        guard = Guard(self._exposure, connection, context)
         subscription = self._subscription = Subscription(
-            connection, self.settings, context, self._arrival, self._exposure
+            connection, self.settings, context, self._arrival, guard
         )
         subscribed = None
         try:
             await connection.open(address, client_id=self.settings.durable_subscription)
             if warning := prefix_warning(connection.server, self.settings.queue):
                 self._warn_once("literal_queue_name", ". ".join(warning))
-            await subscription.start()
+            await subscription.start(widening=widening)
             subscribed, context.status.trouble = time.monotonic(), None
             context.log.info("subscribed", broker=str(address), queue=self.settings.queue)
             return await subscription.run()
         finally:
             if subscription.acknowledged or (subscribed and time.monotonic() - subscribed > _PROVEN_AFTER):
                 self._failures = 0
-            subscription.end("the connector is leaving the broker")
-            await connection.close()
+            # A stop must not cut this short.
+            self._leaving = asyncio.create_task(subscription.leave())
+            await asyncio.shield(self._leaving)
 
     async def _after_failure(self, address: Address, error: BrokerError) -> None:
         context = self.context

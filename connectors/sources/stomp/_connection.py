@@ -9,16 +9,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
-from connectors.contract import Address, SettingError
+from connectors.contract import Address, SettingError, described
 from connectors.sources.stomp._dialects import is_artemis, spans_activemq_queues
-from connectors.sources.stomp._errors import BrokerError, complaint, network_failure
+from connectors.sources.stomp._errors import BrokerError, IntakeError, complaint, network_failure
 from connectors.sources.stomp._frames import Frame, FrameReader
 from connectors.sources.stomp._settings import PREFETCH_HEADERS, StompSettings
 from connectors.sources.stomp._stomp_py import protocol_over
 
 _MISSED_BEATS = 4
 """ActiveMQ skips a beat after each message, so a healthy gap can be two."""
-_GOODBYE_DEADLINE = 2.0
+_GOODBYE_SILENCE = 2.0
 _STALLED_FRAME = 5.0
 _ARTEMIS_BYTES_PER_MESSAGE = 10240
 _PING_TRANSACTION = "ping"
@@ -38,6 +38,10 @@ class Connection(asyncio.Protocol):
         self.on_end: Callable[[BrokerError], None] = lambda _: None
         self.active_at = time.monotonic()
         """When anything but a heartbeat last went either way."""
+        self.unconfirmed_acks = False
+        """An ACK has been sent, and no answer to anything after it has come."""
+        self._last_ack_before = 0
+        """The number of the first receipt that was asked for after it."""
         self._settings = settings
         self._passcode: str | None = None
         self._reader = FrameReader(scratch, used_headers=settings.used_headers)
@@ -96,6 +100,7 @@ class Connection(asyncio.Protocol):
 
     def ack(self, token: str) -> None:
         self._protocol.ack(token)
+        self.unconfirmed_acks, self._last_ack_before = True, self._receipts + 1
 
     async def ping(self) -> None:
         """A round trip, by an empty transaction: a stalled connection also looks like an empty queue."""
@@ -108,14 +113,14 @@ class Connection(asyncio.Protocol):
         if self.ended:
             answer.set_result(None)
 
-    async def close(self) -> None:
-        """Waits for the broker to confirm, so that no ACK is lost in a buffer."""
-        self.on_message, self.on_end = lambda _: None, lambda _: None
+    async def close(self, give_up_at: float = 0) -> bool:
+        """True if the broker confirmed it, so that no ACK was lost in a buffer.
+
+        A broker may read nothing until it has sent all that was prefetched. So while bytes flow, the wait
+        goes on until `give_up_at`.
+        """
         try:
-            if self._pulse and not self.ended:
-                self.throttle(False)
-                self._protocol.send_frame("DISCONNECT", {"receipt": (receipt := self._new_receipt())})
-                await self._wait_for(receipt, _GOODBYE_DEADLINE)
+            return bool(self._pulse) and not self.ended and await self._say_goodbye(give_up_at)
         finally:
             self._end(BrokerError("the connection was closed"))
 
@@ -127,6 +132,10 @@ class Connection(asyncio.Protocol):
     @property
     def receiving(self) -> bool:
         return self._reader.mid_frame or self._paused
+
+    @property
+    def unfinished(self) -> Frame | None:
+        return self._reader.unfinished
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -160,9 +169,28 @@ class Connection(asyncio.Protocol):
                         frame.headers["ack"] = frame.headers["message-id"]
                     self.on_message(frame)
                 else:
-                    self._resolve(frame.headers.get("receipt-id", frame.command), frame)
+                    self._note_answer(frame.headers.get("receipt-id", frame.command), frame)
         except BrokerError as error:
             self._end(error)
+        except Exception as error:
+            remedy = "Give the connector more memory." if isinstance(error, MemoryError) else ""
+            self._end(IntakeError(f"a message could not be read ({described(error)})", remedy))
+
+    def _note_answer(self, name: str, frame: Frame) -> None:
+        if name in self._answers and name.isdecimal() and int(name) >= self._last_ack_before:
+            self.unconfirmed_acks = False
+        self._resolve(name, frame)
+
+    async def _say_goodbye(self, give_up_at: float) -> bool:
+        self._protocol.send_frame("DISCONNECT", {"receipt": (receipt := self._new_receipt())})
+        answer = self._answers[receipt] = asyncio.get_running_loop().create_future()
+        self.active_at = time.monotonic()
+        give_up_at = max(give_up_at, self.active_at + _GOODBYE_SILENCE)
+        while (left := min(give_up_at, self.active_at + _GOODBYE_SILENCE) - time.monotonic()) > 0:
+            await asyncio.wait([answer], timeout=left)
+            if answer.done():
+                return answer.result() is not None
+        return False
 
     def _send_ping(self) -> str:
         self._protocol.begin(_PING_TRANSACTION)

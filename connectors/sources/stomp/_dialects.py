@@ -13,6 +13,11 @@ def is_artemis(server: str) -> bool:
     return "Artemis" in server
 
 
+def may_count_deliveries(server: str) -> bool:
+    """Whether some of this broker's queues drop a message that comes back too often."""
+    return server.startswith("RabbitMQ/") or is_artemis(server)
+
+
 def is_rabbitmq_id(identifier: str) -> bool:
     """This works also where RabbitMQ is set to hide its name."""
     return "@@session-" in identifier

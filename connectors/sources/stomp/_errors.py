@@ -28,6 +28,10 @@ class BrokerError(Exception):
         """The login was refused, or lacks a right."""
 
 
+class IntakeError(BrokerError):
+    """This process cannot take in what the broker sent, and another try would end the same way."""
+
+
 def complaint(summary: str, body: bytes, passcode: str | None) -> BrokerError:
     """From an ERROR frame. Of its body only the first line is kept: ActiveMQ sends a stack trace."""
     first_line = body.strip().partition(b"\n")[0].decode(errors="replace")

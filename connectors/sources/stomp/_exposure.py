@@ -1,36 +1,108 @@
-"""How often a quorum queue may have counted a delivery against messages that have no safety copy."""
+"""What a queue that counts deliveries may already have counted against messages with no safety copy.
+
+Such a queue counts every unacknowledged message at the end of a connection, whether or not it ever arrived.
+So the count is written before a subscription, and cleared only by one that ends with all of them copied.
+"""
 
 import sqlite3
 from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from connectors.contract import Context
 
-MIGRATIONS = ("CREATE TABLE exposure (subscriptions INTEGER NOT NULL); INSERT INTO exposure VALUES (0)",)
-_TOLERATED = 2
+MIGRATIONS = (
+    "CREATE TABLE exposure (subscriptions INTEGER NOT NULL); INSERT INTO exposure VALUES (0)",
+    """
+    ALTER TABLE exposure ADD COLUMN counts INTEGER;
+    ALTER TABLE exposure ADD COLUMN fruitless INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE exposure ADD COLUMN interrupted INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE exposure ADD COLUMN cuts INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE exposure ADD COLUMN unfit_size INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE exposure ADD COLUMN obstacle TEXT NOT NULL DEFAULT ''
+    """,
+)
+_TOLERATED_FAILURES = 2
+_NOT_SUBSCRIBING = "Not subscribing, since the queue may drop a message that has no safety copy"
+_REMEDY = "Mend that or remove the message at the broker, then run `doorstep retry`."
+
+
+@dataclass(frozen=True)
+class Tally:
+    subscriptions: int
+    """How many deliveries a message may have spent without getting a copy."""
+    counts: bool | None
+    """Whether the queue counts deliveries. Only a message that comes back shows it."""
+    fruitless: int
+    """Subscriptions that asked for one returned message, and ended at once without it."""
+    interrupted: bool
+    """One ended just as the next returned message was due. That is weaker evidence, so it counts once."""
+    cuts: int
+    """How often one large message may have been cut off on its way here."""
+    unfit_size: int
+    """The size of a message for whose copy the disk had no room."""
+    obstacle: str
+    """Why a message cannot be copied at all."""
 
 
 class Exposure:
-    """`order_by` needs a wide prefetch even in trouble. That is safe only while all of it gets copied."""
-
     def __init__(self, context: Context) -> None:
+        self._context = context
         self._db = context.database(MIGRATIONS)
-        self._subscriptions: int = self._db.execute("SELECT subscriptions FROM exposure").fetchone()[0]
+        columns = ", ".join(Tally.__annotations__)
+        self.tally = Tally(*self._db.execute(f"SELECT {columns} FROM exposure").fetchone())
+        self._stored: Tally | None = None
+        self._write_error = ""
+        self.dared = False
+        """An operator allows one subscription, whatever it costs."""
 
-    @property
-    def too_high(self) -> bool:
-        return self._subscriptions >= _TOLERATED
+    def update(self, **changes: Any) -> bool:
+        """False if the disk refuses. The change then holds in memory, and is written with the next."""
+        self.tally = replace(self.tally, **changes)
+        if self.tally != self._stored:
+            values = asdict(self.tally)
+            try:
+                self._db.execute(f"UPDATE exposure SET {', '.join(f'{c} = :{c}' for c in values)}", values)
+            except sqlite3.Error as error:
+                self._write_error = str(error)
+                return False
+            self._stored = self.tally
+            # This syncs it. The next write also reuses the log's space, and so works on a full disk.
+            with suppress(sqlite3.Error):
+                self._db.execute("PRAGMA busy_timeout = 0")
+                self._db.execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
+        return True
 
-    def rise(self) -> None:
-        """A subscription has begun to receive messages whose deliveries are counted."""
-        self._set(self._subscriptions + 1)
+    def why_not_subscribe(self) -> str | None:
+        """The cause and the remedy."""
+        tally = self.tally
+        if not tally.subscriptions:
+            return None
+        if tally.obstacle:
+            return f"{_NOT_SUBSCRIBING}: {tally.obstacle.rstrip('.')}. {_REMEDY}"
+        if max(tally.fruitless + tally.interrupted, tally.cuts) >= _TOLERATED_FAILURES:
+            return (
+                f"{_NOT_SUBSCRIBING}: twice, the connection or the process ended while it was being sent. "
+                f"Look at the broker's log, the network, and this connector's memory limit. {_REMEDY}"
+            )
+        if lack := self._context.copies.lack_of_room(tally.unfit_size):
+            return f"{_NOT_SUBSCRIBING}. {lack} Or spend one of its deliveries with `doorstep retry`."
+        return None
 
-    def end(self) -> None:
-        """Every such message has reached the pump, which copies it."""
-        if self._subscriptions:
-            self._set(0)
+    def why_unwritable(self) -> str:
+        return f"{_NOT_SUBSCRIBING}: the state cannot be written ({self._write_error}). Free some space."
 
-    def _set(self, subscriptions: int) -> None:
-        self._subscriptions = subscriptions
-        # On a disk that refuses this, copies fail too, and then no subscription is made at all.
-        with suppress(sqlite3.Error):
-            self._db.execute("UPDATE exposure SET subscriptions = ?", [subscriptions])
+    def spend(self, subscriptions: int) -> bool:
+        """Before a subscription. False if it cannot be recorded, and so must not be made."""
+        before = self.tally
+        last_chance = {"fruitless": 0, "interrupted": True, "cuts": 1, "obstacle": ""} if self.dared else {}
+        if not self.update(subscriptions=subscriptions, **last_chance):
+            self.tally = before
+            return False
+        self.dared = False
+        return True
+
+    def reset(self, subscriptions: int = 0, **changes: Any) -> None:
+        """No returned message is without a copy."""
+        failures = {"fruitless": 0, "interrupted": False, "cuts": 0, "unfit_size": 0}
+        self.update(subscriptions=subscriptions, **failures, **changes)

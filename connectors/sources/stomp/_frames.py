@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from connectors.sources.stomp._errors import BrokerError
+from connectors.sources.stomp._errors import IntakeError
 from connectors.sources.stomp._headers import HEADER_LIMIT, HeaderSieve, parse_block
 from gateway_client import MEMORY_GUARD
 
@@ -59,6 +59,11 @@ class FrameReader:
     def mid_frame(self) -> bool:
         return bool(self._frame or self._sieve or self._buffer)
 
+    @property
+    def unfinished(self) -> Frame | None:
+        """The frame whose headers are here, and whose body is not."""
+        return self._frame
+
     def feed(self, data: bytes) -> Iterator[Frame]:
         self._buffer += data
         while frame := self._frame or self._read_headers():
@@ -92,7 +97,7 @@ class FrameReader:
         buffer = self._buffer
         del buffer[: self._after_heartbeats(0)]
         if not self._may_start_frame(0):
-            raise BrokerError(
+            raise IntakeError(
                 "it sent something that is not STOMP", "Check the port, and whether it needs TLS."
             )
         if not self._in_headers and buffer.startswith(b"MESSAGE"):

@@ -1,6 +1,7 @@
 """A frame's header block: parsing it, and reading one that is too large to keep."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 
 from connectors.sources.stomp._stomp_py import parse_headers
 
@@ -77,3 +78,11 @@ class HeaderSieve:
         name = self._used.get(escaped_name)
         if colon and name and (name not in self._lines or name in _PROPERTIES):
             self._lines[name] = line if len(line) <= HEADER_LIMIT else None
+
+
+def delivery_count(headers: Mapping[str, str]) -> int | None:
+    """How often a quorum queue has handed the message out before. It says so from the second time on."""
+    count = next((headers[name] for name in DELIVERY_COUNTS if name in headers), None)
+    if count is None or headers.get("redelivered") != "true":
+        return None
+    return int(count) if re.fullmatch(r"[0-9]{1,9}", count) else 0

@@ -11,10 +11,9 @@ from typing import BinaryIO
 from connectors.contract import RawItem
 from connectors.sources.stomp._dialects import is_rabbitmq_id, may_lack_content
 from connectors.sources.stomp._frames import Frame
-from connectors.sources.stomp._headers import DELIVERY_COUNTS
+from connectors.sources.stomp._headers import DELIVERY_COUNTS, delivery_count
 
 _ARTEMIS_CONSUMER_PREFIX = re.compile(r"^\d+,(?=\d+$)")
-_COUNT = re.compile(r"[0-9]{1,9}")
 _ID_HEADERS = ("amqp-message-id", "message-id", "ack")
 """A JMS publisher can blank ActiveMQ's `message-id`, or make it too large to keep, but not its `ack`."""
 _PER_DELIVERY = {"ack", "message-id", "redelivered", "subscription", *DELIVERY_COUNTS}
@@ -54,10 +53,9 @@ class StompItem(RawItem):
         """The content may have stayed at the broker, so the empty body must never stand for the message."""
         self.received = time.monotonic()
         self.returned = {"true": True, "false": False}.get(headers.get("redelivered", ""))
-        # A quorum queue counts deliveries, and deletes the message at its limit.
-        count = next((headers[name] for name in DELIVERY_COUNTS if name in headers), None)
-        self.endangered = bool(self.returned) and count is not None
-        self.deliveries = int(count) if self.endangered and count and _COUNT.fullmatch(count) else 0
+        count = delivery_count(headers)
+        self.endangered = count is not None
+        self.deliveries = count or 0
         self.forwarded = {name: headers[name] for name in forward_headers if name in headers}
         self.after_round_trip: Callable[[Callable[[bool], None]], None] | None = None
         self._ack = ack
@@ -66,6 +64,15 @@ class StompItem(RawItem):
     def fingerprint(self) -> str:
         """With the content's hash even where the identity is stable, since publishers do reuse ids."""
         return f"{self._content_hash} {self.identity if self.stable else ''}"
+
+    @property
+    def is_taken(self) -> bool:
+        """Whether it has reached the pump."""
+        return self.on_withdrawal is not None
+
+    @property
+    def is_copyable(self) -> bool:
+        return not self.lacks_content and (self.frame.body is not None or self.frame.spool is not None)
 
     def is_same_as_accepted(self, deliveries: int | None) -> bool:
         if self.stable:

@@ -7,10 +7,9 @@ from contextlib import suppress
 
 from connectors.contract import CaughtUp, Context, SinkState
 from connectors.sources.stomp._connection import Connection
-from connectors.sources.stomp._dialects import is_artemis
-from connectors.sources.stomp._errors import BrokerError
-from connectors.sources.stomp._exposure import Exposure
+from connectors.sources.stomp._errors import IntakeError
 from connectors.sources.stomp._frames import Frame
+from connectors.sources.stomp._guard import Guard
 from connectors.sources.stomp._item import StompItem
 from connectors.sources.stomp._settings import StompSettings
 
@@ -22,8 +21,12 @@ LOOKAHEAD = 256
 
 _OVERHEAD = 1024
 _LOOK_INTERVAL = 0.1
+_PROMPT = 0.25
+"""A queue that has a message usually begins to send it within this time."""
 _QUIET = 1.0
 """STOMP cannot ask whether a queue is empty. It is taken to be, after this long without a message."""
+_LEAVING_DEADLINE = 15.0
+_LEAVING = "the connector is leaving the broker"
 
 
 class Subscription:
@@ -33,51 +36,61 @@ class Subscription:
         settings: StompSettings,
         context: Context,
         arrival: asyncio.Event,
-        exposure: Exposure | None,
+        guard: Guard,
     ) -> None:
         self.acknowledged = 0
         self.left_without_content: StompItem | None = None
         """A message that it held when it ended, and of which there can be no safety copy."""
+        self.widening = False
+        """It has ended only to make way for one with the full prefetch, which cannot be changed."""
         self._connection = connection
         self._settings = settings
         self._context = context
         self._arrival = arrival
+        self._guard = guard
         self._arrived: deque[StompItem | CaughtUp] = deque()
         self._buffered = 0
         self._unsettled: dict[StompItem, None] = {}
-        # Whatever else is prefetched beside a held message would lose a delivery at each give-back.
-        self._prefetch = context.sink.window + (LOOKAHEAD if exposure else 0)
-        in_trouble = context.sink.state is not SinkState.FLOWING
-        self._narrow = self._prefetch > 1 and in_trouble and (not exposure or exposure.too_high)
-        self._exposure = None if self._narrow else exposure
-        self._exposed = False
+        self._full_prefetch = context.sink.window + (LOOKAHEAD if settings.order_by else 0)
+        self._prefetch = 0
+        self._received = 0
+        self._busy_at = time.monotonic()
+        """When the broker last sent a message, or was last given room for one."""
         self._over = asyncio.Event()
         connection.on_message = self._on_message
-        connection.on_end = lambda reason: self.end(f"the connection ended: {reason.cause}")
+        connection.on_end = lambda reason: self._end(f"the connection ended: {reason.cause}")
 
-    async def start(self) -> None:
-        await self._connection.subscribe(1 if self._narrow else self._prefetch)
+    async def start(self, *, widening: bool) -> None:
+        self._prefetch = self._full_prefetch if self._may_be_wide(flowing=widening) else 1
+        self._guard.before_subscribing(self._prefetch)
+        await self._connection.subscribe(self._prefetch)
+        self._busy_at = time.monotonic()
+        self._guard.subscribed()
 
     async def run(self) -> bool:
         """Returns when it should be made anew: True after a give-back. A lost connection raises."""
         flushed = emptied = 0.0
-        connection = self._connection
+        connection, guard = self._connection, self._guard
         while not self._over.is_set():
             now, active_at = time.monotonic(), connection.active_at
             oldest = next(iter(self._unsettled), None)
             self._context.status.oldest = time.time() - (now - oldest.received) if oldest else None
             if oldest and now - oldest.received > self._settings.hold_limit and self._may_give_back():
-                self.end("it was held past source.hold_limit, and is given back to the broker")
+                self._end("it was held past source.hold_limit, and is given back to the broker")
                 return True
             if now - active_at > _LOOK_INTERVAL and flushed != active_at:
                 flushed = active_at
                 self._offer(CaughtUp(complete=False))
-            if now - active_at > _QUIET and emptied != active_at and await self._queue_is_empty():
-                flushed = emptied = connection.active_at
+            if not self._unsettled and emptied != self._busy_at and await self._proves_quiet():
+                flushed, emptied = connection.active_at, self._busy_at
+                guard.nothing_more_has_returned()
                 self._offer(CaughtUp())
-            if self._exposed and now - active_at > _QUIET and await self._all_is_taken():
-                self._end_exposure()
-            self._widen_if_flowing()
+            elif guard.behind and self._prefetch > 1 and not self._arrived and await self._proves_quiet():
+                guard.nothing_more_has_returned()
+            self._review()
+            if self._is_quiet(_PROMPT):
+                guard.bore_fruit()
+                self._widen_if_possible()
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LOOK_INTERVAL):
                     await self._over.wait()
@@ -91,27 +104,70 @@ class Subscription:
         event = self._arrived.popleft()
         if isinstance(event, StompItem):
             self._count(-event.size - _OVERHEAD)
-            if not event.returned:  # What was returned comes first, so the pump has all of that.
-                self._end_exposure()
+            if self._guard.behind:  # Once the pump has copied it, and before it is posted.
+                asyncio.get_running_loop().call_soon(self._review)
         return event
 
-    def end(self, reason: str) -> None:
+    async def leave(self) -> None:
+        """Ends the connection. First it takes in what is still on its way, where that needs a copy."""
+        connection, guard = self._connection, self._guard
+        give_up_at, was_alive = time.monotonic() + _LEAVING_DEADLINE, not connection.ended
+        self._end(_LEAVING)
+        if connection.receiving:
+            self._busy_at = time.monotonic()
+        connection.throttle(False)
+        while guard.wants_the_rest and not connection.ended and time.monotonic() < give_up_at:
+            if self._window_is_full or self._is_quiet(_QUIET if guard.behind else _PROMPT):
+                if self._prefetch > 1 or not self._window_is_full:
+                    guard.nothing_more_has_returned()
+                break
+            await asyncio.sleep(0.01)
+        confirmed = await connection.close(give_up_at if connection.unconfirmed_acks else 0)
+        is_due = not (self._window_is_full or self._is_quiet(_PROMPT))
+        guard.ended(
+            received_all=self._window_is_full or (confirmed and not is_due),
+            broke_when_due=is_due and not was_alive,
+        )
+        if was_alive and connection.unconfirmed_acks:
+            self._context.log.warning(
+                "acks_unconfirmed",
+                detail="The broker did not confirm the last acknowledgements in time, so those messages may "
+                "come again. If it was still sending large ones, lower delivery.in_flight.",
+            )
+
+    def _end(self, reason: str) -> None:
         self._over.set()
         self._arrived.clear()
         self._context.status.oldest = None
         if self._unsettled:
             self._context.safeguard()
         items, self._unsettled = self._unsettled, {}
+        untaken = [item for item in items if not item.is_taken]
         for item in items:
             if item.lacks_content:
                 self.left_without_content = self.left_without_content or item
             item.withdraw(reason)
+        for item in untaken:
+            self._guard.goes_back_untaken(item)
 
     def _on_message(self, frame: Frame) -> None:
+        item = self._item(frame)
+        self._received += 1
+        self._busy_at = item.received
+        self._guard.received(item)
+        if self._prefetch < self._full_prefetch and self._guard.can_send_back(item):
+            self._widen_if_possible()
         if self._over.is_set():
+            item.withdraw(_LEAVING)
+            self._guard.goes_back_untaken(item, on_purpose=self.widening)
             return
+        self._unsettled[item] = None
+        self._offer(item)
+        self._count(item.size + _OVERHEAD)
+
+    def _item(self, frame: Frame) -> StompItem:
         if not frame.headers.get("ack"):
-            raise BrokerError("it sent a message with no ack header", "It must speak STOMP 1.2.")
+            raise IntakeError("it sent a message with no ack header", "It must speak STOMP 1.2.")
         settings = self._settings
         trust_empty = settings.doubtful_empty == "deliver"
         item = StompItem(
@@ -120,12 +176,7 @@ class Subscription:
         item.after_round_trip = self._connection.after_round_trip
         if order_by := settings.order_by:
             item.key = frame.headers.get(order_by, "")
-        if self._exposure and item.endangered and not self._exposed:
-            self._exposure.rise()
-            self._exposed = True
-        self._unsettled[item] = None
-        self._offer(item)
-        self._count(item.size + _OVERHEAD)
+        return item
 
     def _offer(self, event: StompItem | CaughtUp) -> None:
         if not self._over.is_set():
@@ -139,35 +190,44 @@ class Subscription:
     def _ack(self, item: StompItem) -> None:
         self._connection.ack(item.frame.headers["ack"])
         self.acknowledged += 1
+        self._busy_at = time.monotonic()
         del self._unsettled[item]
-        self._widen_if_flowing()
 
-    def _widen_if_flowing(self) -> None:
-        """A prefetch cannot be changed, so that takes a new subscription."""
-        if self._narrow and not self._unsettled and self._context.sink.state is SinkState.FLOWING:
+    def _review(self) -> None:
+        if not self._over.is_set():
+            self._guard.review([item for item in self._unsettled if not item.is_taken])
+
+    def _may_be_wide(self, *, flowing: bool = False) -> bool:
+        # Whatever else is prefetched beside a held message would lose a delivery at each give-back.
+        keeps_order = bool(self._settings.order_by)
+        wanted = keeps_order or flowing or self._context.sink.state is SinkState.FLOWING
+        return wanted and self._guard.allows_wide_prefetch(keeps_order=keeps_order)
+
+    def _widen_if_possible(self) -> None:
+        narrow = self._prefetch < self._full_prefetch
+        if narrow and not (self._unsettled or self._over.is_set()) and self._may_be_wide():
+            self.widening = True
             self._over.set()
 
     def _may_give_back(self) -> bool:
         """Only in trouble, and once all that the pump has is safe from a broker that counts deliveries."""
-        # A message without its content has no copy. ActiveMQ Classic takes it back for ever; Artemis counts.
-        uncounted = not is_artemis(self._connection.server)
-        keepable = all(item.salvage() or (item.lacks_content and uncounted) for item in self._unsettled)
+        # A message without its content has no copy, but ActiveMQ Classic takes it back for ever.
+        uncounted = not self._guard.may_count
+        keepable = all(item.is_copyable or (item.lacks_content and uncounted) for item in self._unsettled)
         return self._context.sink.state is not SinkState.FLOWING and keepable and self._context.safeguard()
 
-    def _end_exposure(self) -> None:
-        if self._exposure:
-            self._exposure.end()
-            self._exposed = False
+    @property
+    def _window_is_full(self) -> bool:
+        return self._received - self.acknowledged >= self._prefetch
 
-    async def _all_is_taken(self) -> bool:
-        if self._arrived or self._connection.receiving:
+    def _is_quiet(self, seconds: float) -> bool:
+        if self._connection.receiving:
+            self._busy_at = time.monotonic()
+        return time.monotonic() - self._busy_at > seconds
+
+    async def _proves_quiet(self) -> bool:
+        """A stalled connection is quiet too."""
+        if not self._is_quiet(_QUIET):
             return False
         await self._connection.ping()
-        return not (self._arrived or self._connection.receiving)
-
-    async def _queue_is_empty(self) -> bool:
-        if self._unsettled or self._connection.receiving:
-            return False
-        before = self.acknowledged
-        await self._connection.ping()
-        return not (self._unsettled or self._connection.receiving) and self.acknowledged == before
+        return self._is_quiet(_QUIET)

@@ -1,0 +1,153 @@
+"""Keeps one subscription from making its queue drop a message that has no safety copy.
+
+A message may spend its first delivery uncopied, since copying every one would cost a sync each. If any may
+have done so, messages are taken one at a time, and each is copied, until none that came back is left.
+"""
+
+from collections.abc import Sequence
+
+from connectors.contract import Context, described
+from connectors.sources.stomp._connection import Connection
+from connectors.sources.stomp._dialects import is_artemis, may_count_deliveries
+from connectors.sources.stomp._errors import BrokerError, IntakeError
+from connectors.sources.stomp._exposure import Exposure
+from connectors.sources.stomp._headers import delivery_count
+from connectors.sources.stomp._item import StompItem
+
+_LARGE = 64 * 1024
+"""If a frame of this size is cut off, its size may be the cause."""
+
+
+class Guard:
+    def __init__(self, exposure: Exposure, connection: Connection, context: Context) -> None:
+        self.behind = exposure.tally.subscriptions > 0
+        """Returned messages without a copy may still be to come."""
+        self._exposure = exposure
+        self._connection = connection
+        self._context = context
+        self._spent_before = exposure.tally.subscriptions
+        self._begun = False
+        self._single = False
+        self._past_returned = False
+        self._fruitful = False
+        self._counted_as_fruitless = False
+        self._has_received = False
+        self._copying = True
+        """Until a copy fails: each that the disk refuses stays in memory."""
+        self._largest_left: int | None = None
+        """Of the messages that go back untaken and uncopied."""
+
+    @property
+    def may_count(self) -> bool:
+        counts = self._exposure.tally.counts
+        return may_count_deliveries(self._connection.server) if counts is None else bool(counts)
+
+    @property
+    def wants_the_rest(self) -> bool:
+        """Whether a subscription that is ending should wait for what the broker has already handed out."""
+        return (
+            self._begun and self.may_count and self._copying and (self.behind or self._largest_left is None)
+        )
+
+    def allows_wide_prefetch(self, *, keeps_order: bool) -> bool:
+        """Taken singly, returned messages rotate. An order to keep is worth a second uncopied delivery."""
+        return not (self.may_count and self.behind and self._spent_before >= 1 + keeps_order)
+
+    def before_subscribing(self, prefetch: int) -> None:
+        self._single = prefetch == 1
+        spent = max(self._spent_before, 1) if self._single else self._spent_before + 1
+        if not self.may_count:
+            self.behind = False
+        elif not self._exposure.spend(spent):
+            raise BrokerError(self._exposure.why_unwritable())
+        self._begun = True
+
+    def subscribed(self) -> None:
+        """Counted in advance, since the message may be what kills this process."""
+        if self._single and self.behind and not self._fruitful:
+            self._counted_as_fruitless = True
+            self._exposure.update(fruitless=self._exposure.tally.fruitless + 1)
+
+    def received(self, item: StompItem) -> None:
+        self._has_received = True
+        item.endangered |= bool(item.returned) and is_artemis(self._connection.server)
+        tally = self._exposure.tally
+        if not item.returned:
+            self._past_returned = True  # A queue hands out what came back before anything new.
+        elif not item.endangered:
+            self.behind = False
+            self._exposure.reset(counts=False, obstacle="")
+        elif not tally.counts:
+            self._exposure.update(counts=True, subscriptions=max(tally.subscriptions, 1))
+        if not item.is_copyable and self.may_count:
+            why = "STOMP does not carry its content" if item.lacks_content else "it is too large for the disk"
+            self._exposure.update(obstacle=f"{item.identity} cannot be copied, as {why}")
+
+    def can_send_back(self, item: StompItem) -> bool:
+        """Whether it is safe to end the subscription with this message, which has just come, untaken."""
+        self.review([])
+        return not self.may_count or (item.is_copyable and not self._context.copies.lack_of_room(item.size))
+
+    def goes_back_untaken(self, item: StompItem, *, on_purpose: bool = False) -> None:
+        if not self.may_count:
+            return
+        # With a delivery limit of 0, the queue drops even a new one.
+        item.endangered |= on_purpose
+        if not (item.endangered and self._copying):
+            self._largest_left = max(self._largest_left or 0, item.size)
+            return
+        try:
+            self._context.copies.keep(item)
+        except MemoryError as error:
+            self._exposure.update(obstacle=f"{item.identity} cannot be copied ({described(error)})")
+        self._copying = self._context.safeguard()
+
+    def nothing_more_has_returned(self) -> None:
+        self._past_returned = True
+
+    def bore_fruit(self) -> None:
+        """Whatever the broker has sent so far did no harm."""
+        self._fruitful = True
+        if self._counted_as_fruitless:
+            self._counted_as_fruitless = False
+            self._exposure.update(fruitless=max(0, self._exposure.tally.fruitless - 1))
+
+    def review(self, untaken: Sequence[StompItem]) -> None:
+        """Brings the tally up to date, so that a crash finds it so."""
+        if not self.may_count:
+            return
+        if self._has_received and not untaken:
+            self.bore_fruit()
+        copies = self._context.copies
+        new = (item.size for item in untaken if not item.returned)
+        largest = max(copies.largest_missing or 0, self._largest_left or 0, *new)
+        unfit_size = largest if largest and copies.lack_of_room(largest) else 0
+        self._exposure.update(unfit_size=unfit_size)
+        if self.behind and self._past_returned and not (unfit_size or any(i.returned for i in untaken)):
+            self.behind = False
+            self._exposure.reset(subscriptions=1)
+
+    def ended(self, *, received_all: bool, broke_when_due: bool) -> None:
+        """`received_all`: the broker has handed out nothing that did not arrive.
+
+        `broke_when_due`: the connection was lost just after the broker was given room for a message.
+        """
+        if not (self._begun and self.may_count):
+            return
+        self.review([])
+        exposure, connection = self._exposure, self._connection
+        all_copied = self._largest_left is None and self._context.copies.largest_missing is None
+        if isinstance(connection.ended, IntakeError):
+            exposure.update(obstacle=str(connection.ended))
+        elif (frame := connection.unfinished) and _is_large(frame.headers.get("content-length", "")):
+            # Its count shows whether it can be the same message as the last time.
+            cuts = min(exposure.tally.cuts + 1, delivery_count(frame.headers) or 0)
+            exposure.update(cuts=max(exposure.tally.cuts, cuts))
+        elif received_all and all_copied and not (self.behind or exposure.tally.obstacle):
+            exposure.reset()
+        elif broke_when_due and self._single and self.behind and self._fruitful:
+            exposure.update(interrupted=True)
+
+
+def _is_large(length: str) -> bool:
+    return length.isdecimal() and int(length[:18]) >= _LARGE
