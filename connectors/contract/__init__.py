@@ -41,7 +41,7 @@ from connectors.contract._routes import Call, Route
 from connectors.contract._sink import Sink
 from connectors.contract._sql import LONGEST_NAME, SQL_NAME, TableName, sql_identifier, sql_text, usable_name
 from connectors.contract._stages import Stage, Verdict
-from connectors.contract._state import transaction
+from connectors.contract._state import discard_damaged_rows, transaction
 from connectors.contract._table import (
     ArrowStream,
     Attach,
@@ -141,6 +141,7 @@ __all__ = [
     "Visibility",
     "connector_class",
     "described",
+    "discard_damaged_rows",
     "entity_schema",
     "installed_types",
     "is_milestone",

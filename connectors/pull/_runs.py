@@ -4,7 +4,15 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
 
-from connectors.contract import CatalogEntry, CaughtUp, ErrorClass, StreamEvent, described, is_milestone
+from connectors.contract import (
+    CatalogEntry,
+    CaughtUp,
+    ErrorClass,
+    StreamEvent,
+    described,
+    discard_damaged_rows,
+    is_milestone,
+)
 from connectors.pull._cursors import Cursors
 from connectors.pull._errors import RefusedError
 from connectors.pull._found import Found
@@ -26,7 +34,10 @@ _HINTS_IN_A_TURN = 100
 class Runs:
     def __init__(self, connector: "ApiConnector[Any]") -> None:
         context = self._context = connector.context
-        self.ledger = Ledger(context.database(MIGRATIONS))
+        db = context.database(MIGRATIONS)
+        for table in ("entities", "containers", "hints"):
+            discard_damaged_rows(db, table, context.log, effect="What they stood for may be sent again.")
+        self.ledger = Ledger(db)
         self.cursors = Cursors(self.ledger, connector.settings)
         self.offers = Offers(connector, self.ledger, self.cursors.settled)
         self._connector = connector

@@ -23,6 +23,7 @@ from connectors.contract import (
     SinkState,
     Table,
     described,
+    discard_damaged_rows,
 )
 from connectors.pull._errors import TransientError
 from connectors.pull._table_ledger import MIGRATIONS, Published, TableLedger
@@ -130,7 +131,9 @@ class TableConnector(BaseConnector[SettingsT, _Offer]):
 
     @cached_property
     def _ledger(self) -> TableLedger:
-        return TableLedger(self.context.database(MIGRATIONS), self.settings)
+        db = self.context.database(MIGRATIONS)
+        discard_damaged_rows(db, "tables", self.context.log, effect="Their tables are exported in full.")
+        return TableLedger(db, self.settings)
 
     def _first_due(self, name: str) -> float:
         """A restart does not repeat an export that is still fresh."""

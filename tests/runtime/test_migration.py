@@ -4,10 +4,15 @@ import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from connectors.contract import discard_damaged_rows
+from connectors.runtime.database import open_database
 from connectors.runtime.store import DamagedError, Kind, Store
+from connectors.sources.file import _ledger
+from connectors.sources.stomp._exposure import Exposure, Tally
 
 
 @pytest.fixture
@@ -56,3 +61,18 @@ def test_a_migrated_body_has_a_checksum(state):
     path.write_bytes(path.read_bytes().replace(b'{"order": 1}', b'{"order": 7}'))
     with closing(Store(path)) as store, pytest.raises(DamagedError, match="body of message 1"):
         store.read(store.get(1))
+
+
+def test_the_ledger_of_kept_files_is_whole(state):
+    path = state / "files" / "source-file.db"
+    with closing(open_database(path, _ledger.MIGRATIONS, survives_power_cut=False)) as db:
+        assert discard_damaged_rows(db, "ledger", None, effect="", sound=_ledger.SOUND_ROW) is None
+        assert len(_ledger.Ledger(db, "/srv/inbox").names()) == 3
+
+
+def test_a_queue_s_uncopied_deliveries_stay_counted(state, cleanup):
+    def database(migrations):
+        db = open_database(state / "queue" / "source-stomp.db", migrations, survives_power_cut=False)
+        return cleanup.enter_context(closing(db))
+
+    assert Exposure(SimpleNamespace(database=database, log=None)).tally == Tally(1, None, 0, 0, 0, 0, "")

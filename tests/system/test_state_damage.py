@@ -31,8 +31,8 @@ def change_bytes(daemon, old, new):
     path.write_bytes(path.read_bytes().replace(old, new))
 
 
-def run_sql(daemon, statement):
-    with closing(sqlite3.connect(daemon.state_dir / "parked.db")) as db, db:
+def run_sql(daemon, statement, database="parked.db"):
+    with closing(sqlite3.connect(daemon.state_dir / database)) as db, db:
         db.execute(statement)
 
 
@@ -91,6 +91,35 @@ def test_a_database_that_is_gone_is_named(two_parked):
     (two_parked.state_dir / "parked.db").unlink()
     assert two_parked.once() == 0
     assert "parked.db is gone" in two_parked.events("state_missing")[0]["detail"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["mtime_ns = '17x0'", "mtime_ns = CAST(x'31ff' AS TEXT)", "size = 'big'", "name = 7", "gone_since = 'x'"],
+)
+def test_a_damaged_ledger_row_is_named_and_costs_one_repeat(change, inbox, door, make_daemon):
+    inbox.put("a", b"a")
+    inbox.put("b", b"b")
+    daemon = make_daemon(source=inbox.source(), door=door.settings())
+    assert daemon.once() == 0
+    run_sql(daemon, f"UPDATE ledger SET {change} WHERE name = x'61'", "source-file.db")
+
+    named = f"{daemon.state_dir / 'source-file.db'} is damaged"
+    assert named in daemon.command("status").stdout
+    assert named in done(daemon, "check")
+    assert (daemon.once(), door.bodies) == (0, [b"a", b"b", b"a"])
+    assert named in daemon.events("state_damaged")[0]["detail"]
+    assert (daemon.once(), daemon.events("state_damaged")) == (0, [])
+
+
+def test_a_damaged_tally_of_a_queue_is_named_and_stops_nothing(rabbitmq, door, make_daemon):
+    queue = rabbitmq.new_queue(quorum=True)
+    daemon = make_daemon(source=rabbitmq.source(queue), door=door.settings())
+    assert daemon.once() == 0
+    run_sql(daemon, "UPDATE exposure SET subscriptions = 'x'", "source-stomp.db")
+    rabbitmq.publish(queue, FIRST)
+    assert (daemon.once(), door.bodies) == (0, [FIRST])
+    assert "source-stomp.db is damaged" in daemon.events("state_damaged")[0]["detail"]
 
 
 @pytest.fixture

@@ -119,6 +119,8 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
             stages.append(Stage("rights", Verdict.FAILED, error.cause, error.remedy))
         stages += self._neighbours.stages()
         await self.survey()
+        if damage := self._directory.damage:
+            stages.append(Stage("ledger", Verdict.WARNING, damage))
         return [*stages, Stage("files", Verdict.PASSED, self._summary())]
 
     async def survey(self) -> None:
@@ -132,6 +134,7 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
                 directory.passed_over[name] = "cannot be read by this user"
         directory.backlog.retain(directory.backlog.entries.keys() - directory.passed_over)
         self._report()
+        self.context.status.trouble = directory.damage
 
     def offers(self, identity: str) -> bool:
         name = os.path.basename(identity).rsplit(":", 2)[0]

@@ -8,12 +8,12 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from connectors.contract import Context, described
+from connectors.contract import Context, described, discard_damaged_rows
 from connectors.sources.file._backlog import CLOCK_TICK, Backlog, Entry
 from connectors.sources.file._closer import Closer
 from connectors.sources.file._disposal import Disposal, is_private
 from connectors.sources.file._keyed_backlog import KeyedBacklog
-from connectors.sources.file._ledger import MIGRATIONS, Ledger, Version, version_of
+from connectors.sources.file._ledger import MIGRATIONS, SOUND_ROW, Ledger, Version, version_of
 from connectors.sources.file._markers import Markers
 from connectors.sources.file._names import Names
 from connectors.sources.file._settings import FileSettings
@@ -40,6 +40,8 @@ class Aside(NamedTuple):
 class Directory:
     def __init__(self, settings: FileSettings, context: Context) -> None:
         db = context.database(MIGRATIONS)
+        effect = "Their files are sent again, under the same identity."
+        self.damage = discard_damaged_rows(db, "ledger", context.log, effect=effect, sound=SOUND_ROW)
         self.settings = settings
         self.context = context
         self.prefix = f"{settings.path}/"

@@ -22,6 +22,11 @@ MIGRATIONS = (
     """,
 )
 
+SOUND_ROW = """
+    typeof(name) = 'blob' AND (mtime_ns GLOB '[0-9]*' OR mtime_ns GLOB '-[0-9]*')
+    AND mtime_ns NOT GLOB '?*[^0-9]*'
+"""
+
 _REMEMBER = "REPLACE INTO ledger VALUES (?, ?, ?, ?, ?, NULL)"
 
 Version: TypeAlias = tuple[int, int]

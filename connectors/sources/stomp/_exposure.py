@@ -6,10 +6,10 @@ So the count is written before a subscription, and cleared only by one that ends
 
 import sqlite3
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
-from connectors.contract import Context
+from connectors.contract import Context, discard_damaged_rows
 
 MIGRATIONS = (
     "CREATE TABLE exposure (subscriptions INTEGER NOT NULL); INSERT INTO exposure VALUES (0)",
@@ -45,12 +45,18 @@ class Tally:
     """Why a message cannot be copied at all."""
 
 
+_COLUMNS = ", ".join(Tally.__annotations__)
+_SAVE = f"REPLACE INTO exposure (rowid, {_COLUMNS}) VALUES (1{', ?' * len(Tally.__annotations__)})"
+
+
 class Exposure:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._db = context.database(MIGRATIONS)
-        columns = ", ".join(Tally.__annotations__)
-        self.tally = Tally(*self._db.execute(f"SELECT {columns} FROM exposure").fetchone())
+        effect = "Messages are taken one at a time, until none that came back is left."
+        discard_damaged_rows(self._db, "exposure", context.log, effect=effect)
+        row = self._db.execute(f"SELECT {_COLUMNS} FROM exposure").fetchone()
+        self.tally = Tally(*row) if row else Tally(2, None, 0, False, 0, 0, "")
         self._stored: Tally | None = None
         self._write_error = ""
         self.dared = False
@@ -60,9 +66,9 @@ class Exposure:
         """False if the disk refuses. The change then holds in memory, and is written with the next."""
         self.tally = replace(self.tally, **changes)
         if self.tally != self._stored:
-            values = asdict(self.tally)
+            values = astuple(self.tally)
             try:
-                self._db.execute(f"UPDATE exposure SET {', '.join(f'{c} = :{c}' for c in values)}", values)
+                self._db.execute(_SAVE, values)
             except sqlite3.Error as error:
                 self._write_error = str(error)
                 return False
