@@ -1,5 +1,6 @@
 """A flow file: Markdown whose YAML frontmatter declares, among other things, the ceiling."""
 
+import difflib
 import re
 import time
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from typing import Any
 
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
-from gateway_client.config import SettingError, read_text
+from gateway_client.config import SettingError, invisible_hint, read_text
 
 CEILING_KEY = "max_body_size"
 
@@ -16,6 +17,7 @@ MEMORY_GUARD = 128 * 1024 * 1024
 """No larger body is ever loaded, whatever the flow allows."""
 
 _RECHECK_INTERVAL = 0.25
+_LIKENESS_OF_A_TYPO = 0.85
 
 # ByteSize ignores what it does not understand, and would read "1,048,576" as 1.
 _SIZE = re.compile(r"\d+|\d+(\.\d+)?\s*[A-Za-z]+")
@@ -33,7 +35,7 @@ def read_frontmatter(path: Path) -> dict[str, Any]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise SettingError(
             f"the frontmatter of {path} is not valid YAML ({error.problem}, line {line})",
-            'Write one "key: value" on each line, indented with spaces.',
+            f'Write one "key: value" on each line, indented with spaces.{invisible_hint(text)}',
         ) from None
     except (yaml.YAMLError, ValueError):
         keys = False
@@ -43,14 +45,30 @@ def read_frontmatter(path: Path) -> dict[str, Any]:
         raise SettingError(
             f"{path} has no readable frontmatter",
             'Start the file with a line "---", then "key: value" lines, then another "---", '
-            "and save it as UTF-8.",
+            f"and save it as UTF-8.{invisible_hint(text)}",
         )
     return keys
 
 
+def declared(frontmatter: dict[str, Any], path: Path, key: str) -> Any:
+    """The value of `key`, or None. A flow has other people's keys too, so only a near miss is an error."""
+    if key not in frontmatter:
+        for other in map(str, frontmatter):
+            if difflib.SequenceMatcher(None, _letters(other), _letters(key)).ratio() >= _LIKENESS_OF_A_TYPO:
+                raise SettingError(
+                    f"{path} has the key {other!a}, which has no effect",
+                    f'Did you mean "{key}"? If not, add the line "{key}: null".',
+                )
+    return frontmatter.get(key)
+
+
+def _letters(key: str) -> str:
+    return "".join(filter(str.isalnum, key.casefold()))
+
+
 def ceiling_in(frontmatter: dict[str, Any], path: Path, key: str = CEILING_KEY) -> int | None:
     """The largest body that the flow takes, in bytes, or None if it does not say."""
-    value = frontmatter.get(key)
+    value = declared(frontmatter, path, key)
     if value is None:
         return None
     try:

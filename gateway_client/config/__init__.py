@@ -3,6 +3,7 @@
 from gateway_client.config._errors import ConfigError, SettingError
 from gateway_client.config._fields import Address, ConfigPath, Duration, Period, Section, Size, TextList
 from gateway_client.config._files import read_secret, read_text, read_toml
+from gateway_client.config._invisible import invisible_hint
 from gateway_client.config._loading import load, set_by_environment, validate, variable_for
 from gateway_client.config._tls import TlsSettings
 from gateway_client.config._urls import Url, check_proxy
@@ -20,6 +21,7 @@ __all__ = [
     "TlsSettings",
     "Url",
     "check_proxy",
+    "invisible_hint",
     "load",
     "read_secret",
     "read_text",

@@ -2,6 +2,8 @@
 
 import math
 import os
+import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
@@ -18,12 +20,15 @@ from pydantic import (
     SecretStr,
     ValidationInfo,
     WithJsonSchema,
+    field_validator,
     model_validator,
 )
 from pydantic_core import core_schema
 
 from gateway_client.config._errors import SettingError
+from gateway_client.config._explain import table_at
 from gateway_client.config._files import read_secret
+from gateway_client.config._invisible import invisible_in
 
 pytimeparse2.disable_dateutil()
 
@@ -54,6 +59,15 @@ def _anchored(value: object, info: ValidationInfo) -> Path:
 
 def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
+
+
+def _texts(value: object) -> Iterator[str]:
+    """Those in a value. A query or a sentence may well have a no-break space, so its words come singly."""
+    if isinstance(value, str):
+        yield from re.split(r"\s", value) if " " in value.strip() else [value]
+    elif isinstance(value, list | dict):
+        for part in (*value, *value.values()) if isinstance(value, dict) else value:
+            yield from _texts(part)
 
 
 Duration = Annotated[
@@ -136,6 +150,15 @@ class Section(BaseModel):
     def secret_setting(self, key: str) -> str:
         """Which of `key` and `key_file` is in use, for messages."""
         return f"{key}_file" if getattr(self, f"{key}_file", None) else key
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _check_visible(cls, value: object, info: ValidationInfo) -> object:
+        """A table that is a section checks its own keys and values, and so can name the one at fault."""
+        found = next(filter(None, map(invisible_in, _texts(value))), None)
+        if found and info.field_name not in cls.secret_keys() and not table_at(cls, info.field_name or ""):
+            raise SettingError(f"has an invisible character, {found}", "Type the value again.")
+        return value
 
     @model_validator(mode="after")
     def _check_secrets(self) -> Self:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway_client.config._errors import ConfigError, SettingError
+from gateway_client.config._invisible import invisible_hint
 
 
 def read_text(path: Path) -> str:
@@ -32,11 +33,11 @@ def read_secret(path: Path) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text := read_text(path))
     except SettingError as error:
         raise ConfigError(str(error)) from None
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(
             f"{path}: not valid TOML: {error}. Write key = value, each key once, with text in straight "
-            "quotes (single ones if it has a backslash), and save the file as UTF-8."
+            f"quotes (single ones if it has a backslash), and save the file as UTF-8.{invisible_hint(text)}"
         ) from None

@@ -10,7 +10,7 @@ import jmespath
 from jmespath.parser import ParsedResult
 
 from gateway_client.config import SettingError
-from gateway_client.flow import MEMORY_GUARD, ceiling_in, read_frontmatter
+from gateway_client.flow import MEMORY_GUARD, ceiling_in, declared, read_frontmatter
 from gateway_client.local_door._rejection import RejectionError
 from gateway_client.local_door._watched import Watched
 
@@ -61,6 +61,8 @@ def _read(name: str, path: Path) -> Flow:
     if not stat.S_ISREG(path.stat().st_mode):
         raise SettingError(f"{path} is not a regular file", "Replace it with a Markdown file.")
     keys = read_frontmatter(path)
+    for key in ("validate", "filter", "dedup_key", "on_duplicate"):
+        declared(keys, path, key)
     on_duplicate = keys.get("on_duplicate") or "replay"
     if on_duplicate not in ("replay", "stop"):
         raise SettingError(f"on_duplicate in {path} is {on_duplicate!r}", 'Write "replay" or "stop".')

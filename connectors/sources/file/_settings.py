@@ -58,6 +58,8 @@ class FileSettings(SourceSettings):
     @classmethod
     def _check_globs(cls, globs: list[str]) -> list[str]:
         for glob in globs:
+            if glob != glob.strip():
+                raise SettingError(f"{glob!r} has a space at one end", 'Remove it, or write it as "[ ]".')
             if "/" in glob or re.search(r"[,;|] *\*|\{.*,.*\}", glob):
                 raise SettingError(
                     f"{glob!r} would match no name",
