@@ -183,3 +183,18 @@ def test_a_stop_waits_for_its_acknowledgements_behind_large_messages(
     if not stalled:
         rabbitmq.wait_for_consumers(queue, 0)
         assert rabbitmq.ready(queue) == 10 - len(door.accepted) < 10
+
+
+def test_large_messages_do_not_repeat_for_ever_while_the_broker_is_too_busy_to_hear_heartbeats(
+    rabbitmq, door, start_daemon, start_proxy
+):
+    queue, proxy = rabbitmq.new_queue(), start_proxy(rabbitmq.port)
+    for body in numbered(12, 8 * MIB):
+        rabbitmq.publish(queue, body, id=body[:4].decode())
+    proxy.throttle(20_000_000)
+    source = rabbitmq.source(queue, brokers=[proxy.address], heartbeat="1s")
+    daemon = start_daemon(source=source, door=door.settings(), delivery={"in_flight": 12})
+
+    wait_until(lambda: len(arrived(door)) == 12 and status_of(daemon)[0]["state"] == "idle", "an end", 90)
+    assert (daemon.stop(), rabbitmq.drain(queue)) == (0, [])
+    assert daemon.events("prefetch_lowered")

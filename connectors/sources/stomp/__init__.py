@@ -29,8 +29,12 @@ from connectors.sources.stomp._errors import BrokerError
 from connectors.sources.stomp._exposure import Exposure
 from connectors.sources.stomp._guard import Guard
 from connectors.sources.stomp._item import MissingContentError, StompItem, UnreadableFrameError
+from connectors.sources.stomp._prefetch import Prefetch
 from connectors.sources.stomp._settings import StompSettings
-from connectors.sources.stomp._subscription import LOOKAHEAD, Subscription
+from connectors.sources.stomp._subscription import Subscription
+
+LOOKAHEAD = 256
+"""With `order_by`, the prefetch beyond `in_flight`: how many may wait behind their keys before all do."""
 
 _LONGEST_GIVE_BACK = 30.0
 """How long a refused message lies at the broker, where an operator can remove it."""
@@ -50,6 +54,7 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
     def __init__(self, settings: StompSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.lookahead = LOOKAHEAD if settings.order_by else 0
+        self._prefetch = Prefetch(context.sink.window + self.lookahead)
         self._consumer: asyncio.Task[None] | None = None
         self._leaving: asyncio.Task[None] | None = None
         self._holding_off = False
@@ -171,7 +176,7 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
         widening = self._subscription is not None and self._subscription.widening
         guard = Guard(self._exposure, connection, context)
         subscription = self._subscription = Subscription(
-            connection, self.settings, context, self._arrival, guard
+            connection, self.settings, context, self._arrival, guard, self._prefetch
         )
         subscribed = None
         try:

@@ -11,13 +11,11 @@ from connectors.sources.stomp._errors import IntakeError
 from connectors.sources.stomp._frames import Frame
 from connectors.sources.stomp._guard import Guard
 from connectors.sources.stomp._item import StompItem
+from connectors.sources.stomp._prefetch import Prefetch
 from connectors.sources.stomp._settings import StompSettings
 
 BUFFER_LIMIT = 16 * 1024 * 1024
 """Reading pauses while this much has arrived that the pump has no room for."""
-
-LOOKAHEAD = 256
-"""With `order_by`, the prefetch beyond `in_flight`: how many may wait behind their keys before all do."""
 
 _OVERHEAD = 1024
 _LOOK_INTERVAL = 0.1
@@ -37,6 +35,7 @@ class Subscription:
         context: Context,
         arrival: asyncio.Event,
         guard: Guard,
+        wanted: Prefetch,
     ) -> None:
         self.acknowledged = 0
         self.left_without_content: StompItem | None = None
@@ -51,7 +50,7 @@ class Subscription:
         self._arrived: deque[StompItem | CaughtUp] = deque()
         self._buffered = 0
         self._unsettled: dict[StompItem, None] = {}
-        self._full_prefetch = context.sink.window + (LOOKAHEAD if settings.order_by else 0)
+        self._wanted = wanted
         self._prefetch = 0
         self._received = 0
         self._busy_at = time.monotonic()
@@ -61,7 +60,7 @@ class Subscription:
         connection.on_end = lambda reason: self._end(f"the connection ended: {reason.cause}")
 
     async def start(self, *, widening: bool) -> None:
-        self._prefetch = self._full_prefetch if self._may_be_wide(flowing=widening) else 1
+        self._prefetch = self._wanted.count if self._may_be_wide(flowing=widening) else 1
         self._guard.before_subscribing(self._prefetch)
         await self._connection.subscribe(self._prefetch)
         self._busy_at = time.monotonic()
@@ -84,6 +83,7 @@ class Subscription:
             if not self._unsettled and emptied != self._busy_at and await self._proves_quiet():
                 flushed, emptied = connection.active_at, self._busy_at
                 guard.nothing_more_has_returned()
+                self._wanted.restore()
                 self._offer(CaughtUp())
             elif guard.behind and self._prefetch > 1 and not self._arrived and await self._proves_quiet():
                 guard.nothing_more_has_returned()
@@ -134,6 +134,9 @@ class Subscription:
                 detail="The broker did not confirm the last acknowledgements in time, so those messages may "
                 "come again. If it was still sending large ones, lower delivery.in_flight.",
             )
+        elif connection.unconfirmed_acks and self._wanted.lower():
+            detail = "The connection ended while large messages were coming. Fewer are asked for at once."
+            self._context.log.warning("prefetch_lowered", prefetch=self._wanted.count, detail=detail)
 
     def _end(self, reason: str) -> None:
         self._over.set()
@@ -154,8 +157,9 @@ class Subscription:
         item = self._item(frame)
         self._received += 1
         self._busy_at = item.received
+        self._wanted.note(item.size)
         self._guard.received(item)
-        if self._prefetch < self._full_prefetch and self._guard.can_send_back(item):
+        if self._prefetch < self._wanted.count and self._guard.can_send_back(item):
             self._widen_if_possible()
         if self._over.is_set():
             item.withdraw(_LEAVING)
@@ -204,7 +208,7 @@ class Subscription:
         return wanted and self._guard.allows_wide_prefetch(keeps_order=keeps_order)
 
     def _widen_if_possible(self) -> None:
-        narrow = self._prefetch < self._full_prefetch
+        narrow = self._prefetch < self._wanted.count
         if narrow and not (self._unsettled or self._over.is_set()) and self._may_be_wide():
             self.widening = True
             self._over.set()
