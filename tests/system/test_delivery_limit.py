@@ -162,6 +162,36 @@ def test_a_message_that_ends_each_connection_stops_the_subscribing(
     wait_until(lambda: len(arrived(door)) == 6, "every message")
 
 
+@pytest.mark.parametrize("fault", ["cut", "kill"])
+def test_trouble_on_an_empty_queue_does_not_stop_the_subscribing(
+    rabbitmq, door, start_daemon, start_proxy, fault
+):
+    queue, proxy = publish(rabbitmq, [], limit=1), start_proxy(rabbitmq.port)
+    source = rabbitmq.source(queue, brokers=[proxy.address])
+    daemon = start_daemon(source=source, door=door.settings())
+    for turn in range(1, 6):
+        daemon.wait_for("subscribed", times=turn if fault == "cut" else 1)
+        if fault == "cut":
+            proxy.cut()
+        else:
+            daemon.kill()
+            daemon.start()
+    rabbitmq.publish(queue, b"order")
+    door.wait_for_accepted()
+
+
+def test_a_queue_that_does_not_count_is_tried_however_often_a_message_is_cut_off(
+    rabbitmq, door, start_daemon, start_proxy
+):
+    queue, proxy = rabbitmq.new_queue(), start_proxy(rabbitmq.port)
+    rabbitmq.publish(queue, bytes(MIB), id="0000")
+    proxy.cut_at(b"amqp-message-id:0000", after=100_000)
+    start_daemon(source=rabbitmq.source(queue, brokers=[proxy.address]), door=door.settings())
+    wait_until(lambda: proxy.connections > 6, "several tries")
+    proxy.cut_at(None)
+    door.wait_for_accepted()
+
+
 @pytest.mark.parametrize("stalled", [False, True], ids=["slow", "stalled"])
 def test_a_stop_waits_for_its_acknowledgements_behind_large_messages(
     rabbitmq, door, start_daemon, start_proxy, stalled

@@ -35,6 +35,8 @@ class Connection(asyncio.Protocol):
         self.server = ""
         """The broker's name and version, such as `RabbitMQ/4.2.5`, if it gives them."""
         self.on_message: Callable[[Frame], None] = lambda _: None
+        self.on_headers: Callable[[Frame], None] = lambda _: None
+        """Hears of a message whose body has yet to arrive."""
         self.on_end: Callable[[BrokerError], None] = lambda _: None
         self.active_at = time.monotonic()
         """When anything but a heartbeat last went either way."""
@@ -53,6 +55,7 @@ class Connection(asyncio.Protocol):
         self._pulse: asyncio.Task[None] | None = None
         self._heard = False
         self._paused = False
+        self._unfinished: Frame | None = None
 
     async def open(self, address: Address, *, client_id: str | None = None) -> None:
         settings = self._settings
@@ -133,10 +136,6 @@ class Connection(asyncio.Protocol):
     def receiving(self) -> bool:
         return self._reader.mid_frame or self._paused
 
-    @property
-    def unfinished(self) -> Frame | None:
-        return self._reader.unfinished
-
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         with suppress(OSError):
@@ -170,6 +169,9 @@ class Connection(asyncio.Protocol):
                     self.on_message(frame)
                 else:
                     self._note_answer(frame.headers.get("receipt-id", frame.command), frame)
+            before, self._unfinished = self._unfinished, self._reader.unfinished
+            if self._unfinished and self._unfinished is not before and self._unfinished.command == "MESSAGE":
+                self.on_headers(self._unfinished)
         except BrokerError as error:
             self._end(error)
         except Exception as error:

@@ -34,7 +34,7 @@ class Tally:
     counts: bool | None
     """Whether the queue counts deliveries. Only a message that comes back shows it."""
     fruitless: int
-    """Subscriptions that asked for one returned message, and ended at once without it."""
+    """Subscriptions that asked for one returned message, and broke before its headers came."""
     interrupted: bool
     """One ended just as the next returned message was due. That is weaker evidence, so it counts once."""
     cuts: int

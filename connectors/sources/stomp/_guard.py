@@ -11,6 +11,7 @@ from connectors.sources.stomp._connection import Connection
 from connectors.sources.stomp._dialects import is_artemis, may_count_deliveries
 from connectors.sources.stomp._errors import BrokerError, IntakeError
 from connectors.sources.stomp._exposure import Exposure
+from connectors.sources.stomp._frames import Frame
 from connectors.sources.stomp._headers import delivery_count
 from connectors.sources.stomp._item import StompItem
 
@@ -29,9 +30,11 @@ class Guard:
         self._begun = False
         self._single = False
         self._past_returned = False
-        self._fruitful = False
-        self._counted_as_fruitless = False
-        self._has_received = False
+        self._has_heard = False
+        """Whether the headers of any message have arrived."""
+        self._cuts_before: int | None = None
+        """Set while a large message is counted as cut off, in case it kills this process."""
+        self._is_arriving = False
         self._copying = True
         """Until a copy fails: each that the disk refuses stays in memory."""
         self._largest_left: int | None = None
@@ -62,23 +65,25 @@ class Guard:
             raise BrokerError(self._exposure.why_unwritable())
         self._begun = True
 
-    def subscribed(self) -> None:
-        """Counted in advance, since the message may be what kills this process."""
-        if self._single and self.behind and not self._fruitful:
-            self._counted_as_fruitless = True
-            self._exposure.update(fruitless=self._exposure.tally.fruitless + 1)
+    def began(self, frame: Frame) -> None:
+        """The headers of a message are here, and its body is on its way."""
+        self._has_heard = self._is_arriving = True
+        count, length = delivery_count(frame.headers), frame.headers.get("content-length", "")
+        if count is None and frame.headers.get("redelivered") == "true":
+            self._learn(counts=is_artemis(self._connection.server))
+        elif count and length.isdecimal() and int(length[:18]) >= _LARGE:
+            before = self._exposure.tally.cuts if self._cuts_before is None else self._cuts_before
+            self._cuts_before = before
+            # Its count shows whether it can be the message that was cut off before.
+            self._exposure.update(cuts=max(before, min(before + 1, count)))
 
     def received(self, item: StompItem) -> None:
-        self._has_received = True
+        self._has_heard, self._is_arriving = True, False
         item.endangered |= bool(item.returned) and is_artemis(self._connection.server)
-        tally = self._exposure.tally
-        if not item.returned:
+        if item.returned:
+            self._learn(counts=item.endangered)
+        else:
             self._past_returned = True  # A queue hands out what came back before anything new.
-        elif not item.endangered:
-            self.behind = False
-            self._exposure.reset(counts=False, obstacle="")
-        elif not tally.counts:
-            self._exposure.update(counts=True, subscriptions=max(tally.subscriptions, 1))
         if not item.is_copyable and self.may_count:
             why = "STOMP does not carry its content" if item.lacks_content else "it is too large for the disk"
             self._exposure.update(obstacle=f"{item.identity} cannot be copied, as {why}")
@@ -105,32 +110,26 @@ class Guard:
     def nothing_more_has_returned(self) -> None:
         self._past_returned = True
 
-    def bore_fruit(self) -> None:
-        """Whatever the broker has sent so far did no harm."""
-        self._fruitful = True
-        if self._counted_as_fruitless:
-            self._counted_as_fruitless = False
-            self._exposure.update(fruitless=max(0, self._exposure.tally.fruitless - 1))
-
     def review(self, untaken: Sequence[StompItem]) -> None:
         """Brings the tally up to date, so that a crash finds it so."""
         if not self.may_count:
             return
-        if self._has_received and not untaken:
-            self.bore_fruit()
+        if self._cuts_before is not None and not (self._is_arriving or untaken):
+            self._exposure.update(cuts=self._cuts_before)
+            self._cuts_before = None
         copies = self._context.copies
         new = (item.size for item in untaken if not item.returned)
         largest = max(copies.largest_missing or 0, self._largest_left or 0, *new)
         unfit_size = largest if largest and copies.lack_of_room(largest) else 0
         self._exposure.update(unfit_size=unfit_size)
         if self.behind and self._past_returned and not (unfit_size or any(i.returned for i in untaken)):
-            self.behind = False
+            self.behind, self._cuts_before = False, None
             self._exposure.reset(subscriptions=1)
 
-    def ended(self, *, received_all: bool, broke_when_due: bool) -> None:
+    def ended(self, *, received_all: bool, broke_at_once: bool) -> None:
         """`received_all`: the broker has handed out nothing that did not arrive.
 
-        `broke_when_due`: the connection was lost just after the broker was given room for a message.
+        `broke_at_once`: the connection was lost as soon as the broker had room for a message.
         """
         if not (self._begun and self.may_count):
             return
@@ -139,15 +138,18 @@ class Guard:
         all_copied = self._largest_left is None and self._context.copies.largest_missing is None
         if isinstance(connection.ended, IntakeError):
             exposure.update(obstacle=str(connection.ended))
-        elif (frame := connection.unfinished) and _is_large(frame.headers.get("content-length", "")):
-            # Its count shows whether it can be the same message as the last time.
-            cuts = min(exposure.tally.cuts + 1, delivery_count(frame.headers) or 0)
-            exposure.update(cuts=max(exposure.tally.cuts, cuts))
         elif received_all and all_copied and not (self.behind or exposure.tally.obstacle):
             exposure.reset()
-        elif broke_when_due and self._single and self.behind and self._fruitful:
-            exposure.update(interrupted=True)
+        elif broke_at_once and self._single and self.behind and not self._is_arriving:
+            if self._has_heard:
+                exposure.update(interrupted=True)
+            else:
+                exposure.update(fruitless=exposure.tally.fruitless + 1)
 
-
-def _is_large(length: str) -> bool:
-    return length.isdecimal() and int(length[:18]) >= _LARGE
+    def _learn(self, *, counts: bool) -> None:
+        tally = self._exposure.tally
+        if not counts:
+            self.behind = False
+            self._exposure.reset(counts=False, obstacle="")
+        elif not tally.counts:
+            self._exposure.update(counts=True, subscriptions=max(tally.subscriptions, 1))

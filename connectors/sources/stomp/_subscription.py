@@ -23,6 +23,7 @@ _PROMPT = 0.25
 """A queue that has a message usually begins to send it within this time."""
 _QUIET = 1.0
 """STOMP cannot ask whether a queue is empty. It is taken to be, after this long without a message."""
+_AT_ONCE = 0.05
 _LEAVING_DEADLINE = 15.0
 _LEAVING = "the connector is leaving the broker"
 
@@ -53,10 +54,11 @@ class Subscription:
         self._wanted = wanted
         self._prefetch = 0
         self._received = 0
+        self._on_trial = False
         self._busy_at = time.monotonic()
         """When the broker last sent a message, or was last given room for one."""
         self._over = asyncio.Event()
-        connection.on_message = self._on_message
+        connection.on_message, connection.on_headers = self._on_message, guard.began
         connection.on_end = lambda reason: self._end(f"the connection ended: {reason.cause}")
 
     async def start(self, *, widening: bool) -> None:
@@ -64,7 +66,13 @@ class Subscription:
         self._guard.before_subscribing(self._prefetch)
         await self._connection.subscribe(self._prefetch)
         self._busy_at = time.monotonic()
-        self._guard.subscribed()
+        if self._guard.behind and self._prefetch == 1 and not self._received:
+            # A message that breaks the connection does so at once. A later break is the network's.
+            self._on_trial = True
+            await asyncio.sleep(_AT_ONCE)
+            if not (self._received or self._connection.receiving):
+                await self._connection.ping()
+            self._on_trial = self._connection.receiving
 
     async def run(self) -> bool:
         """Returns when it should be made anew: True after a give-back. A lost connection raises."""
@@ -89,7 +97,6 @@ class Subscription:
                 guard.nothing_more_has_returned()
             self._review()
             if self._is_quiet(_PROMPT):
-                guard.bore_fruit()
                 self._widen_if_possible()
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LOOK_INTERVAL):
@@ -112,6 +119,8 @@ class Subscription:
         """Ends the connection. First it takes in what is still on its way, where that needs a copy."""
         connection, guard = self._connection, self._guard
         give_up_at, was_alive = time.monotonic() + _LEAVING_DEADLINE, not connection.ended
+        just_acknowledged = self.acknowledged and not (self._window_is_full or self._is_quiet(_AT_ONCE))
+        broke_at_once = not was_alive and bool(just_acknowledged or (self._on_trial and not self._received))
         self._end(_LEAVING)
         if connection.receiving:
             self._busy_at = time.monotonic()
@@ -123,11 +132,8 @@ class Subscription:
                 break
             await asyncio.sleep(0.01)
         confirmed = await connection.close(give_up_at if connection.unconfirmed_acks else 0)
-        is_due = not (self._window_is_full or self._is_quiet(_PROMPT))
-        guard.ended(
-            received_all=self._window_is_full or (confirmed and not is_due),
-            broke_when_due=is_due and not was_alive,
-        )
+        received_all = self._window_is_full or (confirmed and self._is_quiet(_PROMPT))
+        guard.ended(received_all=received_all, broke_at_once=broke_at_once)
         if was_alive and connection.unconfirmed_acks:
             self._context.log.warning(
                 "acks_unconfirmed",
