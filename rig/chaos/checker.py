@@ -148,8 +148,7 @@ def _too_many_repeats(evidence: Evidence) -> Iterator[str]:
             yield f"{len(posts)} before any fault"
             continue
         fault = evidence.faults[index]
-        allowed = evidence.in_flight if fault.repeats is None else fault.repeats
-        allowed += _lost_acks_allowed(evidence, fault, posts)
+        allowed = fault.interruptions * evidence.in_flight + _lost_acks_allowed(evidence, fault, posts)
         if len(posts) > allowed:
             yield f"{len(posts)} where {allowed} are allowed, after {_fault(evidence, index)}"
 

@@ -47,7 +47,7 @@ class Fault:
     began: float
     recovered: float | None = None  # when all that was produced before it had been settled
     exit_codes: tuple[int, ...] = ()  # with which it may end the daemon
-    repeats: int | None = None  # how many it may cost, if not `in_flight`
+    interruptions: int = 1  # how many times it may cost a repeat of what is in flight
     loses_acks: bool = False  # it breaks the broker's connection, with any ACKs that are on their way
     broker_synced: float | None = None  # for a broker's crash: when its store was last known to be on disk
 

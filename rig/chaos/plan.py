@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import count
 
 from rig.chaos.scenarios import SCENARIOS, Scenario
 
@@ -38,6 +39,7 @@ _COMMON: dict[str, tuple[Moment, ...]] = {
     "token rotated": _HELD,
     "disk full": _HELD,
     "long outage": (Moment.REQUEST,),
+    "garbage in the state": _HELD,
 }
 _FILES = dict.fromkeys(("file replaced", "file grown", "file removed"), _HELD)
 _BROKERS: dict[str, tuple[Moment, ...]] = {
@@ -47,6 +49,11 @@ _BROKERS: dict[str, tuple[Moment, ...]] = {
     "broker connection stalled": _ALL,
     "broker connection half-open": _ALL,
 }
+_PARKING = ("refused until parked", "parked body altered", "disk full of parked")
+_REMOVALS = ("dropped while stopped", "dropped while paused", "corrected while stopped")
+_COSTLY = ("terminated with a large prefetch", "killed with a large prefetch", "terminated on a slow link")
+_DELIVERY_LIMIT = ("oversized header", "restarted without room", *_COSTLY)
+_DECKS_PER_COSTLY = 2
 
 
 @dataclass(frozen=True)
@@ -98,18 +105,31 @@ def make_plan(scenario: Scenario, seed: int, messages: int, faults: int) -> Plan
 
 def _deal(scenario: Scenario, seed: int, chance: random.Random) -> Iterator[tuple[str, Moment, int]]:
     """Every fault comes once before any comes again."""
-    kinds = _COMMON | (_FILES if scenario.files else _BROKERS)
-    kinds["refused until parked" if scenario.parks else "long refusal"] = (Moment.REQUEST,)
     statuses = _statuses(scenario, seed)
-    while True:
+    for number in count():
+        kinds = _kinds(scenario, deck=number)
         deck = [(fault, chance.choice([m for m in at if m in _HELD]), 0) for fault, at in kinds.items()]
         deck += [("status", Moment.REQUEST, next(statuses)) for _ in range(_STATUSES_PER_DECK)]
         unheld = [fault for fault, at in kinds.items() if Moment.ANY in at]
         deck += [(fault, Moment.ANY, 0) for fault in ("daemon killed", *chance.sample(unheld, 3))]
         chance.shuffle(deck)
         yield from deck
-        if scenario.source in ("classic", "quorum"):
-            kinds.pop("broker killed", None)  # RabbitMQ takes long to start
+
+
+def _kinds(scenario: Scenario, deck: int) -> dict[str, tuple[Moment, ...]]:
+    special = list(_PARKING) if scenario.parks else ["long refusal"]
+    if not (scenario.files or scenario.parks):
+        special += _REMOVALS
+        if scenario.source != "quorum":  # which may have dropped the message itself, so its copy is posted
+            special.append("removed at the broker")
+    if scenario.limited:
+        special += [
+            fault for fault in _DELIVERY_LIMIT if fault not in _COSTLY or deck % _DECKS_PER_COSTLY == 0
+        ]
+    kinds = _COMMON | (_FILES if scenario.files else _BROKERS) | dict.fromkeys(special, (Moment.REQUEST,))
+    if deck and scenario.source in ("classic", "quorum"):
+        del kinds["broker killed"]  # RabbitMQ takes long to start
+    return kinds
 
 
 def _statuses(scenario: Scenario, seed: int) -> Iterator[int]:

@@ -72,7 +72,7 @@ class Queues:
         self.synced = time.monotonic()
         self.broker.publish_many(self._queue, [self._note(body) for body in bodies])
 
-    def produce_with_header(self, body: bytes, name: str, value: str) -> None:
+    def produce_with_header(self, body: bytes, name: str, value: str) -> bytes:
         """Over STOMP, since AMQP limits a message's headers to one frame."""
         message = self._note(body)
         headers = {
@@ -84,6 +84,7 @@ class Queues:
         }
         with self.broker.connect() as client:
             client.request("SEND", headers, body)
+        return body
 
     def remove(self, body: bytes) -> None:
         self.broker.remove(self._queue, body)

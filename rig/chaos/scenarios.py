@@ -43,6 +43,7 @@ class Scenario:
 
 # The slowest come first, so that the run does not end with one of them alone.
 SCENARIOS = (
+    Scenario("quorum", 32, ids=True, limited=True),
     Scenario("pair", 1),
     Scenario("quorum", 1),
     Scenario("quorum", 8, ids=True),

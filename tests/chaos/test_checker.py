@@ -205,8 +205,8 @@ def repeat(evidence, body, times):
         ({}, 5, 1),
         ({"loses_acks": True}, 0, 1),
         ({"loses_acks": True}, 5, 6),
-        ({"repeats": 3}, 5, 3),
-        ({"repeats": 0}, 5, 0),
+        ({"interruptions": 3}, 5, 3),
+        ({"interruptions": 0}, 5, 0),
         ({"broker_synced": 15}, 5, 1),
     ],
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from rig.chaos.faults import general
+from rig.chaos.faults import damage, delivery_limit, general, removal
 from rig.chaos.plan import Step
 from rig.chaos.stage import Stage
 
@@ -31,4 +31,16 @@ FAULTS: dict[str, Callable[[Stage, Step], None]] = {
     "broker connection cut": general.cut_broker_connection,
     "broker connection stalled": general.stall_broker_connection,
     "broker connection half-open": general.half_open_broker_connection,
+    "oversized header": delivery_limit.oversized_header,
+    "terminated with a large prefetch": delivery_limit.terminate_with_large_prefetch,
+    "killed with a large prefetch": delivery_limit.kill_with_large_prefetch,
+    "restarted without room": delivery_limit.restart_without_room,
+    "terminated on a slow link": delivery_limit.terminate_on_slow_link,
+    "dropped while stopped": removal.drop_while_stopped,
+    "dropped while paused": removal.drop_while_paused,
+    "corrected while stopped": removal.correct_while_stopped,
+    "removed at the broker": removal.remove_at_broker,
+    "parked body altered": damage.alter_parked_body,
+    "disk full of parked": damage.fill_disk_with_parked,
+    "garbage in the state": damage.write_garbage,
 }
