@@ -47,12 +47,11 @@ def landed(evidence: Evidence) -> list[Fault]:
 
 
 def repeats(evidence: Evidence) -> tuple[dict[int, list[Post]], int]:
-    """Repeated acceptances by the index of the latest fault (-1 for none), and those that a crash explains.
+    """Repeated acceptances by the index of their fault (-1 for none), and those that a crash explains.
 
     A broker that crashes may forget the ACKs that it took since its last sync. So a message that was accepted
     between that sync and the crash may come once more.
     """
-    starts = [fault.began for fault in evidence.faults]
     unsynced = [(f.broker_synced, f.began) for f in evidence.faults if f.broker_synced is not None]
     by_fault: defaultdict[int, list[Post]] = defaultdict(list)
     forgotten = 0
@@ -62,9 +61,18 @@ def repeats(evidence: Evidence) -> tuple[dict[int, list[Post]], int]:
             if any(synced <= previous[post.body] <= crash < time for synced, crash in unsynced):
                 forgotten += 1
             else:
-                by_fault[bisect_right(starts, time) - 1].append(post)
+                by_fault[_cause_of_repeat(evidence, previous[post.body], time)].append(post)
         previous[post.body] = time
     return by_fault, forgotten
+
+
+def _cause_of_repeat(evidence: Evidence, first: float, again: float) -> int:
+    """The latest fault, or the one before if that lost the ACK: the rig saw it pass, and went on."""
+    index = _latest_fault(evidence, again)
+    if index > 0 and evidence.faults[index - 1].loses_acks and _latest_fault(evidence, first) < index:
+        recovered = evidence.faults[index - 1].recovered
+        return index - 1 if recovered and first <= recovered else index
+    return index
 
 
 def _lost(evidence: Evidence) -> Iterator[str]:

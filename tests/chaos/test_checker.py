@@ -327,3 +327,11 @@ def test_the_rig_imports_nothing_from_the_product():
     packages = {module.partition(".")[0] for module in imported}
     assert "rig" in packages
     assert not packages & {"connectors", "gateway_client"}
+
+
+@pytest.mark.parametrize("loses_acks", [True, False])
+def test_a_late_repeat_counts_against_the_fault_that_lost_its_ack(evidence, loses_acks):
+    evidence.faults[0] = replace(evidence.faults[0], loses_acks=loses_acks)
+    evidence.faults.append(Fault("status 301", began=35, recovered=50, interruptions=0))
+    repeat(evidence, b"c", 1)
+    assert broken(evidence) == (set() if loses_acks else {"repeats"})
