@@ -28,8 +28,7 @@ _NEXT_STEPS = {
     State.DOOR_UNAVAILABLE: "It goes on by itself when the door is back; `doorstep retry {config}` tries "
     "now. If only this message gets that answer, run `doorstep park {config}`.",
     State.EXTRACT_UNWRITABLE: "It goes on once that is mended; `doorstep retry {config}` tries now.",
-    State.SOURCE_UNAVAILABLE: "Mend the cause, if one is named. Otherwise it goes on when the source is "
-    "back; `doorstep check {config}` probes it.",
+    State.SOURCE_UNAVAILABLE: "It goes on when the source is back. `doorstep check {config}` probes it.",
     State.STATE_UNWRITABLE: "Free some space, or make the state directory writable. It then goes on.",
     State.NOT_RESPONDING: "Look for a hung mount or a frozen process. A restart loses nothing.",
     State.STOPPED: "Run `doorstep check {config}`, then start the daemon.",
@@ -56,6 +55,8 @@ async def status(config: Path | None, location: Location | None = None, *, surve
     name, state = location.name, StateDirectory(location.state_path)
     snapshot = await _from_daemon(name, state) or await _from_disk(name, state, config, survey)
     step = _NEXT_STEPS.get(snapshot.state, "")
+    if snapshot.state is State.SOURCE_UNAVAILABLE and "doorstep retry" in snapshot.detail:
+        step = "It waits for you: mend the cause, then run `doorstep retry {config}`."
     if not step and snapshot.parked:
         step = "See what is parked with `doorstep parked list {config}`."
     if not step and snapshot.passed_over.count:

@@ -185,6 +185,8 @@ class Actions:
     def _take(self, record_id: int) -> Record:
         if any(job.record.id == record_id for job in self._custody.jobs):
             raise _not_done(f"{record_id} is being delivered or settled just now. See `doorstep status`.")
+        if any(copy.id == record_id for copy in self._custody.returns.copies):
+            raise _not_done(f"{record_id} is a safety copy, not yet parked. Run `doorstep park` first.")
         if not (record := self._custody.returns.take_parked(record_id)):
             raise _not_done(f"No parked message has the id {record_id}. See `doorstep parked list`.")
         return record

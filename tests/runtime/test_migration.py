@@ -75,4 +75,4 @@ def test_a_queue_s_uncopied_deliveries_stay_counted(state, cleanup):
         db = open_database(state / "queue" / "source-stomp.db", migrations, survives_power_cut=False)
         return cleanup.enter_context(closing(db))
 
-    assert Exposure(SimpleNamespace(database=database, log=None)).tally == Tally(1, None, 0, 0, 0, 0, "")
+    assert Exposure(SimpleNamespace(database=database, log=None), 5).tally == Tally(1, None, 0, 0, 0, 0, "")

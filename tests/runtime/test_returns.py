@@ -176,3 +176,23 @@ async def test_a_new_look_alike_ends_the_removal_since_it_may_return_itself(tmp_
     broker, _, store = await removed_while_away(tmp_path)
     await broker.offer("a", returned=False)
     assert store.count(Kind.REMOVED) == 0
+
+
+@pytest.mark.parametrize(("serial", "sent"), [("1", False), (None, True)])
+async def test_after_its_source_has_moved_on_only_a_serial_shows_a_removed_message(tmp_path, serial, sent):
+    broker, sink, _ = await removed_while_away(tmp_path, serial=serial)
+    await broker.say(CaughtUp())
+    await broker.offer("a", returned=True, serial=serial)
+    assert sink.waiting == ["a"] * sent
+
+
+async def test_twins_that_return_take_turns_at_their_records(tmp_path):
+    broker, _, store = await start(tmp_path)
+    for twin in [await broker.offer("a", deliveries=0), await broker.offer("a", deliveries=0)]:
+        await broker.take_back(twin)
+    returns_ = broker.bench.pump.custody.returns
+    for _ in range(2):
+        await broker.take_back(await broker.offer("a", returned=True, deliveries=1, endangered=True))
+        for record in sorted(returns_.copies, key=lambda record: record.id):  # As after a restart.
+            returns_.expect(record)
+    assert [record.endangered for record in store.of_kind(Kind.COPY)] == [True, True]

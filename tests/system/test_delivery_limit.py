@@ -90,6 +90,24 @@ def test_after_a_crash_it_takes_one_at_a_time_only_while_that_is_needed(
     assert prefetches(proxy) == [8, 1, 8, 8]
 
 
+def test_it_takes_one_at_a_time_while_a_dead_connection_may_still_have_messages(
+    rabbitmq, door, make_daemon, start_proxy
+):
+    queue, proxy = publish(rabbitmq, numbered(8), limit=1), start_proxy(rabbitmq.port, record=True)
+    source = rabbitmq.source(queue, brokers=[proxy.address], heartbeat="2s")
+    daemon = make_daemon(source=source, door=door.settings(), delivery={"in_flight": 8})
+    door.answer(Silence())
+    daemon.start()
+    door.wait_for_posts(8)
+    proxy.half_open()
+    daemon.kill()
+
+    door.answer(Gate())
+    daemon.start()
+    door.wait_for_posts(9)
+    assert prefetches(proxy) == [8, 1]
+
+
 def test_without_room_for_a_copy_it_does_not_subscribe_until_there_is(
     rabbitmq, door, make_daemon, mount_disk
 ):

@@ -89,7 +89,9 @@ class Returns:
         fingerprints = filter(None, (raw.fingerprint, raw.former_fingerprint))
         alike = (record for known in fingerprints for record in self._by_fingerprint.get(known, []))
         possible = (record for record in alike if _may_be(record, raw))
-        return min(possible, key=lambda record: _CLAIM_ORDER[record.kind], default=None)
+        return min(
+            possible, key=lambda record: (_CLAIM_ORDER[record.kind], record.deliveries or 0), default=None
+        )
 
     def claim(self, raw: RawItem) -> Record | None:
         """Of two identical messages, each claims its own record."""
@@ -166,7 +168,6 @@ def _may_be(record: Record, raw: RawItem) -> bool:
         return True
     if record.presumed_gone and not raw.returned:
         return False  # It was moved to another queue, say, and has now been moved back.
-    source_moved_on = record.since is not None
-    return raw.is_same_as_removed(record.deliveries) and (
-        raw.identity == record.identity or not source_moved_on
-    )
+    if record.since is not None and not (record.serial and raw.serial):
+        return False  # Its source has moved on, so this may be the same content published anew.
+    return raw.is_same_as_removed(record.deliveries)

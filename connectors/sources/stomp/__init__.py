@@ -65,7 +65,7 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
 
     @cached_property
     def _exposure(self) -> Exposure:
-        return Exposure(self.context)
+        return Exposure(self.context, self.settings.heartbeat)
 
     async def fetch(self, since: datetime | None) -> AsyncIterator[StompItem | CaughtUp]:
         # The connection outlives this stream: the last ACKs are sent after the pump has stopped reading.
@@ -162,6 +162,8 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
         context = self.context
         uncopied = self._subscription and self._subscription.left_without_content
         if not (uncopied or context.sink.state is SinkState.REFUSING):
+            detail = f"It stays away from {self.settings.queue} until it can deliver again."
+            context.log.info("given_back", detail=detail)
             return
         away = min(self.settings.hold_limit, _LONGEST_GIVE_BACK)
         detail = f"The held message can be removed from {self.settings.queue} for the next {away:g} s."

@@ -184,6 +184,8 @@ class Connection(asyncio.Protocol):
         self._resolve(name, frame)
 
     async def _say_goodbye(self, give_up_at: float) -> bool:
+        assert self._pulse
+        self._pulse.cancel()  # A broker that closes with a heartbeat unread resets, and its receipt is lost.
         self._protocol.send_frame("DISCONNECT", {"receipt": (receipt := self._new_receipt())})
         answer = self._answers[receipt] = asyncio.get_running_loop().create_future()
         self.active_at = time.monotonic()

@@ -5,6 +5,7 @@ So the count is written before a subscription, and cleared only by one that ends
 """
 
 import sqlite3
+import time
 from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from typing import Any
@@ -19,10 +20,14 @@ MIGRATIONS = (
     ALTER TABLE exposure ADD COLUMN interrupted INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE exposure ADD COLUMN cuts INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE exposure ADD COLUMN unfit_size INTEGER NOT NULL DEFAULT 0;
-    ALTER TABLE exposure ADD COLUMN obstacle TEXT NOT NULL DEFAULT ''
+    ALTER TABLE exposure ADD COLUMN obstacle TEXT NOT NULL DEFAULT '';
+    ALTER TABLE exposure ADD COLUMN busy INTEGER NOT NULL DEFAULT 0
     """,
 )
 _TOLERATED_FAILURES = 2
+_BEATS_TO_NOTICE = 3.2
+_BLOCKED_SEND = 60.0
+"""RabbitMQ gives up a send after half of this."""
 _NOT_SUBSCRIBING = "Not subscribing, since the queue may drop a message that has no safety copy"
 _REMEDY = "Mend that or remove the message at the broker, then run `doorstep retry`."
 
@@ -43,6 +48,8 @@ class Tally:
     """The size of a message for whose copy the disk had no room."""
     obstacle: str
     """Why a message cannot be copied at all."""
+    busy: bool = False
+    """The broker was sending so much that it may have been blocked, and then it misses no heartbeat."""
 
 
 _COLUMNS = ", ".join(Tally.__annotations__)
@@ -50,7 +57,7 @@ _SAVE = f"REPLACE INTO exposure (rowid, {_COLUMNS}) VALUES (1{', ?' * len(Tally.
 
 
 class Exposure:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, heartbeat: float) -> None:
         self._context = context
         self._db = context.database(MIGRATIONS)
         effect = "Messages are taken one at a time, until none that came back is left."
@@ -61,6 +68,26 @@ class Exposure:
         self._write_error = ""
         self.dared = False
         """An operator allows one subscription, whatever it costs."""
+        self._heartbeat = heartbeat
+        self._lingers_until = 0.0
+        self._dead_connections = 0
+        if self.tally.subscriptions:
+            self.connection_died()
+
+    @property
+    def may_linger(self) -> bool:
+        """Whether the broker may still keep messages for an earlier connection, not knowing it is dead."""
+        return time.monotonic() < self._lingers_until
+
+    def connection_died(self) -> None:
+        self._dead_connections = self._dead_connections + 1 if self.may_linger else 1
+        to_notice = max(_BEATS_TO_NOTICE * self._heartbeat, _BLOCKED_SEND if self.tally.busy else 0)
+        self._lingers_until = max(self._lingers_until, time.monotonic() + to_notice)
+
+    def message_returned(self) -> None:
+        """So the broker has noticed an end. Of several, it does not show which."""
+        if self._dead_connections == 1:
+            self._lingers_until = 0
 
     def update(self, **changes: Any) -> bool:
         """False if the disk refuses. The change then holds in memory, and is written with the next."""

@@ -46,6 +46,10 @@ class Guard:
         return may_count_deliveries(self._connection.server) if counts is None else bool(counts)
 
     @property
+    def awaits_quiet(self) -> bool:
+        return self.behind and not (self._past_returned or self._exposure.may_linger)
+
+    @property
     def wants_the_rest(self) -> bool:
         """Whether a subscription that is ending should wait for what the broker has already handed out."""
         return (
@@ -68,6 +72,8 @@ class Guard:
     def began(self, frame: Frame) -> None:
         """The headers of a message are here, and its body is on its way."""
         self._has_heard = self._is_arriving = True
+        if self.may_count and not (self._single or self._exposure.tally.busy):
+            self._exposure.update(busy=True)
         count, length = delivery_count(frame.headers), frame.headers.get("content-length", "")
         if count is None and frame.headers.get("redelivered") == "true":
             self._learn(counts=is_artemis(self._connection.server))
@@ -81,9 +87,10 @@ class Guard:
         self._has_heard, self._is_arriving = True, False
         item.endangered |= bool(item.returned) and is_artemis(self._connection.server)
         if item.returned:
+            self._exposure.message_returned()
             self._learn(counts=item.endangered)
         else:
-            self._past_returned = True  # A queue hands out what came back before anything new.
+            self.nothing_more_has_returned()  # A queue hands out what came back before anything new.
         if not item.is_copyable and self.may_count:
             why = "STOMP does not carry its content" if item.lacks_content else "it is too large for the disk"
             self._exposure.update(obstacle=f"{item.identity} cannot be copied, as {why}")
@@ -108,7 +115,12 @@ class Guard:
         self._copying = self._context.safeguard()
 
     def nothing_more_has_returned(self) -> None:
-        self._past_returned = True
+        self._past_returned = not self._exposure.may_linger
+
+    def queue_is_empty(self) -> None:
+        self.nothing_more_has_returned()
+        if self._exposure.tally.busy and not self._exposure.may_linger:
+            self._exposure.update(busy=False)
 
     def review(self, untaken: Sequence[StompItem]) -> None:
         """Brings the tally up to date, so that a crash finds it so."""
@@ -126,7 +138,7 @@ class Guard:
             self.behind, self._cuts_before = False, None
             self._exposure.reset(subscriptions=1)
 
-    def ended(self, *, received_all: bool, broke_at_once: bool) -> None:
+    def ended(self, *, received_all: bool, broke_at_once: bool, said_goodbye: bool) -> None:
         """`received_all`: the broker has handed out nothing that did not arrive.
 
         `broke_at_once`: the connection was lost as soon as the broker had room for a message.
@@ -135,11 +147,13 @@ class Guard:
             return
         self.review([])
         exposure, connection = self._exposure, self._connection
+        if not said_goodbye:
+            exposure.connection_died()
         all_copied = self._largest_left is None and self._context.copies.largest_missing is None
         if isinstance(connection.ended, IntakeError):
             exposure.update(obstacle=str(connection.ended))
         elif received_all and all_copied and not (self.behind or exposure.tally.obstacle):
-            exposure.reset()
+            exposure.reset(busy=False)
         elif broke_at_once and self._single and self.behind and not self._is_arriving:
             if self._has_heard:
                 exposure.update(interrupted=True)

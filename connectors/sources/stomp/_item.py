@@ -75,13 +75,15 @@ class StompItem(RawItem):
         return not self.lacks_content and (self.frame.body is not None or self.frame.spool is not None)
 
     def is_same_as_accepted(self, deliveries: int | None) -> bool:
-        if self.stable:
-            return True
-        # Had the queue dropped the accepted one at its limit, no twin's count could be past that one's.
+        return self.stable or self._is_later_delivery(deliveries)
+
+    def is_same_as_removed(self, deliveries: int | None) -> bool:
+        return self.serial is not None or self._is_later_delivery(deliveries)
+
+    def _is_later_delivery(self, deliveries: int | None) -> bool:
+        # Had the queue dropped the earlier one at its limit, no twin's count could be past that one's.
         outlasted = not self.endangered or (deliveries is not None and (self.deliveries or 0) > deliveries)
         return bool(self.returned) and outlasted
-
-    is_same_as_removed = is_same_as_accepted
 
     def confirm_settling(self, callback: Callable[[bool], None]) -> None:
         # Without an identity, what returns after a doubtful ACK may as well be a twin, and must be sent.

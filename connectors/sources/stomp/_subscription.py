@@ -88,12 +88,13 @@ class Subscription:
             if now - active_at > _LOOK_INTERVAL and flushed != active_at:
                 flushed = active_at
                 self._offer(CaughtUp(complete=False))
+            has_room = self._prefetch > 1 or not self._unsettled
             if not self._unsettled and emptied != self._busy_at and await self._proves_quiet():
                 flushed, emptied = connection.active_at, self._busy_at
-                guard.nothing_more_has_returned()
+                guard.queue_is_empty()
                 self._wanted.restore()
                 self._offer(CaughtUp())
-            elif guard.behind and self._prefetch > 1 and not self._arrived and await self._proves_quiet():
+            elif guard.awaits_quiet and not self._arrived and has_room and await self._proves_quiet():
                 guard.nothing_more_has_returned()
             self._review()
             if self._is_quiet(_PROMPT):
@@ -133,7 +134,7 @@ class Subscription:
             await asyncio.sleep(0.01)
         confirmed = await connection.close(give_up_at if connection.unconfirmed_acks else 0)
         received_all = self._window_is_full or (confirmed and self._is_quiet(_PROMPT))
-        guard.ended(received_all=received_all, broke_at_once=broke_at_once)
+        guard.ended(received_all=received_all, broke_at_once=broke_at_once, said_goodbye=confirmed)
         if was_alive and connection.unconfirmed_acks:
             self._context.log.warning(
                 "acks_unconfirmed",
