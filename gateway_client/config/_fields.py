@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
@@ -151,14 +151,16 @@ class Section(BaseModel):
         """Which of `key` and `key_file` is in use, for messages."""
         return f"{key}_file" if getattr(self, f"{key}_file", None) else key
 
-    @field_validator("*", mode="before")
+    @field_validator("*", mode="wrap")
     @classmethod
-    def _check_visible(cls, value: object, info: ValidationInfo) -> object:
+    def _check_visible(
+        cls, value: object, handler: Callable[[object], object], info: ValidationInfo
+    ) -> object:
         """A table that is a section checks its own keys and values, and so can name the one at fault."""
         found = next(filter(None, map(invisible_in, _texts(value))), None)
         if found and info.field_name not in cls.secret_keys() and not table_at(cls, info.field_name or ""):
             raise SettingError(f"has an invisible character, {found}", "Type the value again.")
-        return value
+        return handler(value)
 
     @model_validator(mode="after")
     def _check_secrets(self) -> Self:
