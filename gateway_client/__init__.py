@@ -3,6 +3,7 @@
 from gateway_client._backoff import Backoff
 from gateway_client._door import Door
 from gateway_client._journal import Journal
+from gateway_client._keepalive import KeepAliveTransport
 from gateway_client._message import Message, new_correlation, wire_identity
 from gateway_client._outcomes import Answer, Outcome
 from gateway_client._settings import DoorSettings
@@ -17,6 +18,7 @@ __all__ = [
     "Door",
     "DoorSettings",
     "Journal",
+    "KeepAliveTransport",
     "Message",
     "Outcome",
     "new_correlation",

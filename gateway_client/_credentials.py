@@ -3,23 +3,27 @@
 import asyncio
 import math
 import os
+import re
 import time
 from base64 import b64encode
 from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
-from urllib.parse import quote_plus, urlencode
+from urllib.parse import quote_plus
 
+import httpx
 from pydantic import BaseModel, Field, ValidationError
 
-from gateway_client._exchange import Exchange, NoReplyError
+from gateway_client._exchange import Exchange
 from gateway_client._outcomes import Answer, Outcome, retry_after
 from gateway_client._settings import DoorSettings, OAuth2Settings
 from gateway_client._text import public_url, quoted
-from gateway_client._transport import Request
+from gateway_client._transport import BrokenError, ProxyLoginError, Request
 from gateway_client.config import SettingError
 
 _RESTART = ", then restart the unit: LoadCredential copies a secret only at the start."
+_PASSING_TROUBLE = re.compile(rb"\b(temporarily_unavailable|server_error|slow_down)\b")
+"""OAuth2's codes for the issuer's own trouble, which some send with a 400."""
 
 
 class NoCredentialError(Exception):
@@ -100,7 +104,7 @@ class _Grant(BaseModel):
 
 
 class _OAuth2(Credential):
-    """The client credentials grant, on the door's own transport, TLS settings and deadlines."""
+    """The client credentials grant, under the door's own proxy, TLS settings and deadlines."""
 
     def __init__(self, settings: OAuth2Settings, exchange: Exchange) -> None:
         super().__init__()
@@ -131,12 +135,18 @@ class _OAuth2(Credential):
     async def _ask(self) -> None:
         try:
             reply = await self._exchange.send(self._request())
-        except (NoReplyError, SettingError) as error:
-            raise self._failure(Outcome.UNAVAILABLE, f"gave no token: {error}") from None
+        except ProxyLoginError:
+            raise
+        except (BrokenError, SettingError) as error:
+            remedy = error.remedy if isinstance(error, BrokenError) else ""
+            raise self._failure(Outcome.UNAVAILABLE, f"gave no token: {error}", remedy=remedy) from None
+        if reply.status == 407:
+            raise ProxyLoginError("407")
         if reply.status != 200:
-            outcome = Outcome.STOP if reply.status in (400, 401, 403) else Outcome.UNAVAILABLE
+            refused = reply.status in (400, 401, 403) and not _PASSING_TROUBLE.search(reply.body)
+            outcome = Outcome.STOP if refused else Outcome.UNAVAILABLE
             words = f"answered {reply.status} {reply.body.decode(errors='replace')}"
-            raise self._failure(outcome, words, retry_after(reply.retry_after))
+            raise self._failure(outcome, words, retry_after(reply.header(b"retry-after")))
         try:
             grant = _Grant.model_validate_json(reply.body)
         except ValidationError:
@@ -156,11 +166,13 @@ class _OAuth2(Credential):
         else:
             self._remember(quote_plus(secret))
             form |= {"client_id": settings.client_id, "client_secret": secret}
-        return Request("POST", settings.token_url, headers, urlencode(form).encode())
+        return Request.to("POST", settings.token_url, headers, str(httpx.QueryParams(form)).encode())
 
-    def _failure(self, outcome: Outcome, words: str, wait: float | None = None) -> NoCredentialError:
+    def _failure(
+        self, outcome: Outcome, words: str, wait: float | None = None, remedy: str = ""
+    ) -> NoCredentialError:
         detail = f"the token endpoint {self._issuer} {quoted(words, self.secrets)}"
-        return NoCredentialError(Answer(outcome, None, detail, wait))
+        return NoCredentialError(Answer(outcome, None, detail, wait, remedy=remedy))
 
 
 def _is_systemds_copy(path: Path | None) -> bool:

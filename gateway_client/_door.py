@@ -4,7 +4,7 @@ from http.client import responses
 from typing import Self
 
 from gateway_client._credentials import NoCredentialError, credential_for
-from gateway_client._exchange import Exchange, NoReplyError
+from gateway_client._exchange import Exchange
 from gateway_client._message import (
     HEADER_NAME,
     Message,
@@ -17,7 +17,7 @@ from gateway_client._message import (
 from gateway_client._outcomes import Answer, Outcome, outcome_of, retry_after
 from gateway_client._settings import FRAMING_HEADERS, DoorSettings
 from gateway_client._text import public_url, quoted
-from gateway_client._transport import Reply, Request
+from gateway_client._transport import BrokenError, Reply, Request
 
 
 class Door:
@@ -32,6 +32,7 @@ class Door:
         self.connector = connector
         self.address = public_url(settings.queue_url)
         self._queue_url = settings.queue_url
+        self._target = Request.to("POST", self._queue_url, {}).target
         self._moved = settings.outcomes.by_status()
         self._fixed_secrets = settings.fixed_secrets()
         self._exchange = Exchange(settings)
@@ -52,18 +53,18 @@ class Door:
 
     async def post(self, message: Message, correlation: str | None = None) -> Answer:
         headers = self._headers_for(message, correlation or new_correlation())
-        return await self._call(Request("POST", self._queue_url, headers, message.body))
+        return await self._call(Request.to("POST", self._queue_url, headers, message.body))
 
     async def probe(self) -> Answer:
         """Tests the credential without posting anything."""
-        return await self._call(Request("HEAD", self._queue_url, dict(self._headers)))
+        return await self._call(Request.to("HEAD", self._queue_url, dict(self._headers)))
 
     async def post_events(self, lines: bytes) -> Answer:
         """Posts JSON Lines to the journal. `Journal` does so in batches."""
         if not self.settings.journal_url:
             raise ValueError("this door has no journal: set its url and journal_path")
         headers = {**self._headers, "content-type": "application/x-ndjson"}
-        return await self._call(Request("POST", self.settings.journal_url, headers, lines))
+        return await self._call(Request.to("POST", self.settings.journal_url, headers, lines))
 
     def explain_stop(self, answer: Answer) -> str:
         """One line for a refused credential: the door, its words, the setting and the remedy."""
@@ -97,24 +98,28 @@ class Door:
                 answer = await self._send(request, await self._credential.value())
         except NoCredentialError as error:
             return error.answer
-        except NoReplyError as error:
-            return Answer(Outcome.UNAVAILABLE, None, self._quoted(str(error)))
+        except BrokenError as error:
+            return Answer(Outcome.UNAVAILABLE, None, self._quoted(str(error)), remedy=error.remedy)
         return answer
 
     async def _send(self, request: Request, credential: str | None) -> Answer:
         if credential:
-            request.headers[self._credential.header.lower()] = credential
-        reply = await self._exchange.send(request)
+            request = request._replace(
+                headers={**request.headers, self._credential.header.lower(): credential}
+            )
+        reply = await self._exchange.send(
+            request, is_message=request.method == "POST" and request.target == self._target
+        )
         outcome = self._moved.get(reply.status) or outcome_of(reply.status)
         if outcome is Outcome.ACCEPTED:
             return Answer(outcome, reply.status)
-        wait = retry_after(reply.retry_after)
+        wait = retry_after(reply.header(b"retry-after"))
         ambiguous = reply.status == 500 and 500 not in self._moved
         return Answer(outcome, reply.status, self._words(reply), wait, ambiguous)
 
     def _words(self, reply: Reply) -> str:
         if 300 <= reply.status < 400:
-            target = self._quoted(public_url(reply.location or "an unreadable address"))
+            target = self._quoted(public_url(reply.header(b"location") or "an unreadable address"))
             return f"redirects to {target}, which is never followed; correct the door's URL"
         return self._quoted(reply.body.decode(errors="replace")) or responses.get(reply.status, "")
 

@@ -1,67 +1,78 @@
 """One request and its reply, within a deadline and bounded memory."""
 
 from contextlib import suppress
-from functools import cached_property
+from functools import cache
 
-from gateway_client._native import NativeTransport
+from gateway_client import _transport
+from gateway_client._httpx import HttpxTransport
+from gateway_client._keepalive import KeepAliveTransport
 from gateway_client._settings import DoorSettings
-from gateway_client._transport import REPLY_DEADLINE, BrokenError, Reply, Request, Transport, UnreachableError
+from gateway_client._transport import (
+    LARGE_BODY,
+    BrokenError,
+    Origin,
+    Reply,
+    Request,
+    Transport,
+    UnreachableError,
+    UnreadBodyError,
+)
 
 _SLOWEST_UPLOAD = 256 * 1024  # bytes a second
-_OUTLASTS_SOCKET_BUFFER = 32 * 1024
-
-
-class NoReplyError(Exception):
-    """Nothing answered. Its text says why."""
+_EXPECTATION_FAILED = 417
 
 
 class Exchange:
+    """Its methods raise `BrokenError`, with the cause, if nothing answers."""
+
     def __init__(self, settings: DoorSettings) -> None:
-        self._settings = settings
-        self._kept_alive = False
-        self._transport: Transport
-        if settings.transport == "native":
-            self._transport = self._native
-        else:
-            from gateway_client._stock import StockTransport  # httpx weighs 4 MB.
+        self._timeout = settings.timeout
+        self._kept_alive: set[Transport] = set()
+        tls, proxy = cache(settings.tls.context), settings.secret("proxy")
+        self.is_proxied = proxy is not None
+        self._httpx = HttpxTransport(tls, proxy)
+        self._native = KeepAliveTransport(tls)
+        self._for_messages: Transport = (
+            self._httpx if proxy or settings.transport == "httpx" else self._native
+        )
 
-            self._transport = StockTransport(settings.tls, settings.secret("proxy"))
-
-    @cached_property
-    def _native(self) -> NativeTransport:
-        settings, proxy = self._settings, self._settings.secret("proxy")
-        urls = (settings.queue_url, proxy, settings.oauth2 and settings.oauth2.token_url)
-        secure = any(str(url).lower().startswith("https") for url in urls)
-        return NativeTransport(settings.tls, proxy, secure=secure)
-
-    async def send(self, request: Request) -> Reply:
-        deadline = self._settings.timeout + len(request.body) // _SLOWEST_UPLOAD
-        may_be_stale = self._kept_alive
+    async def send(self, request: Request, *, is_message: bool = False) -> Reply:
+        transport = self._for_messages if is_message else self._httpx
+        deadline = self._timeout + len(request.body) // _SLOWEST_UPLOAD
+        may_be_stale = transport in self._kept_alive
         try:
-            reply = await self._transport.round_trip(request, deadline)
+            reply = await transport.round_trip(request, deadline)
         except TimeoutError:
-            raise NoReplyError(f"no answer within {deadline:g} s") from None
+            if transport is self._httpx and (verdict := await self._hidden_verdict(request)):
+                return verdict
+            raise BrokenError(f"no answer within {deadline:g} s") from None
         except BrokenError as error:
-            self._kept_alive = False
-            if not isinstance(error, UnreachableError):
+            self._kept_alive.discard(transport)
+            if not isinstance(error, UnreachableError | UnreadBodyError):
                 if may_be_stale:
-                    return await self.send(request)
+                    return await self.send(request, is_message=is_message)
                 if verdict := await self._hidden_verdict(request):
                     return verdict
-            raise NoReplyError(str(error)) from None
-        self._kept_alive = True
+            raise
+        self._kept_alive.add(transport)
         return reply
 
+    async def connect(self, origin: Origin) -> None:
+        """Makes a direct connection, with its TLS handshake, and sends nothing."""
+        try:
+            (await self._native.connect(origin, self._timeout)).close()
+        except TimeoutError:
+            raise BrokenError(f"no answer within {self._timeout:g} s") from None
+
     async def aclose(self) -> None:
-        await self._transport.aclose()
+        await self._native.aclose()
+        await self._httpx.aclose()
 
     async def _hidden_verdict(self, request: Request) -> Reply | None:
         """A door that answers early and closes hides its status from a large upload: ask without the body."""
-        if len(request.body) < _OUTLASTS_SOCKET_BUFFER:
-            return None
-        with suppress(BrokenError, TimeoutError, ValueError):
-            # Always native: the stock transport does not listen until it has sent the body.
-            reply = await self._native.announce(request, min(self._settings.timeout, REPLY_DEADLINE))
-            if reply.status in (401, 403, 413):
-                return reply
+        if len(request.body) >= LARGE_BODY:
+            with suppress(BrokenError, TimeoutError):
+                reply = await self._httpx.announce(request, min(self._timeout, _transport.REPLY_DEADLINE))
+                if reply.status >= 300 and reply.status != _EXPECTATION_FAILED:
+                    return reply
         return None

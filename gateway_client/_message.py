@@ -20,7 +20,7 @@ _SAFE = string.punctuation.replace("%", "")
 _PLAIN = re.compile(r"[!-$&-~]*")
 _NOT_PLAIN_IN_FILENAME = re.compile(r'[^ -~]|["\\%]')
 
-# A correlation is no secret, and a system call for each would hand the GIL to the transport's thread.
+# A correlation is no secret, so it is not worth a system call.
 _random = random.Random()
 os.register_at_fork(after_in_child=_random.seed)
 

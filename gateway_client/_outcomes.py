@@ -30,6 +30,8 @@ class Answer:
     retry_after: float | None = None
     ambiguous: bool = False
     """Unavailable for now, but a refusal if other messages turn out to pass."""
+    remedy: str = ""
+    """What to change, where the cause shows that."""
 
     @property
     def throttled(self) -> bool:
@@ -47,7 +49,7 @@ def outcome_of(status: int) -> Outcome:
         return Outcome.STOP
     if status == 413:
         return Outcome.TOO_LARGE
-    if 400 <= status < 500 and status not in (404, 405, 408, 425, 429):
+    if 400 <= status < 500 and status not in (404, 405, 407, 408, 421, 425, 426, 429):
         return Outcome.REFUSED
     return Outcome.UNAVAILABLE
 

@@ -153,7 +153,7 @@ class DoorSettings(Section):
     proxy_file: ConfigPath | None = None
     """A file that holds the proxy's URL."""
     transport: Literal["native", "httpx"] = "native"
-    """The HTTP implementation: a fast native one, or httpx's own."""
+    """What carries messages: Doorstep's own fast client, or httpx. Through a proxy it is always httpx."""
 
     @property
     def queue_url(self) -> str:

@@ -12,9 +12,9 @@ plugins = entry_points(group="doorstep.connectors")
 
 analysis = Analysis(
     ["launcher.py"],
-    # Sources are found by name while running, and pyreqwest imports from native code.
+    # Sources are found by name while running.
     hiddenimports=[
-        *(module for package in [*OURS, "pyreqwest"] for module in collect_submodules(package)),
+        *(module for package in OURS for module in collect_submodules(package)),
         *(plugin.module for plugin in plugins),
     ],
     datas=[

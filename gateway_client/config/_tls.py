@@ -11,7 +11,7 @@ from gateway_client.config._fields import ConfigPath, Section
 
 class TlsSettings(Section):
     ca_file: ConfigPath | None = None
-    """One or more private CAs (PEM), trusted beside the system's."""
+    """One or more private CAs (PEM), or the server's own certificate, trusted beside the system's."""
     cert_file: ConfigPath | None = None
     """The client certificate (PEM)."""
     key_file: ConfigPath | None = None
@@ -19,6 +19,9 @@ class TlsSettings(Section):
 
     def context(self) -> ssl.SSLContext:
         context = ssl.create_default_context()
+        # As in curl: any certificate in ca_file is trusted as it is, be it a leaf or an intermediate CA.
+        context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+        context.post_handshake_auth = True
         self._load_into(context)
         return context
 

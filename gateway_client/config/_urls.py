@@ -1,23 +1,27 @@
 """URLs in a config."""
 
+import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator
-from pyreqwest import http
 
 from gateway_client.config._errors import SettingError
 from gateway_client.config._fields import Section
 
+_HOST = re.compile(rb"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9A-Fa-f.]*:[0-9A-Fa-f:.]+")
+
 
 def _http_url(text: str) -> str:
+    import httpx  # Late: most commands read no URL.
+
     text = text.strip()
     if not text.lower().startswith(("http://", "https://")):
         raise SettingError("has no http or https scheme", 'Write it as "https://host:port".')
     try:
         parts = urlsplit(text)
-        valid = parts.hostname and parts.port != 0 and http.Url.is_valid(text)
-    except ValueError:
+        valid = parts.hostname and parts.port != 0 and _HOST.fullmatch(httpx.URL(text).raw_host)
+    except (ValueError, httpx.InvalidURL):
         valid = False
     # Parsers drop or replace these without a word, and not all alike.
     if not valid or not text.isprintable() or " " in text or "\\" in text:

@@ -3,33 +3,11 @@
 import re
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 MANUAL = Path(__file__).parents[2] / "docs/gateway-client.md"
-
-SLOW_NATIVE_THREAD = """
-import asyncio, sys, time
-from gateway_client import Door, DoorSettings
-
-class Loop(asyncio.SelectorEventLoop):
-    def call_soon_threadsafe(self, *arguments, **options):
-        super().call_soon_threadsafe(*arguments, **options)
-        time.sleep(0.2)  # As when the waking thread loses its core.
-        print("left", flush=True)
-
-    def _write_to_self(self):
-        print("entered", flush=True)
-        super()._write_to_self()
-
-async def main():
-    async with Door(DoorSettings(endpoint=sys.argv[1])) as door:
-        await door.probe()
-
-Loop().run_until_complete(main())
-"""
 
 
 def python(*arguments):
@@ -61,12 +39,3 @@ def test_the_manuals_example_explains_a_refused_token(door, run_example):
 
     assert result.returncode == 1
     assert result.stderr.startswith(f"The credential for {door.url}/queues/orders was refused")
-
-
-def test_a_program_does_not_end_while_the_native_thread_is_inside_python(door):
-    door.answer_probes(lambda _: time.sleep(0.5) or 200)  # A prompt answer may need no waking.
-
-    result = python(SLOW_NATIVE_THREAD, door.url)
-
-    assert result.returncode == 0, result.stderr
-    assert result.stdout.count("left") == result.stdout.count("entered") > 0
