@@ -1,16 +1,18 @@
 """How a Python program talks to the platform: its queue door, its journal and a flow's ceiling."""
 
 from gateway_client._backoff import Backoff
-from gateway_client._door import Door
+from gateway_client._door import Door, Preview
 from gateway_client._journal import Journal
 from gateway_client._keepalive import KeepAliveTransport
-from gateway_client._message import Message, new_correlation, wire_identity
+from gateway_client._message import CONTENT_TYPE, Message, new_correlation, wire_identity
 from gateway_client._outcomes import Answer, Outcome
 from gateway_client._settings import DoorSettings
 from gateway_client._text import printable, public_url, quoted
 from gateway_client.flow import MEMORY_GUARD, Ceiling
+from gateway_client.template import Template, TemplateError
 
 __all__ = [
+    "CONTENT_TYPE",
     "MEMORY_GUARD",
     "Answer",
     "Backoff",
@@ -21,6 +23,9 @@ __all__ = [
     "KeepAliveTransport",
     "Message",
     "Outcome",
+    "Preview",
+    "Template",
+    "TemplateError",
     "new_correlation",
     "printable",
     "public_url",

@@ -1,46 +1,60 @@
-"""The platform's queue door."""
+"""The door: the platform's queue door, or any HTTP endpoint."""
 
-from http.client import responses
-from typing import Self
+import asyncio
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 from gateway_client._credentials import NoCredentialError, credential_for
 from gateway_client._exchange import Exchange
-from gateway_client._message import (
-    HEADER_NAME,
-    Message,
-    content_disposition,
-    header_value,
-    new_correlation,
-    valid_content_type,
-    wire_identity,
-)
-from gateway_client._outcomes import Answer, Outcome, outcome_of, retry_after
-from gateway_client._settings import FRAMING_HEADERS, DoorSettings
+from gateway_client._message import Message, new_correlation
+from gateway_client._outcomes import Answer, Outcome
+from gateway_client._replies import Replies
+from gateway_client._requests import Requests
+from gateway_client._settings import DoorSettings
 from gateway_client._text import public_url, quoted
-from gateway_client._transport import BrokenError, Reply, Request
+from gateway_client._transport import CHUNK, BrokenError, ProxyLoginError, Reply, Request
+from gateway_client.template import Lookup, Template, TemplateError, Values
+
+
+class Preview(NamedTuple):
+    """What a message's request would be, as far as that is safe to show and differs between messages."""
+
+    method: str
+    url: str
+    """Of its query, only the parameters that have a placeholder."""
+    headers: dict[str, str]
+    form: dict[str, str]
 
 
 class Door:
     """Posts messages under one credential. Each call gives an `Answer`; retrying is the caller's choice.
 
-    async with Door(DoorSettings(url="http://127.0.0.1:8080", flow="orders", token="…")) as door:
-        answer = await door.post(Message("order-17", b"{}", "application/json"))
+        async with Door(DoorSettings(url="http://127.0.0.1:8080", flow="orders", token="…")) as door:
+            answer = await door.post(Message("order-17", b"{}", "application/json"))
+
+    `placeholders` are names that the settings' templates may use beside the built-in ones. Each message
+    brings its own in `values`.
     """
 
-    def __init__(self, settings: DoorSettings, connector: str = "gateway-client") -> None:
+    def __init__(
+        self, settings: DoorSettings, connector: str = "gateway-client", placeholders: Collection[str] = ()
+    ) -> None:
         self.settings = settings
         self.connector = connector
-        self.address = public_url(settings.queue_url)
-        self._queue_url = settings.queue_url
-        self._target = Request.to("POST", self._queue_url, {}).target
-        self._moved = settings.outcomes.by_status()
+        self.address = public_url(settings.queue_url.replace("{flow}", settings.flow or ""))
+        self._placeholders = placeholders
         self._fixed_secrets = settings.fixed_secrets()
         self._exchange = Exchange(settings)
         self._credential = credential_for(settings, self._exchange)
-        own = {"User-Agent": "doorstep", settings.connector_header: header_value(connector)}
-        given = {name: value.get_secret_value().strip() for name, value in settings.headers.items()}
-        self._headers = {name.lower(): value for name, value in {**own, **given}.items() if name}
-        self._reserved = FRAMING_HEADERS | {"authorization", self._credential.header.lower()}
+        has_credential = settings.oauth2 or settings.secret("token") or settings.secret("password")
+        self._requests = Requests(
+            settings, connector, placeholders, self._credential.header if has_credential else ""
+        )
+        self._replies = Replies(settings, self._quoted)
+        self.flow_varies = self._requests.address.flow.varies
+        self.url_varies = self._requests.address.varies
+        """Whether two messages can go to different URLs."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -52,76 +66,98 @@ class Door:
         await self._exchange.aclose()
 
     async def post(self, message: Message, correlation: str | None = None) -> Answer:
-        headers = self._headers_for(message, correlation or new_correlation())
-        return await self._call(Request.to("POST", self._queue_url, headers, message.body))
+        make, correlation = self._requests.for_message, correlation or new_correlation()
+        try:
+            if self._requests.reshapes_body and message.size > CHUNK:
+                request = await asyncio.to_thread(make, message, correlation)
+            else:
+                request = make(message, correlation)
+        except TemplateError as error:
+            return Answer(Outcome.REFUSED, None, str(error))
+        answer = await self._call(request, self._replies.answer_to_message, is_message=True)
+        return replace(answer, about_url=True) if self.url_varies and _may_be_one_urls(answer) else answer
 
     async def probe(self) -> Answer:
         """Tests the credential without posting anything."""
-        return await self._call(Request.to("HEAD", self._queue_url, dict(self._headers)))
+        return await self._call(self._requests.probe(), self._replies.answer_to_probe)
+
+    async def reach(self) -> Answer:
+        """Fetches any token, and connects unless there is a proxy. It sends the door no request."""
+        try:
+            await self._credential.value()
+            if not self._exchange.is_proxied:
+                await self._exchange.connect(self._requests.address.origin)
+        except (NoCredentialError, BrokenError) as error:
+            return self._failure(error)
+        return Answer(Outcome.ACCEPTED)
 
     async def post_events(self, lines: bytes) -> Answer:
         """Posts JSON Lines to the journal. `Journal` does so in batches."""
         if not self.settings.journal_url:
             raise ValueError("this door has no journal: set its url and journal_path")
-        headers = {**self._headers, "content-type": "application/x-ndjson"}
-        return await self._call(Request.to("POST", self.settings.journal_url, headers, lines))
+        return await self._call(
+            self._requests.for_events(self.settings.journal_url, lines), self._replies.answer
+        )
+
+    def lookup(self, message: Message, correlation: str) -> Lookup:
+        """The value of each placeholder for this message, with `flow` for its flow."""
+        return self._requests.address.with_flow(Values(message, correlation, self.connector).of)
+
+    def target(self, lookup: Lookup) -> str:
+        """The path and query that a message goes to. Raises `TemplateError`."""
+        return self._requests.address.target(lookup)
+
+    def preview(self, lookup: Lookup) -> Preview:
+        """Raises `TemplateError`."""
+        address = self._requests.address
+        path = self.target(lookup).partition("?")[0]
+        parameters = (Template(text, self._placeholders) for text in address.query.text[1:].split("&"))
+        query = "&".join(self._quoted(parameter.fill(lookup)) for parameter in parameters if parameter.names)
+        url = f"{address.origin.scheme}://{address.origin.authority}{path}{'?' if query else ''}{query}"
+        headers, form = (
+            self._requests.varying_headers(lookup),
+            self._requests.form_fields(lookup, varying=True),
+        )
+        masked = ({name: self._quoted(text) for name, text in texts.items()} for texts in (headers, form))
+        return Preview(self.settings.method, url, *masked)
 
     def explain_stop(self, answer: Answer) -> str:
         """One line for a refused credential: the door, its words, the setting and the remedy."""
-        return f"The credential for {self.address} was refused ({answer}). {self._credential.remedy}"
+        # Some proxies answer a wrong login with a 401, and a forbidden host with a 403.
+        or_proxy = self._exchange.is_proxied and self._requests.address.origin.scheme == "http"
+        also = " If that answer is the proxy's, check door.proxy." if or_proxy else ""
+        return f"The credential for {self.address} was refused ({answer}). {self._credential.remedy}{also}"
 
-    def _headers_for(self, message: Message, correlation: str) -> dict[str, str]:
-        settings = self.settings
-        # A source's own headers come first, so that they can replace none of ours.
-        headers = {
-            name.lower(): header_value(value)
-            for name, value in message.headers.items()
-            if HEADER_NAME.fullmatch(name) and name.lower() not in self._reserved
-        }
-        headers["content-type"] = valid_content_type(message.content_type)
-        headers.update(self._headers)
-        headers[settings.identity_header.lower()] = wire_identity(message.identity)
-        correlation = headers[settings.correlation_header.lower()] = header_value(correlation)
-        headers[settings.trace_header.lower()] = f"00-{correlation}-{new_correlation()[:16]}-01"
-        if message.filename is not None:
-            name = settings.filename_header.lower()
-            encode = content_disposition if name == "content-disposition" else header_value
-            headers[name] = encode(message.filename)
-        headers.pop("", None)  # Headers that the settings turned off.
-        return headers
-
-    async def _call(self, request: Request) -> Answer:
+    async def _call(
+        self, request: Request, judge: Callable[[Reply], Answer], *, is_message: bool = False
+    ) -> Answer:
         try:
             presented = await self._credential.value()
-            answer = await self._send(request, presented)
+            answer = judge(await self._send(request, presented, is_message))
             if answer.outcome is Outcome.STOP and await self._credential.renewed(presented):
-                answer = await self._send(request, await self._credential.value())
-        except NoCredentialError as error:
-            return error.answer
-        except BrokenError as error:
-            return Answer(Outcome.UNAVAILABLE, None, self._quoted(str(error)), remedy=error.remedy)
+                answer = judge(await self._send(request, await self._credential.value(), is_message))
+        except (NoCredentialError, BrokenError) as error:
+            return self._failure(error)
         return answer
 
-    async def _send(self, request: Request, credential: str | None) -> Answer:
+    async def _send(self, request: Request, credential: str | None, is_message: bool) -> Reply:
         if credential:
-            request = request._replace(
-                headers={**request.headers, self._credential.header.lower(): credential}
-            )
-        reply = await self._exchange.send(
-            request, is_message=request.method == "POST" and request.target == self._target
-        )
-        outcome = self._moved.get(reply.status) or outcome_of(reply.status)
-        if outcome is Outcome.ACCEPTED:
-            return Answer(outcome, reply.status)
-        wait = retry_after(reply.header(b"retry-after"))
-        ambiguous = reply.status == 500 and 500 not in self._moved
-        return Answer(outcome, reply.status, self._words(reply), wait, ambiguous)
+            request.headers[self._credential.header] = credential
+        return await self._exchange.send(request, is_message=is_message)
 
-    def _words(self, reply: Reply) -> str:
-        if 300 <= reply.status < 400:
-            target = self._quoted(public_url(reply.header(b"location") or "an unreadable address"))
-            return f"redirects to {target}, which is never followed; correct the door's URL"
-        return self._quoted(reply.body.decode(errors="replace")) or responses.get(reply.status, "")
+    def _failure(self, error: NoCredentialError | BrokenError) -> Answer:
+        if isinstance(error, NoCredentialError):
+            return error.answer
+        status = 407 if isinstance(error, ProxyLoginError) else None
+        return Answer(Outcome.UNAVAILABLE, status, self._quoted(str(error)), remedy=error.remedy)
 
     def _quoted(self, text: str) -> str:
         return quoted(text, self._fixed_secrets.union(self._credential.secrets))
+
+
+def _may_be_one_urls(answer: Answer) -> bool:
+    """A rate limit, a proxy's login and a failed connection are the same for every URL."""
+    status = answer.status or 0
+    return answer.outcome is Outcome.UNAVAILABLE and (
+        300 <= status < 400 or status in (404, 405) or status >= 500
+    )

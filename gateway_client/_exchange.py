@@ -1,6 +1,7 @@
 """One request and its reply, within a deadline and bounded memory."""
 
-from contextlib import suppress
+import asyncio
+from contextlib import closing
 from functools import cache
 
 from gateway_client import _transport
@@ -8,6 +9,7 @@ from gateway_client._httpx import HttpxTransport
 from gateway_client._keepalive import KeepAliveTransport
 from gateway_client._settings import DoorSettings
 from gateway_client._transport import (
+    CLIENT_CERTIFICATE_REMEDY,
     LARGE_BODY,
     BrokenError,
     Origin,
@@ -20,6 +22,8 @@ from gateway_client._transport import (
 
 _SLOWEST_UPLOAD = 256 * 1024  # bytes a second
 _EXPECTATION_FAILED = 417
+_VERDICT_ON_CERTIFICATE = 0.5
+"""Under TLS 1.3, a server turns a client away only after the handshake has ended."""
 
 
 class Exchange:
@@ -27,6 +31,7 @@ class Exchange:
 
     def __init__(self, settings: DoorSettings) -> None:
         self._timeout = settings.timeout
+        self._has_answered = False
         self._kept_alive: set[Transport] = set()
         tls, proxy = cache(settings.tls.context), settings.secret("proxy")
         self.is_proxied = proxy is not None
@@ -53,16 +58,24 @@ class Exchange:
                     return await self.send(request, is_message=is_message)
                 if verdict := await self._hidden_verdict(request):
                     return verdict
+                if request.origin.scheme == "https" and not (error.remedy or self._has_answered):
+                    error.remedy = CLIENT_CERTIFICATE_REMEDY
             raise
+        self._has_answered = True
         self._kept_alive.add(transport)
         return reply
 
     async def connect(self, origin: Origin) -> None:
         """Makes a direct connection, with its TLS handshake, and sends nothing."""
         try:
-            (await self._native.connect(origin, self._timeout)).close()
+            connection = await self._native.connect(origin, self._timeout)
         except TimeoutError:
             raise BrokenError(f"no answer within {self._timeout:g} s") from None
+        with closing(connection):
+            if origin.scheme == "https":
+                await asyncio.sleep(_VERDICT_ON_CERTIFICATE)
+                if not connection.is_open:
+                    raise BrokenError("it hung up after the handshake", CLIENT_CERTIFICATE_REMEDY)
 
     async def aclose(self) -> None:
         await self._native.aclose()
@@ -70,9 +83,12 @@ class Exchange:
 
     async def _hidden_verdict(self, request: Request) -> Reply | None:
         """A door that answers early and closes hides its status from a large upload: ask without the body."""
-        if len(request.body) >= LARGE_BODY:
-            with suppress(BrokenError, TimeoutError):
-                reply = await self._httpx.announce(request, min(self._timeout, _transport.REPLY_DEADLINE))
-                if reply.status >= 300 and reply.status != _EXPECTATION_FAILED:
-                    return reply
-        return None
+        if len(request.body) < LARGE_BODY:
+            return None
+        try:
+            reply = await self._httpx.announce(request, min(self._timeout, _transport.REPLY_DEADLINE))
+        except (BrokenError, TimeoutError):
+            return None
+        if reply.status < 300:
+            raise UnreadBodyError(reply.status)
+        return None if reply.status == _EXPECTATION_FAILED else reply

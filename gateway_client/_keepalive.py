@@ -107,14 +107,14 @@ class _Connection(asyncio.Protocol):
         self._ended: asyncio.Future[BaseException | None] | None = None
         """Resolved when the reply is over, with what kept it from having a status, if anything did."""
         self._unwritten = memoryview(b"")
-        self._writable = self._open = True
+        self._writable = self.is_open = True
         self._used_at = 0.0
 
     def is_usable(self, now: float) -> bool:
-        return self._open and now - self._used_at < _IDLE_LIMIT
+        return self.is_open and now - self._used_at < _IDLE_LIMIT
 
     def close(self) -> None:
-        self._open = False
+        self.is_open = False
         self._transport.abort()  # No TLS goodbye: a silent peer would never answer it.
 
     async def exchange(self, request: Request, deadline: float, began: float) -> Reply:
@@ -125,7 +125,7 @@ class _Connection(asyncio.Protocol):
         self._body = bytearray()
         self._body_taken, self.reusable = len(body) < LARGE_BODY, False
         self._ended = ended = self._loop.create_future()
-        if not self._open:
+        if not self.is_open:
             raise BrokenError("the connection was closed")
         lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
         length = f"Content-Length: {len(body)}\r\n" if body or method not in ("GET", "HEAD") else ""
@@ -144,17 +144,17 @@ class _Connection(asyncio.Protocol):
             self._timer.cancel()
             self._ended, self._unwritten = None, memoryview(b"")
             del self._request
-        self.reusable = self._keeps_alive and self._body_taken and self._open
+        self.reusable = self._keeps_alive and self._body_taken and self.is_open
         return Reply(self._status, self._headers, bytes(self._body), self._complete)
 
     async def _finish_upload(self, give_up_at: float) -> None:
         """An acceptance that comes early counts only once the door has taken the rest."""
-        await until(lambda: self._has_body_gone() or not self._open or time.monotonic() > give_up_at)
+        await until(lambda: self._has_body_gone() or not self.is_open or time.monotonic() > give_up_at)
         if not self._body_taken:
             raise UnreadBodyError(self._status)
 
     def _has_body_gone(self) -> bool:
-        if not self._body_taken and self._open and not self._transport.is_closing():
+        if not self._body_taken and self.is_open and not self._transport.is_closing():
             written = not (self._unwritten or self._transport.get_write_buffer_size())
             self._body_taken = written and is_received(self._transport.get_extra_info("socket"))
         return self._body_taken
@@ -213,10 +213,10 @@ class _Connection(asyncio.Protocol):
             if self._status and not self._ended.done():
                 names = {name.lower() for name, _ in self._headers}
                 self._complete = names.isdisjoint((b"content-length", b"transfer-encoding"))
-        self._open = False
+        self.is_open = False
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._open = False
+        self.is_open = False
         self._end(failure(error or EOFError(), connecting=False))
 
     def on_message_begin(self) -> None:

@@ -34,6 +34,10 @@ class Message:
     content_type: str | None = None
     filename: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    values: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """For templates, by placeholder: `{"partner": "acme", "header.region": "eu"}`."""
+    picked_at: float | None = None
+    """The time that `{date}` shows, in seconds since the epoch. Default: that of each attempt."""
 
     @property
     def size(self) -> int:
@@ -46,13 +50,13 @@ def new_correlation() -> str:
 
 def header_value(text: str) -> str:
     """Percent-encodes whatever a header cannot carry."""
-    return text if _PLAIN.fullmatch(text) else quote_from_bytes(_raw(text), _SAFE)
+    return text if _PLAIN.fullmatch(text) else quote_from_bytes(raw_bytes(text), _SAFE)
 
 
 def wire_identity(identity: str) -> str:
     """An identity as the door, the journal and the log see it."""
     encoded = header_value(identity)
-    return encoded if len(encoded) <= IDENTITY_LIMIT else hashlib.sha256(_raw(identity)).hexdigest()
+    return encoded if len(encoded) <= IDENTITY_LIMIT else hashlib.sha256(raw_bytes(identity)).hexdigest()
 
 
 def valid_content_type(claimed: str | None) -> str:
@@ -64,9 +68,9 @@ def content_disposition(filename: str) -> str:
     plain = _NOT_PLAIN_IN_FILENAME.sub("_", filename)
     if plain == filename:
         return f'attachment; filename="{plain}"'
-    return f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote_from_bytes(_raw(filename), '')}"
+    return f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote_from_bytes(raw_bytes(filename), '')}"
 
 
-def _raw(text: str) -> bytes:
+def raw_bytes(text: str) -> bytes:
     """Names that were not UTF-8 at their source get their own bytes back."""
     return text.encode("utf-8", "surrogateescape")

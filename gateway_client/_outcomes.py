@@ -32,6 +32,12 @@ class Answer:
     """Unavailable for now, but a refusal if other messages turn out to pass."""
     remedy: str = ""
     """What to change, where the cause shows that."""
+    about_url: bool = False
+    """Unavailable, but perhaps only at this message's URL, which differs from that of others."""
+    receipt: str | None = None
+    """What `door.receipt` found in the reply."""
+    is_page: bool = False
+    """Accepted by its status, but the reply is a web page, such as a login form."""
 
     @property
     def throttled(self) -> bool:

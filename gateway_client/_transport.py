@@ -20,6 +20,7 @@ REPLY_DEADLINE = 2.0
 LARGE_BODY = 32 * 1024
 """From this size on, a body may still be on its way when the answer comes."""
 CHUNK = 256 * 1024
+CLIENT_CERTIFICATE_REMEDY = "If the door wants a client certificate, check door.tls.cert_file and its key."
 PROXY_LOGIN_REMEDY = "Correct the login in door.proxy, and restart."
 
 _OPENSSL_NOISE = re.compile(r"^\[SSL[^]]*\] | \(_ssl\.c:\d+\)$")
@@ -43,7 +44,7 @@ class Request(NamedTuple):
     origin: Origin
     target: str
     """The path and the query, already encoded."""
-    headers: Mapping[str, str]
+    headers: dict[str, str]
     """With Host, and without Content-Length. The caller has made sure that they fit in a header."""
     body: bytes = b""
     reply_limit: int | None = None
@@ -111,7 +112,7 @@ def failure(error: BaseException, *, connecting: bool) -> BrokenError:
     while not isinstance(error, ssl.SSLError) and (cause := _cause_of(error)) and str(cause):
         error = cause
     kind = UnreachableError if connecting else BrokenError
-    words = _OPENSSL_NOISE.sub("", str(error))
+    words = _OPENSSL_NOISE.sub("", str(error)).rstrip(".")
     if isinstance(error, ssl.SSLCertVerificationError):
         if "mismatch" in words:
             return kind(words, "Use a host name that the certificate has among its alternative names.")
@@ -120,7 +121,7 @@ def failure(error: BaseException, *, connecting: bool) -> BrokenError:
         return kind(words, "Set door.tls.ca_file to its CA, or to the certificate itself.")
     if isinstance(error, ssl.SSLError):
         if "certificate" in words or "unknown ca" in words:
-            return UnreachableError(f"TLS failed: {words}", "Check door.tls.cert_file and its key.")
+            return UnreachableError(f"TLS failed: {words}", CLIENT_CERTIFICATE_REMEDY)
         return kind(f"TLS failed: {words}", "Check whether that port speaks https.")
     if isinstance(error, ConnectionRefusedError):
         return kind("connection refused")

@@ -16,9 +16,11 @@ from rig.chaos.disk import Disk
 from rig.daemon import Daemon
 from rig.inbox import Inbox
 from rig.local_door import LocalDoor
+from rig.nginx import Nginx
 from rig.process import tail
 from rig.proxy import Proxy
 from rig.scripted_door import ScriptedDoor
+from rig.tinyproxy import Tinyproxy
 
 BROKER_FIXTURES = {"rabbitmq", "activemq", "broker", "start_rabbitmq", "start_activemq", "start_broker"}
 LOG_FILES = pytest.StashKey[list]()
@@ -158,6 +160,27 @@ def local_door(make_local_door):
 @pytest.fixture
 def start_proxy(cleanup):
     return lambda target_port, **options: cleanup.enter_context(Proxy(target_port, **options))
+
+
+def require(server, package):
+    if not server.is_installed:
+        (pytest.fail if os.environ.get("DOORSTEP_REQUIRE_BROKERS") == "1" else pytest.skip)(
+            f"needs {package}"
+        )
+
+
+@pytest.fixture
+def start_nginx(adopt, tmp_path_factory):
+    require(Nginx, "nginx")
+    return lambda directives, **options: adopt(
+        Nginx(tmp_path_factory.mktemp("nginx"), directives, **options)
+    ).start()
+
+
+@pytest.fixture
+def tinyproxy(adopt, tmp_path):
+    require(Tinyproxy, "tinyproxy")
+    return adopt(Tinyproxy(tmp_path / "tinyproxy")).start()
 
 
 # Fake services

@@ -18,6 +18,8 @@ def _http_url(text: str) -> str:
     text = text.strip()
     if not text.lower().startswith(("http://", "https://")):
         raise SettingError("has no http or https scheme", 'Write it as "https://host:port".')
+    if re.match(r"[^/]*//[^/?#]*\{", text):
+        raise SettingError("has a placeholder in its host", "Use placeholders only after the host and port.")
     try:
         parts = urlsplit(text)
         valid = parts.hostname and parts.port != 0 and _HOST.fullmatch(httpx.URL(text).raw_host)

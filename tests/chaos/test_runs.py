@@ -26,10 +26,10 @@ def settle_and_normalize(self, raw):
 Connector.normalize = settle_and_normalize
 """
 TAKES_A_302_FOR_SUCCESS = """
-from gateway_client import _door
+from gateway_client import _replies
 
-outcome_of = _door.outcome_of
-_door.outcome_of = lambda status: outcome_of(200 if status == 302 else status)
+outcome_of = _replies.outcome_of
+_replies.outcome_of = lambda status: outcome_of(200 if status == 302 else status)
 """
 
 

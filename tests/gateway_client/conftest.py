@@ -19,9 +19,11 @@ async def connect(door, transport):
     """connect(**overrides) gives a client of `door`, or of the scripted door that is passed first."""
     async with AsyncExitStack() as stack:
 
-        def connect(server=door, /, *, connector="billing", **overrides):
+        def connect(server=door, /, *, connector="billing", placeholders=(), **overrides):
+            if "endpoint" in overrides:
+                overrides = {"url": None, "flow": None, **overrides}
             settings = DoorSettings(**server.settings(transport=transport, **overrides))
-            client = Door(settings, connector)
+            client = Door(settings, connector, placeholders)
             stack.push_async_callback(client.aclose)
             return client
 

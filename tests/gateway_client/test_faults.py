@@ -93,7 +93,10 @@ async def test_the_status_of_a_reply_that_breaks_off_stands(door, connect):
     assert len(door.posts) == 1
 
 
-@pytest.mark.parametrize(("status", "outcome"), [(401, "stop"), (403, "stop"), (413, "too_large")])
+@pytest.mark.parametrize(
+    ("status", "outcome"),
+    [(400, "refused"), (401, "stop"), (403, "stop"), (413, "too_large"), (503, "unavailable")],
+)
 async def test_an_early_answer_to_a_large_upload_is_not_lost(door, connect, status, outcome):
     door.answer(Early(status))
     client = connect()
@@ -101,6 +104,23 @@ async def test_an_early_answer_to_a_large_upload_is_not_lost(door, connect, stat
     answers = [await client.post(LARGE) for _ in range(10)]
 
     assert {(answer.status, answer.outcome) for answer in answers} == {(status, outcome)}
+
+
+async def test_an_acceptance_before_the_body_was_read_does_not_count(door, connect):
+    door.answer(Early(202))
+    client, message = connect(), Message("scan-4", bytes(30 * 1024 * 1024))
+
+    answers = [await client.post(message) for _ in range(5)]
+
+    assert {answer.outcome for answer in answers} == {Outcome.UNAVAILABLE}
+
+
+async def test_an_early_refusal_of_30_megabytes_is_a_refusal(door, connect):
+    door.answer(Early(Reply(400, b"no such partner")))
+
+    answer = await connect().post(Message("scan-4", bytes(30_000_000)))
+
+    assert (answer.outcome, answer.status) == (Outcome.REFUSED, 400)
 
 
 async def test_after_a_broken_upload_the_door_is_asked_with_the_headers_alone(door, connect):
