@@ -95,6 +95,8 @@ def _details(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
         yield "why", snapshot.detail
     if held := snapshot.held:
         yield "message", held.identity
+        if held.queue:
+            yield "queue", held.queue
         yield "correlation", held.correlation
         yield "attempts", f"{held.attempts} in {age(held.since)}" if held.attempts else "none answered"
         if held.status or held.reply:

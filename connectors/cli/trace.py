@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -35,7 +35,7 @@ def trace(
         return
     for correlation, events in found.timelines().items():
         rows = [
-            (event_time(event["time"]), *map(event.get, ("event", "attempt", "status", "detail")))
+            (event_time(event["time"]), *map(event.get, ("event", "attempt", "status")), _words(event))
             for event in events
         ]
         print(printable(f"{events[0]['identity']}  correlation {correlation}"))
@@ -44,3 +44,7 @@ def trace(
         print(f"Now: {line}")
     for line in found.warnings:
         print(line)
+
+
+def _words(event: dict[str, Any]) -> str | None:
+    return f"receipt {event['receipt']}" if "receipt" in event else event.get("detail")

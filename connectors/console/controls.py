@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from connectors.contract import connector_class
 from connectors.operate.form import Setting
 from connectors.operate.proposal import Proposal
+from connectors.operate.secrecy import TEMPLATED_SECRETS
 from connectors.operate.steps import Step
 
 _SPELLINGS = {"ca": "CA", "http": "HTTP", "oauth2": "OAuth2", "sql": "SQL", "tls": "TLS", "url": "URL"}
@@ -91,6 +92,8 @@ def _control(proposal: Proposal, setting: Setting, mistake: str) -> Control:
 def _widget(proposal: Proposal, setting: Setting) -> str:
     if setting.is_table or (setting.types == {"boolean"} and setting.default is not None):
         return "checkbox"
+    if setting.key == TEMPLATED_SECRETS:
+        return "templates"
     if proposal.questions.is_sealed(setting):
         return "sealed"
     if setting.is_secret:

@@ -1,6 +1,6 @@
 """Everything that the author of a source or a sink needs, and nothing of the runtime."""
 
-from connectors.contract._connector import BaseConnector, CatalogEntry, Manifest, SourceSettings
+from connectors.contract._connector import LOOKAHEAD, BaseConnector, CatalogEntry, Manifest, SourceSettings
 from connectors.contract._context import (
     Context,
     Log,
@@ -36,9 +36,10 @@ from connectors.contract._errors import (
     described,
 )
 from connectors.contract._items import CaughtUp, Failed, Item, Lease, Oversize, RawItem, StreamEvent
+from connectors.contract._plan import Planned, Plans, Unknown
 from connectors.contract._registry import connector_class, installed_types, register
 from connectors.contract._routes import Call, Route
-from connectors.contract._sink import Sink
+from connectors.contract._sink import Destination, Sink
 from connectors.contract._sql import LONGEST_NAME, SQL_NAME, TableName, sql_identifier, sql_text, usable_name
 from connectors.contract._stages import Stage, Verdict
 from connectors.contract._state import discard_damaged_rows, transaction
@@ -71,6 +72,7 @@ from gateway_client.config import (
 
 __all__ = [
     "LONGEST_NAME",
+    "LOOKAHEAD",
     "SQL_NAME",
     "Access",
     "Address",
@@ -92,6 +94,7 @@ __all__ = [
     "Context",
     "CredentialError",
     "CsvFiles",
+    "Destination",
     "Duration",
     "Entity",
     "ErrorClass",
@@ -110,6 +113,8 @@ __all__ = [
     "Period",
     "PermanentError",
     "Person",
+    "Planned",
+    "Plans",
     "Query",
     "QueryMode",
     "RawItem",
@@ -135,6 +140,7 @@ __all__ = [
     "TlsSettings",
     "TooLargeError",
     "UnavailableError",
+    "Unknown",
     "UnsupportedError",
     "Url",
     "Verdict",

@@ -16,6 +16,9 @@ from connectors.contract._table import Table
 from gateway_client import Message
 from gateway_client.config import Section, SettingError
 
+LOOKAHEAD = 256
+"""How many messages may wait, for their ordering key or for their URL, before all others wait too."""
+
 
 class SourceSettings(Section):
     """The `[source]` table. Each source adds its own fields."""
@@ -29,8 +32,24 @@ class SourceSettings(Section):
 
     @property
     def table_names(self) -> Collection[str]:
-        """Those of the tables that it yields."""
+        """Names of the tables that this source exports."""
         return ()
+
+    @property
+    def placeholders(self) -> Collection[str] | None:
+        """Those that its messages can fill, beside the ones that every message can. None if it cannot tell.
+
+        `header` stands for every `{header.NAME}`.
+        """
+        return None
+
+    def values_in(self, filename: str) -> dict[str, str]:
+        """The placeholders that it finds in a file's name."""
+        return {}
+
+    def templates(self) -> dict[str, str]:
+        """Its own settings that have placeholders, by key."""
+        return {}
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,13 +33,23 @@ class SinkView(Protocol):
     @property
     def state(self) -> SinkState: ...
 
+    def state_of(self, line: str | None) -> SinkState:
+        """As far as the items of that line go."""
+
+    @property
+    def url_varies(self) -> bool:
+        """If so, up to `LOOKAHEAD` items beyond the window may wait for a URL while others pass them."""
+
+    @property
+    def placeholders(self) -> frozenset[str]:
+        """Those that the sink's templates use, such as `header.customer`."""
+
 
 class SafetyCopies(Protocol):
     """For a source that may drop what goes back to it, and must know what that would cost."""
 
-    @property
-    def largest_missing(self) -> int | None:
-        """The size of the largest perishable item that the pump has, or had, and that has no copy on disk."""
+    def largest_missing(self, line: str | None) -> int | None:
+        """The size of the largest perishable item of that line that the pump has or had, with no copy."""
 
     def lack_of_room(self, size: int) -> str | None:
         """Why a copy of this size could not be written now, with the remedy."""

@@ -1,9 +1,10 @@
 """What a source hands to the pump."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
+from types import MappingProxyType
 from typing import BinaryIO, TypeAlias
 
 from connectors.contract._table import Table
@@ -29,8 +30,14 @@ class RawItem(ABC):
 
     key: str | None = None
     """Items with the same key are delivered one after another."""
+    line: str | None = None
+    """Which of the source's several queues it is from. What one of them offers says nothing of the others."""
+    labels: Mapping[str, str] = MappingProxyType({})
+    """Further fields for its events."""
     returned: bool | None = None
     """Whether the source has handed it out before, if the source knows."""
+    has_templates = False
+    """Whether it wants `on_pickup` called."""
     perishable = False
     """The source may destroy it after taking it back, so the pump keeps a safety copy when in trouble."""
     endangered = False
@@ -77,6 +84,14 @@ class RawItem(ABC):
     @abstractmethod
     async def settle_at_source(self) -> None:
         """Ack, move or advance. If it raises, it is called again later."""
+
+    def on_pickup(self, message: Message, correlation: str, connector: str) -> str | None:
+        """Fills the source's own templates. Returns why the message must be refused, if it must."""
+        return None
+
+    def put_off(self, reason: str) -> Callable[[], None] | None:
+        """Too many wait for a URL. If the source takes this one back for now, it returns how to recall it."""
+        return None
 
     def too_large(self) -> Oversize:
         return Oversize.HOLD_OR_PARK
@@ -125,6 +140,8 @@ class CaughtUp:
 
     complete: bool = True
     """The source has offered all that it has. False while it may be holding something back."""
+    line: str | None = None
+    """Set if this is true of only one of its lines."""
 
 
 StreamEvent: TypeAlias = Lease | Failed | CaughtUp

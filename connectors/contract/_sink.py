@@ -1,11 +1,25 @@
 """Where items go."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from connectors.contract._items import Item
 from connectors.contract._stages import Stage
-from gateway_client import MEMORY_GUARD, Answer, Message
+from gateway_client import MEMORY_GUARD, Answer, Ceiling, Message
+
+
+class Destination(NamedTuple):
+    """Where one message goes, for a sink at which that differs between messages."""
+
+    url: str | None = None
+    """Only compared, never shown: it may hold a secret."""
+    flow: str | None = None
+    ceiling: Ceiling | None = None
+    """Its own, in place of the sink's."""
+    family: str | None = None
+    """The URL without the parts that name this very message, if it has any."""
+    family_is_all: bool = False
+    """Every message has that family."""
 
 
 class Sink(ABC):
@@ -14,6 +28,19 @@ class Sink(ABC):
 
     window: int = 1
     """How many items it may hold unresolved: requests in flight, or the size of a batch."""
+
+    is_concurrent = False
+    """Its window is of requests side by side, not a batch, so `in_flight = "auto"` may use a part of it."""
+
+    placeholders: frozenset[str] = frozenset()
+    """Those that its templates use. If there are any, each message comes with its `picked_at`."""
+
+    url_varies = False
+    """Whether it can be unavailable for one message, and take another."""
+
+    def destination(self, message: Message, correlation: str) -> Destination:
+        """Asked only if it has `placeholders`."""
+        return Destination()
 
     @property
     def ceiling(self) -> int:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -60,6 +60,11 @@ def valid_stage(settings: Settings) -> Stage:
     return Stage("valid", Verdict.PASSED, f"{settings.name}, a {settings.source.type} connector")
 
 
+def template_stages(settings: Settings) -> Iterator[Stage]:
+    for detail, remedy in settings.doubtful_braces():
+        yield Stage("templates", Verdict.WARNING, detail, remedy)
+
+
 def sibling_stages(config: Path, settings: Settings) -> list[Stage]:
     """Only warnings: a config that lies beside this one, but was not named, may not be in use."""
     clashes = overlap.clashes(settings, overlap.beside(config, settings))
@@ -78,7 +83,7 @@ def _validated(config: Path) -> Report:
             else:
                 report.settings = load_settings(config)
                 report.listen = report.settings.http.listen
-                report.parts["config"].append(valid_stage(report.settings))
+                report.parts["config"] += [valid_stage(report.settings), *template_stages(report.settings)]
     except ExitError as error:
         report.fail("valid", *error.lines)
     return report

@@ -9,6 +9,7 @@ from typing import Any
 
 from connectors.contract import Table, connector_class
 from connectors.operate.form import Setting, form, holder_of
+from connectors.operate.secrecy import is_template
 from connectors.operate.steps import Step, step_of
 from connectors.runtime.settings import ENV_PREFIX, settings_model
 from gateway_client.config import ConfigError, SettingError, validate, variable_for
@@ -50,7 +51,7 @@ class Draft:
     def add(self, key: str, text: str) -> None:
         """Sets a value from its text. A list grows by it, and `TABLE.NAME` sets one entry of a table."""
         setting, entry = self._setting(key)
-        if setting.is_secret:
+        if setting.is_secret and not (entry and is_template(setting, text)):
             raise SettingError("is a secret, which others could see here", self._instead(setting), key=key)
         _check_encoding(key, key + text)
         value = self._parsed(setting, text) if entry is None else setting.parse_entry(entry, text)

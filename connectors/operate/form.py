@@ -143,8 +143,10 @@ def duration_text(seconds: float) -> str:
 
 
 def settings_of(table: Schema, prefix: str) -> Iterator[Setting]:
+    # One that another key can stand in for is still the one to ask for.
+    required = (*table.get("required", ()), *table.get("then", {}).get("required", ()))
     for name, schema in table["properties"].items():
-        setting = Setting(prefix + name, schema, name in table.get("required", ()))
+        setting = Setting(prefix + name, schema, name in required)
         yield setting
         if setting.is_table:
             yield from settings_of(schema, f"{setting.key}.")
@@ -164,6 +166,8 @@ def _holds_secret(node: object) -> bool:
 def _kind(schema: Schema) -> str:
     if "title" in schema:
         return str(schema["title"])
+    if "const" in schema:
+        return toml_value(schema["const"])
     if "enum" in schema:
         return " or ".join(map(toml_value, schema["enum"]))
     if "anyOf" in schema:
@@ -193,8 +197,9 @@ def _parsed(text: str, schema: Schema) -> Any:
             return tomllib.loads(text)  # As the lines under its header.
     if "array" in forms:
         return [_parsed(text, forms["array"].get("items", {}))]
+    takes_any_text = "string" in forms and "const" not in forms["string"]
     for name, python_type in _PARSED_AS.items():
-        if name in forms and "string" not in forms:
+        if name in forms and not takes_any_text:
             with suppress(ValidationError):
                 return TypeAdapter(python_type).validate_python(text.strip())
     return text

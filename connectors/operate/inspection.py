@@ -26,7 +26,12 @@ class _Silence:
 class _View:
     ceiling: int
     window: int
+    url_varies: bool
+    placeholders: frozenset[str]
     state: SinkState = SinkState.FLOWING
+
+    def state_of(self, line: str | None) -> SinkState:
+        return self.state
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ async def inspect(settings: Settings) -> AsyncIterator[tuple[BaseConnector[Any, 
 
     async with AsyncExitStack() as parts:
         sink, _ = await build_sink(settings, _Silence(), parts)
-        view = _View(sink.ceiling, sink.window)
+        view = _View(sink.ceiling, sink.window, sink.url_varies, sink.placeholders)
         context = RuntimeContext(
             view, _Silence(), settings.delivery.backoff, state.scratch, database, lambda: True
         )

@@ -43,6 +43,7 @@ def summary(record: Record) -> dict[str, Any]:
     message = record.message(b"")
     return {
         "id": record.id,
+        **({"queue": record.line} if record.line else {}),
         "kind": "parked" if record.kind is Kind.PARKED else "safety copy",
         "identity": wire_identity(record.identity),
         "correlation": record.correlation,

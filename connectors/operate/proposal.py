@@ -17,6 +17,7 @@ from connectors.operate.draft import SINKS, Draft
 from connectors.operate.form import Setting, flattened, holder_of
 from connectors.operate.guard import Guard
 from connectors.operate.questions import Questions
+from connectors.operate.secrecy import TEMPLATED_SECRETS, is_template
 from connectors.operate.source_types import source_type
 from connectors.operate.steps import Step
 from connectors.operate.toml_edit import changed
@@ -77,6 +78,8 @@ class Proposal(Draft):
         return self._guard.hides(setting.key)
 
     def text(self, setting: Setting) -> str:
+        if setting.key == TEMPLATED_SECRETS:
+            return setting.lines(self._entries(setting, templates=True))
         return "" if self.is_hidden(setting) else setting.lines(self.values.get(setting.key))
 
     def choose_sink(self, sink: str) -> None:
@@ -90,7 +93,7 @@ class Proposal(Draft):
         """Answers that were given together. An empty one keeps a hidden value, and removes any other."""
         asked, removals = self.questions.by_key, list(removals)
         for key in (*answers, *removals):
-            if key not in asked or (answers.get(key) and self.questions.is_sealed(asked[key])):
+            if key not in asked or (answers.get(key) and not self._may_give(asked[key], answers[key])):
                 self._setting(key)  # It knows what a misspelt key may have meant.
                 raise SettingError("cannot be set here", "Edit the config by hand.", key=key)
         for key in removals:
@@ -100,6 +103,17 @@ class Proposal(Draft):
         were_on = {key for key in answers if asked[key].is_table and key in self.values}
         given = [key for key in in_order if self._take(asked[key], answers[key], key in were_on)]
         self._guard.tie(given, self.values | self.secrets)
+
+    def _may_give(self, setting: Setting, text: str) -> bool:
+        if setting.key != TEMPLATED_SECRETS:
+            return not self.questions.is_sealed(setting)
+        entries = setting.parse_lines(text.replace("\r", ""))
+        return isinstance(entries, dict) and all(is_template(setting, entry) for entry in entries.values())
+
+    def _entries(self, setting: Setting, *, templates: bool) -> dict[str, Any]:
+        entries = self.values.get(setting.key)
+        pairs = entries.items() if isinstance(entries, dict) else ()
+        return {name: entry for name, entry in pairs if is_template(setting, entry) == templates}
 
     def _take(self, setting: Setting, text: str, was_on: bool) -> bool:
         text = re.sub(r"\r\n?", "\n", text).strip()
@@ -111,6 +125,11 @@ class Proposal(Draft):
             return False
         is_default = setting.key not in self.values and setting.kind == "true or false"
         if text == self.text(setting).strip() or (is_default and text == setting.lines(setting.default)):
+            return False
+        if setting.key == TEMPLATED_SECRETS:
+            # The hidden entries stay, and stay tied to the address that they were written for.
+            self._open(setting.table)
+            self.values[setting.key] = setting.parse_lines(text) | self._entries(setting, templates=False)
             return False
         self._remove(setting)
         if text:

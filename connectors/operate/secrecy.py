@@ -18,6 +18,9 @@ from connectors.operate.form import Setting
 from connectors.operate.steps import Step, step_of
 from gateway_client.config import ConfigError, SettingError, read_toml
 
+TEMPLATED_SECRETS = "door.headers"
+_BRACES = re.compile(r"\{[^{}\"]+\}")
+_SHORTEST_SECRET = 8
 _ONLY_READ = ("ca_file", "flow_file")
 _CODE = ("extension_file",)
 _QUANTITIES = ("duration", "size", "date", "number")
@@ -45,10 +48,20 @@ def holds_address(value: Any) -> bool:
     return any(_ADDRESS.search(text) for _, text in texts_in(value))
 
 
+def is_template(setting: Setting, entry: Any) -> bool:
+    """Whether an entry of a secret table, such as a header, has placeholders and no room for a secret."""
+    texts = _BRACES.split(entry) if isinstance(entry, str) and setting.key == TEMPLATED_SECRETS else []
+    return len(texts) > 1 and sum(map(len, texts)) < _SHORTEST_SECRET
+
+
 def is_concealed(setting: Setting, value: Any, *, is_private: bool) -> bool:
     """Whether a value counts as a secret. `is_private` is for a field that is declared `repr=False`."""
     if value in (None, {}, []):
         return False
+    if isinstance(value, dict) and all(is_template(setting, entry) for entry in value.values()):
+        return False
+    if setting.key == "door.form":
+        return not all(_BRACES.search(text) for _, text in texts_in(value))
     if setting.is_secret or names_credential(setting.name):
         return True
     if isinstance(value, dict) and setting.types == {"object"} and _is_of_connection(setting):
@@ -103,7 +116,11 @@ class Places:
     def objection(self, setting: Setting, text: str, own_name: str) -> SettingError | None:
         if "\0" in text:
             return None  # Validation has words for that.
-        path, is_file = self._real(text), setting.name in _ONLY_READ
+        is_file = setting.name in _ONLY_READ
+        if "{" in text:  # A message's values may lead anywhere below the part before them.
+            text = text.partition("{")[0].rpartition("/")[0] or "."
+            is_file = False
+        path = self._real(text)
         is_own = is_file and path.is_relative_to(self._secrets / own_name)
         if (
             path in self._files

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -102,7 +103,8 @@ class Actions:
         if fresh:
             record.identity, record.size = fresh.identity, len(fresh.body)
             record.attach(fresh)
-        job = self._custody.enlist_replay(record, fresh if body is None else record.message(body))
+        message = fresh if body is None else record.message(body)
+        job = self._custody.enlist_replay(record, self._with_new_values(record, message))
         try:
             if not (job.item or record.has_body):
                 raise _not_done(f"{record_id} has no body. Give one with --body, or drop it.")
@@ -137,6 +139,14 @@ class Actions:
                 ExitCode.TRY_LATER, f"{record_id} is still parked: the {sink} is unavailable ({why})."
             )
         raise _not_done(f"{record_id} is still parked: {record.last_words}")
+
+    def _with_new_values(self, record: Record, message: Message | None) -> Message | None:
+        """A corrected config may find values in its name that it lacked. Those that it had stay."""
+        stored = record.message(b"")
+        found = self._parts.settings.source.values_in(stored.filename) if stored.filename else {}
+        if found.keys() <= stored.values.keys() or not (message or record.has_body):
+            return message
+        return replace(message or self._records.message(record), values={**found, **stored.values})
 
     async def _fetch_again(self, record_id: int, timeout: float) -> Message | None:
         record = self._records.store.get(record_id)

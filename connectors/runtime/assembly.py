@@ -38,8 +38,9 @@ class Assembly:
 async def build_sink(settings: Settings, log: Log, parts: AsyncExitStack) -> tuple[Sink, Door | None]:
     """It touches nothing until it is opened or given an item, and ends with `parts`."""
     if settings.door:
-        door = await parts.enter_async_context(Door(settings.door, settings.name))
-        return DoorSink(door, settings.delivery.in_flight, log), door
+        door = await parts.enter_async_context(Door(settings.door, settings.name, settings.placeholders))
+        used = frozenset(name for template in settings.templates().values() for name in template.names)
+        return DoorSink(door, settings.delivery.window, log, used), door
     from connectors.sinks.extract.sink import ExtractSink
 
     assert settings.extract
@@ -83,7 +84,13 @@ async def assemble(
         if door and door.settings.journal_url:
             journal = DurableJournal(door, history, state.path, log, silent=silent)
             await parts.enter_async_context(journal)
-        events = Events(log, journal, door.settings.flow if door else None, history, settings.name)
+        events = Events(
+            log,
+            journal,
+            door.settings.flow if door and not door.flow_varies else None,
+            history,
+            settings.name,
+        )
         if lifecycle:
             parts.enter_context(lifecycle(events))
         if state.reserve.exists() and not state.parked.exists():

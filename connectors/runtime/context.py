@@ -16,9 +16,8 @@ class PumpCopies:
     def __init__(self, pump: Pump) -> None:
         self._pump = pump
 
-    @property
-    def largest_missing(self) -> int | None:
-        return self._pump.custody.largest_uncopied()
+    def largest_missing(self, line: str | None) -> int | None:
+        return self._pump.custody.largest_uncopied(line)
 
     def lack_of_room(self, size: int) -> str | None:
         return lack_of_room(self._pump.custody.records.store.path, size)
@@ -30,7 +29,8 @@ class PumpCopies:
 class NoCopies:
     """For a source that is only asked questions."""
 
-    largest_missing = None
+    def largest_missing(self, line: str | None) -> int | None:
+        return None
 
     def lack_of_room(self, size: int) -> str | None:
         return None

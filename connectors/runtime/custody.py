@@ -1,9 +1,10 @@
 """The jobs in the pump's care: taking them in, and letting them go."""
 
 import time
+from dataclasses import replace
 from itertools import chain
 
-from connectors.contract import Answer, Failed, Item, Lease, Outcome, is_milestone
+from connectors.contract import Answer, Failed, Item, Lease, Message, Outcome, Sink, is_milestone
 from connectors.runtime.events import Events
 from connectors.runtime.job import Job, Origin, Phase
 from connectors.runtime.lanes import Lanes
@@ -18,25 +19,26 @@ BYTES_IN_FLIGHT = 64 * 1024 * 1024
 
 
 class Custody:
-    def __init__(self, window: int, records: Records, events: Events) -> None:
+    def __init__(self, sink: Sink, records: Records, events: Events) -> None:
         self.records = records
         self.jobs: dict[Job, None] = {}
         """Oldest first."""
         self.held: dict[Job, None] = {}
-        self.lanes = Lanes(window)
+        self.lanes = Lanes(sink.window)
         self.taken = 0
         self.settled = 0
         self._parking = Parking(records, events)
         self.copies = Copies(records)
         self.returns = Returns(records)
-        self.stand_ins = StandIns(self.returns, self._parking, in_order=window == 1)
+        self.stand_ins = StandIns(self.returns, self._parking, in_order=sink.window == 1)
+        self._sink = sink
         self._events = events
         self._leases = 0
         self._bytes = 0
 
     def has_room_for(self, leases: int) -> bool:
         """Copies take no room: whatever the source has handed out must get here, to be copied in turn."""
-        return self._leases < leases and not self.heavy
+        return self._leases < leases + len(self.lanes.aside) and not self.heavy
 
     @property
     def heavy(self) -> bool:
@@ -52,6 +54,7 @@ class Custody:
         accepted = self.returns.was_accepted(record, raw)
         newly_endangered = raw.endangered and not record.endangered
         job = _job_for(event, record)
+        self.address(job)
         job.leased, job.safe = True, accepted or record.kind is Kind.REMOVED
         self.taken += 1
         self._leases += 1
@@ -65,6 +68,22 @@ class Custody:
         elif raw.endangered and not job.safe and (newly_endangered or not record.has_body):
             self.copies.save(job)
         return job
+
+    def address(self, job: Job) -> None:
+        """Fixes the values of its templates, and with them where it goes."""
+        record, raw, item = job.record, job.raw, job.item
+        if raw and raw.has_templates and isinstance(item, Message):
+            stamped = replace(item, picked_at=record.picked_at)
+            job.objection = raw.on_pickup(stamped, record.correlation, self._events.connector or "")
+        if not self._sink.placeholders or job.error:
+            return
+        if isinstance(item, Message):
+            item = job.item = replace(item, picked_at=record.picked_at or record.since)
+        else:
+            item = record.message(b"")
+        job.destination = self._sink.destination(item, record.correlation)
+        if job.destination.flow:
+            record.labels = {**(record.labels or {}), "flow": printable(job.destination.flow)}
 
     def keep(self, event: Lease | Failed) -> None:
         """Copies an item that goes straight back. It never becomes a job, and proves no copy an orphan."""
@@ -81,13 +100,13 @@ class Custody:
             self.copies.save(job)
             self.returns.expect(record)
 
-    def largest_uncopied(self) -> int | None:
+    def largest_uncopied(self, line: str | None = None) -> int | None:
         at_risk = (job.record for job in self.jobs if job.perishable and not (job.safe or job.withdrawn))
-        records = chain(at_risk, self.returns.copies)
+        records = (record for record in chain(at_risk, self.returns.copies) if line in (None, record.line))
         return max((record.size for record in records if not record.has_body), default=None)
 
-    def source_has_no_more(self) -> None:
-        self._enlist(*self.stand_ins.all_orphans())
+    def source_has_no_more(self, line: str | None) -> None:
+        self._enlist(*self.stand_ins.all_orphans(line))
 
     def sink_is_away(self) -> None:
         """With no job to try, only a copy can show that the outage is over."""
@@ -98,13 +117,16 @@ class Custody:
         """It needs no lane, so a held message does not block it. The record stays parked meanwhile."""
         job = Job(record, Origin.REPLAY, Phase.SUSPENDED, item=corrected)
         self.jobs[job] = None
+        self.address(job)
         return job
 
     def note(self, job: Job, answer: Answer, *, outage_milestone: bool) -> None:
         """Records an answer, and reports it. One that repeats is reported at a falling rate."""
         record, outcome = job.record, answer.outcome
         if outcome is Outcome.ACCEPTED:
-            self._events.about(record, "delivered", status=answer.status, attempt=record.attempts)
+            self._events.about(
+                record, "delivered", status=answer.status, attempt=record.attempts, receipt=answer.receipt
+            )
             self._note_acceptance(job)
         elif outcome is Outcome.STOP:
             self._report(record, "denied", answer, news=True)
@@ -193,6 +215,8 @@ class Custody:
 
     def _enlist(self, *jobs: Job) -> None:
         for job in jobs:
+            if not job.raw:
+                self.address(job)
             self.jobs[job] = None
             self.lanes.add(job)
 
@@ -202,6 +226,8 @@ def _job_for(event: Lease | Failed, record: Record) -> Job:
     raw = event.raw
     record.identity, record.key, record.serial = raw.identity, raw.key, raw.serial
     record.deliveries, record.endangered = raw.deliveries, raw.endangered
+    record.line, record.labels = raw.line, raw.labels
+    record.picked_at = record.picked_at or record.since or time.time()
     if isinstance(event, Lease):
         return Job(record, raw=raw, key=raw.key, item=event.item, weight=event.item.size)
     return Job(record, raw=raw, key=raw.key, error=event.error)

@@ -140,6 +140,8 @@ class _Daemon:
         parts.events.emit("started", {"source": parts.settings.source.type, "version": version("doorstep")})
         if systemd.is_listening():
             systemd.notify(READY=1, STATUS=observer.snapshot().summary)
+        for words in parts.settings.doubtful_braces():
+            parts.events.log.warning("unknown_placeholder", detail=". ".join(words))
         if parts.pump.paused:
             parts.events.log.warning("paused", detail="Nothing is sent until `doorstep resume`.")
         await take_in(parts.connector, parts.pump)
@@ -183,11 +185,17 @@ def _left_over(parts: Assembly, finished: bool, patience: float) -> LeftOverErro
     if not finished:
         held = parts.pump.obstacle()
         why = "it is paused" if parts.pump.paused else status.trouble or "the source has more to give"
+        advice = "run `doorstep resume` first" if parts.pump.paused else "run it again"
+        outage = parts.pump.outage.answer
         if held:
-            why = f"{held.identity}: {held.last_words or parts.pump.outage.answer}"
+            why = f"{held.identity}: {held.last_words or outage}"
+        if held and held.refusals:
+            advice = "it will get the same answer until you mend the cause, or run `doorstep park`"
+        elif outage.remedy if outage else status.trouble:
+            advice = "another run will end the same way for as long as that lasts"
         return LeftOverError(
             "it gave up for lack of progress",
-            f"Gave up after {patience:g} s without progress ({why}). Nothing was lost; run it again.",
+            f"Gave up after {patience:g} s without progress ({why}). Nothing was lost; {advice}.",
         )
     if status.passed_over:
         name, reason = next(iter(status.passed_over.items()))

@@ -39,7 +39,7 @@ class Events:
         self.counts: Counter[str] = Counter()
         self._journal = journal
         self._history = history
-        self._connector = connector
+        self.connector = connector
         self._flow = {"flow": flow} if flow else {}
 
     def about(
@@ -50,6 +50,7 @@ class Events:
         status: int | None = None,
         attempt: int | None = None,
         detail: str | None = None,
+        receipt: str | None = None,
         quietly: bool = False,
     ) -> None:
         """Something happened to a message. With `quietly` it is only counted."""
@@ -64,22 +65,28 @@ class Events:
             fields["status"] = status
         if attempt:
             fields["attempt"] = attempt
-        self.emit(event, fields, detail)
+        if record.labels:
+            fields.update(record.labels)
+        self.emit(event, fields, detail, receipt)
 
-    def emit(self, event: str, fields: dict[str, object], detail: str | None = None) -> None:
-        """The detail stays out of the journal, since a reply may quote the body."""
+    def emit(
+        self, event: str, fields: dict[str, object], detail: str | None = None, receipt: str | None = None
+    ) -> None:
+        """The detail and the receipt stay out of the journal, since a reply may quote the body."""
         self.counts[event] += 1
         fields.update(self._flow)
         warning = event in _WARNINGS or bool(fields.get("exit_code"))
         now = datetime.now(UTC)
         if self._history:
-            line = journal_line({"event": event, "time": now, "connector": self._connector, **fields})
+            line = journal_line({"event": event, "time": now, "connector": self.connector, **fields})
             seq = self._journal.add(line) if self._journal else 0
             # A delivery is a task created after `picked_up`, so those events can share a write. Any other
             # event may be followed at once by what it announces, such as settling the message.
             write = self._history.write_soon if event == "picked_up" else self._history.write
-            write(history_line(line, seq, "warning" if warning else "info", detail))
+            write(history_line(line, seq, "warning" if warning else "info", detail, receipt))
         log = self.log.warning if warning else self.log.info
+        if receipt:
+            fields["receipt"] = receipt
         log(event, **fields, time=now, detail=detail or None)
 
     def flush(self) -> None:

@@ -1,8 +1,8 @@
 """The format of the history: one JSON object a line.
 
-A line is the event as the journal gets it, followed by the fields that stay on this machine: `seq`, `level`
-and `detail`. `seq` numbers the events that are meant for the journal, and is 0 on the others. Older versions
-wrote no `seq`, and only events about messages.
+A line is the event as the journal gets it, followed by the fields that stay on this machine: `seq`, `level`,
+`detail` and `receipt`. `seq` numbers the events that are meant for the journal, and is 0 on the others. Older
+versions wrote no `seq`, and only events about messages.
 """
 
 from datetime import datetime
@@ -17,7 +17,7 @@ Entry = dict[str, Any]
 
 _TYPES = {
     **dict.fromkeys(("event", "time", "connector", "flow", "correlation", "identity"), str),
-    **dict.fromkeys(("cause", "level", "detail"), str),
+    **dict.fromkeys(("cause", "level", "detail", "receipt", "queue"), str),
     **dict.fromkeys(("size", "status", "attempt", "exit_code", "seq"), int),
 }
 _OF_A_MESSAGE = frozenset({"correlation", "identity", "size"})
@@ -30,9 +30,13 @@ def journal_line(event: Entry) -> bytes:
     return bytes(memoryview(line))
 
 
-def history_line(for_journal: bytes, seq: int, level: str, detail: str | None) -> bytes:
+def history_line(
+    for_journal: bytes, seq: int, level: str, detail: str | None, receipt: str | None = None
+) -> bytes:
     """Extends a journal line, which saves encoding the event again."""
     words = b',"detail":' + orjson.dumps(printable(detail)) if detail else b""
+    if receipt:
+        words += b',"receipt":' + orjson.dumps(printable(receipt))
     return b'%b,"seq":%d,"level":"%b"%b}\n' % (for_journal[:-2], seq, level.encode(), words)
 
 

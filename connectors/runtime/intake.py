@@ -54,8 +54,8 @@ async def _read(connector: BaseConnector[Any, Any], pump: Pump) -> None:
                 del event  # Its body must not stay in memory while the next is read.
                 await pump.until(lambda: pump.has_room)
                 continue
-            pump.catch_up(complete=event.complete)
-            if event.complete and connector.context.once:
+            pump.catch_up(complete=event.complete, line=event.line)
+            if event.complete and event.line is None and connector.context.once:
                 let_go = pump.let_go
                 await _until_empty(pump)
                 if pump.let_go == let_go:

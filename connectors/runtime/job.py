@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from connectors.contract import Item, RawItem
+from connectors.contract import Destination, Item, RawItem
 from connectors.runtime.store import Record
 
 
@@ -31,6 +31,8 @@ class Phase(Enum):
     SETTLING = auto()
     BACKING_OFF = auto()
     """Waiting for its own timer."""
+    AWAITING_URL = auto()
+    """Its URL is unavailable, while others may not be. `Routes` decides when it goes."""
     SUSPENDED = auto()
     """Waiting for nothing: an operator's command or a stop decides what comes next."""
     ENDED = auto()
@@ -48,6 +50,11 @@ class Job:
     item: Item | None = None
     """None if it failed at the source, or if the body to send is in the store."""
     error: Exception | None = None
+    objection: str | None = None
+    """Why its source could not settle it as configured. It is refused without being sent."""
+    destination: Destination | None = None
+    url_works: bool = False
+    """Its URL has accepted another message while this one waited."""
     key: object = None
     """Jobs with the same key go one after another."""
     weight: int = 0

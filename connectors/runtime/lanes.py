@@ -5,11 +5,17 @@ A job with an ordering key needs no lane. It holds its key instead, and so holds
 
 from collections import deque
 
+from connectors.contract import LOOKAHEAD
 from connectors.runtime.job import Job
+
+_BYTES_ASIDE = 32 * 1024 * 1024
+"""Half of what may be in memory, so that the others can still be taken."""
 
 
 class Lanes:
     def __init__(self, count: int) -> None:
+        self.aside: set[Job] = set()
+        """They have given up their lanes to wait for a URL."""
         self._count = count
         self._occupied: set[Job] = set()
         self._waiting: deque[Job] = deque()
@@ -37,9 +43,21 @@ class Lanes:
             return None
         return self._waiting.popleft()
 
+    def blocks_needlessly(self, job: Job) -> bool:
+        """Whether it holds a lane, although nothing has to keep its order behind it."""
+        return self._count > 1 and job.key is None and job in self._occupied
+
+    def step_aside(self, job: Job) -> None:
+        fits = len(self.aside) < LOOKAHEAD and sum(j.weight for j in (job, *self.aside)) <= _BYTES_ASIDE
+        if fits and self.blocks_needlessly(job):
+            self._occupied.remove(job)
+            self.aside.add(job)
+
     def remove(self, job: Job) -> None:
         if job in self._occupied:
             self._occupied.remove(job)
+        elif job in self.aside:
+            self.aside.remove(job)
         elif job in self._key_holders:
             self._key_holders.remove(job)
         elif job in self._waiting:

@@ -31,7 +31,7 @@ class Outage:
 
     def note(self, answer: Answer, *, scout: bool) -> None:
         """Requests that were already on their way neither end an outage nor lengthen its backoff."""
-        if answer.outcome is not Outcome.UNAVAILABLE:
+        if answer.outcome is not Outcome.UNAVAILABLE or answer.about_url:
             if scout:
                 self.answer, self.failures = None, 0
             return

@@ -16,6 +16,8 @@ class Action(Enum):
     """The source has taken the message back, so it is not tried again."""
     AWAIT_SINK = auto()
     """Try again when the outage allows."""
+    AWAIT_URL = auto()
+    """Try again when its own URL's backoff allows, and let messages for other URLs pass."""
     PUT_BACK = auto()
     """Return the safety copy or the parked message to the store."""
     GIVE_BACK = auto()
@@ -42,6 +44,8 @@ def action_for(
         return Action.STOP
     if withdrawn:
         return Action.ABANDON
+    if answer.outcome is Outcome.UNAVAILABLE and answer.about_url:
+        return Action.PUT_BACK if origin is Origin.REPLAY else Action.AWAIT_URL
     if answer.outcome is Outcome.UNAVAILABLE:
         # The scout itself may be what the sink fails on, so another copy gets its turn.
         return Action.PUT_BACK if origin is Origin.SCOUT and answer.ambiguous else Action.AWAIT_SINK
@@ -53,6 +57,12 @@ def action_for(
     return Action.PARK if out_of_chances and source_wants is Oversize.HOLD_OR_PARK else Action.HOLD
 
 
+def signals_overload(answer: Answer) -> bool:
+    """Whether fewer requests at once might have spared this answer."""
+    may_be_load = answer.status in (None, 429, 502, 503, 504) and not answer.about_url
+    return answer.outcome is Outcome.UNAVAILABLE and may_be_load
+
+
 def blamed(answer: Answer, origin: Origin, *, others_pass: bool, refused_before: bool, scout: bool) -> Answer:
     """Reads an answer that may be the sink's fault or the message's, such as a 500.
 
@@ -60,5 +70,5 @@ def blamed(answer: Answer, origin: Origin, *, others_pass: bool, refused_before:
     `refused_before`: the same answer already counts as this message's refusal.
     """
     if others_pass or (refused_before and not scout) or origin is Origin.REPLAY:
-        return replace(answer, outcome=Outcome.REFUSED)
+        return replace(answer, outcome=Outcome.REFUSED, about_url=False)
     return answer

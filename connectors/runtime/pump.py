@@ -24,16 +24,17 @@ from connectors.contract import (
     described,
     is_milestone,
 )
+from connectors.runtime.admission import Admission, Attempt
 from connectors.runtime.custody import Custody
 from connectors.runtime.errors import DamagedError, ExitError
 from connectors.runtime.events import Events
 from connectors.runtime.job import Job, Origin, Phase
-from connectors.runtime.outage import Outage
-from connectors.runtime.pacer import Pacer
-from connectors.runtime.policy import Action, action_for, blamed
+from connectors.runtime.policy import Action, action_for
 from connectors.runtime.records import Records
+from connectors.runtime.routes import Routes
 from connectors.runtime.settings import DeliverySettings
 from connectors.runtime.store import Kind, Record
+from gateway_client import MEMORY_GUARD
 
 TOO_LARGE_RETRY = 300.0
 
@@ -46,8 +47,9 @@ class Pump:
 
     def __init__(self, sink: Sink, delivery: DeliverySettings, records: Records, events: Events) -> None:
         self.sink = sink
-        self.custody = Custody(sink.window, records, events)
-        self.outage = Outage(delivery.backoff)
+        self.custody = Custody(sink, records, events)
+        self.admission = Admission(sink, delivery)
+        self.outage = self.admission.outage
         self.paused = False
         self.caught_up = False
         self.let_go = 0
@@ -58,17 +60,13 @@ class Pump:
         self.on_attempt: Callable[[Outcome, float], None] | None = None
         """Hears each attempt's outcome, and how many seconds it took."""
         self._room_made = asyncio.Event()
-        self._pacer = Pacer()
+        self._routes = Routes(delivery.backoff, self._try_url)
         self._backoff = delivery.backoff
         self._park_after = delivery.park_after
         self._records = records
         self._events = events
         self._due: deque[Job] = deque()
         self._wake_up: asyncio.TimerHandle | None = None
-        self._sending = 0
-        self._begun = 0
-        self._latest_accepted = 0
-        """The place, among attempts begun, of the latest that was accepted."""
 
     @property
     def ceiling(self) -> int:
@@ -79,10 +77,22 @@ class Pump:
         return self.sink.window
 
     @property
+    def url_varies(self) -> bool:
+        return self.sink.url_varies
+
+    @property
+    def placeholders(self) -> frozenset[str]:
+        return self.sink.placeholders
+
+    @property
     def state(self) -> SinkState:
+        return self.state_of(None)
+
+    def state_of(self, line: str | None) -> SinkState:
         if self.paused or self.waiting_for_sink:
             return SinkState.UNAVAILABLE
-        return SinkState.REFUSING if self.custody.held or self.custody.returns.copies else SinkState.FLOWING
+        stuck = chain((job.record for job in self.custody.held), self.custody.returns.copies)
+        return SinkState.REFUSING if any(line in (None, r.line) for r in stuck) else SinkState.FLOWING
 
     @property
     def waiting_for_sink(self) -> bool:
@@ -90,7 +100,9 @@ class Pump:
         if not self.outage.active:
             return False
         return bool(
-            self._due or self._sending or (not self.custody.jobs and self.custody.stand_ins.next_scout())
+            self._due
+            or self.admission.sending
+            or (not self.custody.jobs and self.custody.stand_ins.next_scout())
         )
 
     @property
@@ -116,10 +128,10 @@ class Pump:
             self._withdrawn(job)
         self.dispatch()
 
-    def catch_up(self, *, complete: bool) -> None:
+    def catch_up(self, *, complete: bool, line: str | None = None) -> None:
         self.caught_up = True
         if complete:
-            self.custody.source_has_no_more()
+            self.custody.source_has_no_more(line)
         self.dispatch()
         asyncio.get_running_loop().call_soon(self.sink.flush)
 
@@ -131,8 +143,8 @@ class Pump:
         while job := self.custody.lanes.next():
             if job.phase is Phase.IN_LINE:
                 self._advance(job)
-        while self._due and self._sending < self.sink.window and not self.outage.scouting:
-            if wait := self.outage.wait or self._pacer.admit():
+        while self._due and self.admission.has_room:
+            if wait := self.admission.wait():
                 if self._wake_up:
                     self._wake_up.cancel()
                 self._wake_up = asyncio.get_running_loop().call_later(wait, self.dispatch)
@@ -144,12 +156,13 @@ class Pump:
         self.ticked_at = time.monotonic()
         self.custody.tidy()
         for job in list(self.custody.held):
-            if job.phase is Phase.BACKING_OFF and job.too_large_for not in (None, self.ceiling):
+            if job.phase is Phase.BACKING_OFF and job.too_large_for not in (None, self._ceiling_for(job)):
                 self._advance(job)
         self.dispatch()
 
     def retry_now(self) -> None:
         self.outage.end_wait()
+        self._routes.retry_now()
         for job in list(self.custody.jobs):
             if job.phase is Phase.BACKING_OFF:
                 self._advance(job)
@@ -214,21 +227,45 @@ class Pump:
             self._run(job, Phase.RELOADING, self._reload(job))
         elif job.error:
             self._failed(job, job.error)
-        elif job.size > self.ceiling:
+        elif job.objection:
+            record.attempts += 1
+            self._follow(job, Answer(Outcome.REFUSED, detail=job.objection))
+        elif job.size > self._ceiling_for(job):
             self._follow(job, self._over_ceiling(job))
+        elif job.destination and job.origin is not Origin.REPLAY and self._routes.is_down(job):
+            self._await_url(job)
+            self._put_off(job)
         else:
             self._enter(job, Phase.DUE)
 
+    def _await_url(self, job: Job, answer: Answer | None = None) -> None:
+        self._enter(job, Phase.AWAITING_URL)
+        self._routes.wait(job, answer)
+        self.custody.lanes.step_aside(job)
+        self._room_made.set()
+
+    def _try_url(self, job: Job) -> None:
+        if not (self._routes.is_down(job) and self._put_off(job)):
+            self._enter(job, Phase.DUE)
+        asyncio.get_running_loop().call_soon(self.dispatch)
+
+    def _put_off(self, job: Job) -> bool:
+        """So many wait for a URL that this one would block the rest. Its source may keep it meanwhile."""
+        reason = "its URL is unavailable, and too many wait for one"
+        if job.raw and self.custody.lanes.blocks_needlessly(job) and (recall := job.raw.put_off(reason)):
+            self._routes.recalls.add(recall)
+            self._events.about(job.record, "set_aside", detail=reason)
+            self.release(job)
+        return job.ended
+
     def _begin_attempt(self, job: Job) -> None:
-        self._sending += 1
-        self._begun += 1
-        scout = self.outage.scouting = self.outage.active
-        self._run(job, Phase.SENDING, self._attempt(job, self._begun, scout))
-        if self.caught_up or scout or job.record.attempts or not job.raw or self.custody.heavy:
+        attempt = self.admission.begin()
+        self._run(job, Phase.SENDING, self._attempt(job, attempt))
+        if self.caught_up or attempt.is_scout or job.record.attempts or not job.raw or self.custody.heavy:
             asyncio.get_running_loop().call_soon(self.sink.flush)
 
-    async def _attempt(self, job: Job, place: int, scout: bool) -> None:
-        record, began = job.record, time.monotonic()
+    async def _attempt(self, job: Job, attempt: Attempt) -> None:
+        record = job.record
         try:
             item = job.item or self._records.message(record)
             answer = await self.sink.deliver(item, record.correlation)
@@ -241,28 +278,19 @@ class Pump:
         except Exception as error:
             answer = Answer(Outcome.UNAVAILABLE, detail=described(error))
         finally:
-            self._sending -= 1
-            self.outage.scouting &= not scout
+            self.admission.end(attempt)
         record.attempts += 1
         if answer.ambiguous:
-            answer = self._disambiguated(job, answer, scout)
+            answer = self.admission.disambiguated(job, answer, attempt)
         if self.on_attempt:
-            self.on_attempt(answer.outcome, time.monotonic() - began)
-        was_out = self.outage.active
-        self.outage.note(answer, scout=scout)
-        self._pacer.note(answer, 0 if was_out else self.outage.wait)
-        if answer.outcome is Outcome.ACCEPTED:
-            self._latest_accepted = max(self._latest_accepted, place)
-        self._follow(job, answer, scout=scout)
+            self.on_attempt(answer.outcome, time.monotonic() - attempt.began)
+        if (delay := self.admission.note(job, answer, attempt)) is not None:
+            self._later(job, delay)
+            return
+        self._routes.note(job, answer)
+        self._follow(job, answer, scout=attempt.is_scout)
         if answer.outcome is Outcome.ACCEPTED and not job.ended:
             await self._settle(job)
-
-    def _disambiguated(self, job: Job, answer: Answer, scout: bool) -> Answer:
-        record = job.record
-        others_pass = record.doubted_at is not None and self._latest_accepted > record.doubted_at
-        refused_before = (record.outcome, record.status) == (Outcome.REFUSED, answer.status)
-        record.doubted_at = self._begun
-        return blamed(answer, job.origin, others_pass=others_pass, refused_before=refused_before, scout=scout)
 
     def _follow(self, job: Job, answer: Answer, *, scout: bool = False) -> None:
         """Records an answer, and carries out what the policy makes of it."""
@@ -284,6 +312,9 @@ class Pump:
                 self.stop(CredentialError(answer.detail))
             case Action.AWAIT_SINK:
                 self._enter(job, Phase.DUE)
+            case Action.AWAIT_URL:
+                self.custody.hold(job)
+                self._await_url(job, answer)
             case Action.PUT_BACK:
                 self._end(job)
                 self.custody.stand_ins.put_back(job)
@@ -293,7 +324,7 @@ class Pump:
                 pass
             case Action.PARK | Action.HOLD:
                 self.custody.hold(job)
-                job.too_large_for = self.ceiling if too_large else None
+                job.too_large_for = self._ceiling_for(job) if too_large else None
                 backoff = max(self._backoff.delay(record.refusals), answer.retry_after or 0)
                 self._later(job, TOO_LARGE_RETRY if too_large else backoff)
 
@@ -319,9 +350,14 @@ class Pump:
             self.custody.returns.await_confirmation(job.record, job.raw)
         self._end(job)
 
+    def _ceiling_for(self, job: Job) -> int:
+        own = job.destination and job.destination.ceiling
+        return own.bytes if own else self.sink.ceiling
+
     def _over_ceiling(self, job: Job) -> Answer:
-        detail = f"{job.size} bytes, over the ceiling of {self.ceiling}"
-        return Answer(Outcome.TOO_LARGE, detail=detail)
+        ceiling = self._ceiling_for(job)
+        limit = "the fixed limit of 128 MiB" if ceiling == MEMORY_GUARD else f"the ceiling of {ceiling}"
+        return Answer(Outcome.TOO_LARGE, detail=f"{job.size} bytes, over {limit}")
 
     def _failed(self, job: Job, error: Exception) -> None:
         if isinstance(error, TooLargeError):
@@ -345,6 +381,7 @@ class Pump:
         else:
             job.item, job.error = item, None
             job.record.identity, job.record.size = item.identity, item.size
+            self.custody.address(job)
         if job.withdrawn:
             self._end(job)
         elif job.error:
@@ -409,6 +446,8 @@ class Pump:
             job.timer = None
         elif job.phase is Phase.DUE:
             self._due.remove(job)
+        elif job.phase is Phase.AWAITING_URL:
+            self._routes.leave(job)
         job.phase = phase
         if phase is Phase.DUE:
             self._due.append(job)

@@ -1,17 +1,26 @@
 """One connector's configuration."""
 
 import os
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import platformdirs
-from pydantic import ConfigDict, Field, create_model, field_validator, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    ValidationError,
+    WrapValidator,
+    create_model,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import NoDecode
 
-from connectors.contract import LONGEST_NAME, SourceSettings, Table, connector_class, installed_types
+from connectors.contract import LONGEST_NAME, Message, SourceSettings, Table, connector_class, installed_types
 from connectors.runtime.service import as_service
 from connectors.sinks.extract.settings import ExtractSettings
-from gateway_client import Backoff, DoorSettings
+from gateway_client import Backoff, DoorSettings, Template
 from gateway_client.config import (
     Address,
     ConfigError,
@@ -22,19 +31,40 @@ from gateway_client.config import (
     read_toml,
     validate,
 )
+from gateway_client.template import BUILT_IN, OF_ANY_MESSAGE, kind_of
 
 ENV_PREFIX = "DOORSTEP_"
 
 
+_Window = Annotated[int, Field(ge=1, le=256)]
+
+
+def _one_mistake(value: object, handler: Callable[[object], object]) -> object:
+    """Pydantic would report one for each form that the value might have had."""
+    try:
+        return handler(value)
+    except ValidationError as invalid:
+        cause = invalid.errors()[0]["msg"].removeprefix("Input ")
+        raise SettingError(cause, 'Correct it: a whole number from 1 to 256, or "auto".') from None
+
+
 class DeliverySettings(Section):
-    in_flight: int = Field(default=1, ge=1, le=256)
-    """How many messages may be on their way at once. 1 keeps the source's order."""
+    in_flight: Annotated[_Window | Literal["auto"], WrapValidator(_one_mistake)] = 1
+    """How many messages may be on their way at once. 1 keeps the source's order. `"auto"` finds the number
+    from the door's latency and errors."""
+    max_in_flight: _Window = 64
+    """The most that `in_flight = "auto"` may choose."""
     retry_initial: Period = 0.5
     """The wait before the first retry. It doubles with each failure."""
     retry_max: Period = 30
     """The longest wait between retries."""
     park_after: int | None = Field(default=None, ge=1)
     """How many refusals it takes to set a message aside. By default it holds the queue for ever."""
+
+    @property
+    def window(self) -> int:
+        """The most that can be in flight."""
+        return self.max_in_flight if self.in_flight == "auto" else self.in_flight
 
     @property
     def backoff(self) -> Backoff:
@@ -44,6 +74,11 @@ class DeliverySettings(Section):
     def _check_retries(self) -> Self:
         if self.retry_initial > self.retry_max and "retry_initial" in self.model_fields_set:
             raise SettingError("is longer than retry_max", "Shorten it, or raise that.", key="retry_initial")
+        if (
+            self.in_flight != "auto"
+            and self.max_in_flight != type(self).model_fields["max_in_flight"].default
+        ):
+            raise SettingError("has no effect", 'Set in_flight = "auto", or remove it.', key="max_in_flight")
         return self
 
 
@@ -91,6 +126,44 @@ class Settings(Location):
     @property
     def sink_name(self) -> str:
         return "extract" if self.extract else "door"
+
+    @property
+    def placeholders(self) -> Collection[str]:
+        """All that this connector's messages can fill."""
+        own = self.source.placeholders
+        if own is None:
+            own = BUILT_IN if connector_class(self.source.type).manifest.yields is Message else ()
+        return OF_ANY_MESSAGE.union(own)
+
+    def templates(self) -> dict[str, Template]:
+        """Each setting with braces in it, by its dotted key."""
+        texts = {f"source.{key}": text for key, text in self.source.templates().items()}
+        texts |= {f"door.{key}": text for key, text in self.door.templates().items()} if self.door else {}
+        return {key: Template(text, self.placeholders) for key, text in texts.items()}
+
+    def doubtful_braces(self) -> Iterator[tuple[str, str]]:
+        """A cause and a remedy for each pair of braces that looks like a misspelt placeholder."""
+        for key, template in self.templates().items():
+            for text, nearest in template.look_alikes(self.placeholders):
+                remedy = "If it should be one, define it as a group of source.match, or use a built-in one."
+                if nearest:
+                    remedy = f"Did you mean {{{'header.NAME' if nearest == 'header' else nearest}}}?"
+                # Any other text in a header may be part of a secret.
+                shown = text if nearest or not key.startswith("door.headers.") else "text in braces"
+                yield f"{key}: {shown} is no placeholder, and stays as it is", remedy
+
+    @model_validator(mode="after")
+    def _check_templates(self) -> Self:
+        for key, template in self.templates().items():
+            for name in template.names:
+                if kind_of(name) not in self.placeholders:
+                    known = ", ".join(f"{{{known}}}" for known in sorted(self.placeholders))
+                    raise SettingError(
+                        f"a {self.source.type} source can never fill {{{name}}}",
+                        f"Use one of {known.replace('{header}', '{header.NAME}')}.",
+                        key=key,
+                    )
+        return self
 
     @model_validator(mode="after")
     def _check_sink(self) -> Self:

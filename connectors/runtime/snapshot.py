@@ -43,10 +43,13 @@ class Held(_Model):
     refusals: int
     status: int | None
     reply: str
+    queue: str | None = None
+    """Where a connector has several."""
 
     @classmethod
     def of(cls, record: Record) -> Self:
-        shown = {name: getattr(record, name) for name in cls.model_fields}
+        shown = {name: getattr(record, name) for name in cls.model_fields.keys() - {"queue"}}
+        shown["queue"] = record.line
         return cls(**shown | {"identity": wire_identity(record.identity), "reply": printable(record.reply)})
 
 
@@ -71,6 +74,8 @@ class Snapshot(_Model):
     """Items not yet settled, if the source can count them."""
     oldest: float | None = None
     in_flight: int = 0
+    window: int | None = None
+    """What `in_flight = "auto"` has chosen for now."""
     delivered: int = 0
     held: Held | None = None
     passed_over: Reasons = Reasons()
@@ -137,6 +142,7 @@ class Observer:
             since=held.since if held and held.since and self._state is State.HELD else self._since,
             detail=printable(str(details.get(self._state) or "")),
             in_flight=sum(1 for job in pump.custody.jobs if job.raw),
+            window=pump.admission.limit if parts.settings.delivery.in_flight == "auto" else None,
             delivered=parts.events.counts["delivered"],
             held=Held.of(held) if held else None,
             parked=records.store.count(Kind.PARKED),

@@ -1,83 +1,90 @@
-"""The queue door as a sink."""
+"""The door as a sink."""
 
 import asyncio
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
 
-from connectors.contract import Answer, CredentialError, Item, Log, Message, Outcome, Sink, Stage, Verdict
-from gateway_client import Ceiling, Door
+from connectors.contract import Answer, CredentialError, Destination, Item, Log, Message, Outcome, Sink, Stage
+from connectors.sinks.door_check import PAGE_REMEDY, ceiling_stage, is_denial, probe_stages
+from gateway_client import Ceiling, Door, Template, TemplateError
+from gateway_client.template import PathTemplate
 
 PROBE_DEADLINE = 2.0
 """A door that is slow to answer the probe must not delay the start."""
+_FLOWS_REMEMBERED = 1024
+_OF_ONE_MESSAGE = frozenset({"name", "stem", "path", "identity", "correlation"})
 
 
 class DoorSink(Sink):
-    def __init__(self, door: Door, window: int, log: Log) -> None:
+    is_concurrent = True
+
+    def __init__(self, door: Door, window: int, log: Log, placeholders: frozenset[str] = frozenset()) -> None:
+        settings = door.settings
+        self.door = door
         self.window = window
-        self._door = door
-        self._settings = door.settings
-        self._probes = door.settings.probe and not door.settings.endpoint
-        self._ceiling = Ceiling(
-            door.settings.flow_file,
-            door.settings.ceiling_key,
-            lambda detail: log.warning("flow_file_unreadable", detail=detail),
-        )
+        self.placeholders = placeholders
+        self.url_varies = door.url_varies
+        in_url = set(Template(f"{settings.queue_url} {settings.flow or ''}", placeholders).names) - {
+            "connector"
+        }
+        self._names_messages = not in_url.isdisjoint(_OF_ONE_MESSAGE)
+        self._names_nothing_else = in_url <= _OF_ONE_MESSAGE
+        self._log = log
+        self._warned_of_page = False
+        self._ceiling_in = lru_cache(_FLOWS_REMEMBERED)(self._new_ceiling)
+        flow_files = settings.flow_file and PathTemplate(settings.flow_file, {*placeholders, "flow"})
+        self._flow_files = flow_files if flow_files and flow_files.template.names else None
+        self._ceiling = self._new_ceiling(None if self._flow_files else settings.flow_file)
+        if self._flow_files:
+            self.placeholders |= {"flow"}
 
     @property
     def ceiling(self) -> int:
         return self._ceiling.bytes
 
+    def destination(self, message: Message, correlation: str) -> Destination:
+        lookup = self.door.lookup(message, correlation)
+        try:
+            return Destination(
+                self.door.target(lookup) if self.url_varies else None,
+                lookup("flow") if self.door.flow_varies else None,
+                self._ceiling_in(self._flow_files.fill(lookup)) if self._flow_files else None,
+                self.door.target(lambda name: "*" if name in _OF_ONE_MESSAGE else lookup(name))
+                if self._names_messages
+                else None,
+                self._names_nothing_else,
+            )
+        except TemplateError:
+            return Destination()  # Its attempt says why.
+
     async def open(self) -> None:
-        if not self._probes:
+        if not self.door.settings.probe or self.door.settings.endpoint or self.url_varies:
             return
         with suppress(TimeoutError):
-            answer = await asyncio.wait_for(self._door.probe(), PROBE_DEADLINE)
-            if _denied(answer):
-                raise CredentialError(self._door.explain_stop(answer))
+            answer = await asyncio.wait_for(self.door.probe(), PROBE_DEADLINE)
+            if is_denial(answer):
+                raise CredentialError(self.door.explain_stop(answer))
 
     async def deliver(self, item: Item, correlation: str) -> Answer:
         assert isinstance(item, Message)
-        answer = await self._door.post(item, correlation)
+        answer = await self.door.post(item, correlation)
         if answer.outcome is Outcome.STOP:
-            return replace(answer, detail=self._door.explain_stop(answer))
+            return replace(answer, detail=self.door.explain_stop(answer))
+        if answer.is_page and not self._warned_of_page:
+            self._warned_of_page = True
+            detail = f"{self.door.address} answered with a web page, which counts as delivered. {PAGE_REMEDY}"
+            self._log.warning("reply_is_a_page", detail=detail)
+        if answer.remedy:
+            return replace(answer, detail=f"{answer.detail.rstrip('.')}. {answer.remedy}")
         return answer
 
     async def check_connection(self) -> list[Stage]:
-        stages = await self._probe_stages() if self._probes else [self._no_probe()]
-        flow_file = self._settings.flow_file
-        if flow_file and not flow_file.exists():
-            detail = f"{flow_file} does not exist, so the door's 413 decides"
-            return [
-                *stages,
-                Stage("ceiling", Verdict.WARNING, detail, "Create it, or correct door.flow_file."),
-            ]
-        return [*stages, Stage("ceiling", Verdict.PASSED, f"{self.ceiling:,} bytes")]
+        return [*await probe_stages(self.door), ceiling_stage(self.door, self.ceiling, self._flow_files)]
 
-    def _no_probe(self) -> Stage:
-        why = "door.endpoint gets no probe" if self._settings.endpoint else "door.probe is off"
-        return Stage("reachable", Verdict.SKIPPED, why)
-
-    async def _probe_stages(self) -> list[Stage]:
-        answer = await self._door.probe()
-        address = self._door.address
-        reached = Stage("reachable", Verdict.PASSED, address)
-        no_flow = Stage("flow", Verdict.SKIPPED)
-        if _denied(answer):
-            return [reached, Stage("credential", Verdict.DENIED, self._door.explain_stop(answer)), no_flow]
-        if answer.outcome is Outcome.UNAVAILABLE and answer.status not in (404, 405, 429, 501):
-            failed = Stage(
-                "reachable", Verdict.FAILED, f"{address}: {answer}", "Start the door, or correct door.url."
-            )
-            return [failed, Stage("credential", Verdict.SKIPPED), no_flow]
-        admitted = Stage("credential", Verdict.PASSED, "not refused")
-        if answer.status == 404:
-            remedy = "Create the flow, or correct door.flow. A daemon would wait for it."
-            return [reached, admitted, Stage("flow", Verdict.FAILED, f"{address} answered 404", remedy)]
-        if answer.outcome is Outcome.ACCEPTED:
-            return [reached, admitted, Stage("flow", Verdict.PASSED, self._settings.flow or "")]
-        return [reached, admitted, Stage("flow", Verdict.SKIPPED, f"the probe got {answer}")]
-
-
-def _denied(answer: Answer) -> bool:
-    """A status that the settings moved to "stop" is about posts; a probe may get it for being a HEAD."""
-    return answer.outcome is Outcome.STOP and answer.status in (None, 401, 403)
+    def _new_ceiling(self, flow_file: Path | None) -> Ceiling:
+        key = self.door.settings.ceiling_key
+        return Ceiling(
+            flow_file, key, lambda detail: self._log.warning("flow_file_unreadable", detail=detail)
+        )

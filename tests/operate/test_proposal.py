@@ -93,6 +93,46 @@ def test_a_secret_goes_to_a_new_address_only_if_it_is_typed_again(config, key, v
     assert (config.parent / "jira.token").read_text() == "the-jira-secret"
 
 
+def test_headers_that_are_templates_can_be_edited_beside_hidden_ones(config):
+    save(edited(config, {"door.headers": 'X-Day = "{date}"'}))
+    headers = load_settings(config).door.headers
+    assert {name: text.get_secret_value() for name, text in headers.items()} == {
+        "X-Day": "{date}",
+        "X-Key": "a-header-secret",
+    }
+
+    proposal = edited(config, {"door.url": "https://other.example", "door.token": "again"})
+    assert proposal.text(proposal.form["door.headers"]) == 'X-Day = "{date}"'
+    proposal.fill({"door.headers": 'X-Id = "{identity}"'})
+    assert "before door.url changed" in proposal.findings()["door.headers"]
+    with pytest.raises(SettingError, match="cannot be set here"):
+        proposal.fill({"door.headers": 'X-Key = "another-secret"'})
+
+
+def test_a_new_connector_can_shape_its_requests_but_not_move_files_among_the_configs(tmp_path, inbox):
+    (folder := tmp_path / "configs").mkdir()
+    proposal = Proposal.new("file", folder, "new")
+    proposal.fill({"source.path": str(inbox.path), "source.after": "move", "source.move_to": "{stem}"})
+    shape = {
+        "endpoint": "https://erp.example/{name}",
+        "method": "PUT",
+        "multipart": "file",
+        "compress": "gzip",
+    }
+    shape |= {"form": 'kind = "{ext}"', "headers": 'X-File = "{name}"', "accept_if": "ok", "receipt": "id"}
+    proposal.fill({f"door.{key}": text for key, text in shape.items()} | {"delivery.in_flight": "auto"})
+    assert list(proposal.findings()) == ["source.move_to"]
+
+    proposal.fill({"source.move_to": "done/{stem}", "delivery.in_flight": "8"})
+    save(proposal)
+    saved = load_settings(folder / "new.toml")
+    assert (saved.door.form, list(saved.door.headers), saved.delivery.in_flight) == (
+        {"kind": "{ext}"},
+        ["X-File"],
+        8,
+    )
+
+
 def test_a_secret_from_the_environment_does_not_follow_a_new_address(tmp_path, monkeypatch):
     monkeypatch.setenv("DOORSTEP_SOURCE__TOKEN", "of-the-environment")
     proposal = Proposal.new("jira", tmp_path, "new")

@@ -12,7 +12,7 @@ from connectors.contract import discard_damaged_rows
 from connectors.runtime.database import open_database
 from connectors.runtime.store import DamagedError, Kind, Store
 from connectors.sources.file import _ledger
-from connectors.sources.stomp._exposure import Exposure, Tally
+from connectors.sources.stomp._exposure import Exposure, Tally, open_tallies
 
 
 @pytest.fixture
@@ -75,4 +75,6 @@ def test_a_queue_s_uncopied_deliveries_stay_counted(state, cleanup):
         db = open_database(state / "queue" / "source-stomp.db", migrations, survives_power_cut=False)
         return cleanup.enter_context(closing(db))
 
-    assert Exposure(SimpleNamespace(database=database, log=None), 5).tally == Tally(1, None, 0, 0, 0, 0, "")
+    context = SimpleNamespace(database=database, log=None)
+    exposure = Exposure(open_tallies(context), "/queue/orders", context, heartbeat=5)
+    assert exposure.tally == Tally(1, None, 0, 0, 0, 0, "")

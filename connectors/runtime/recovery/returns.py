@@ -115,11 +115,13 @@ class Returns:
         self._accepted.remove(record)
         return raw.is_same_as_accepted(record.deliveries)
 
-    def source_moved_on(self) -> None:
-        """The source has offered again all that it will, so a later match may be another message."""
-        self._accepted.clear()
-        due_back, self._due_back = self._due_back, {}
-        for record in due_back:
+    def source_moved_on(self, line: str | None) -> None:
+        """That line, or all, has offered again all that it will, so a later match may be another message."""
+        if not (self._accepted or self._due_back):
+            return
+        self._accepted = {record for record in self._accepted if line not in (None, record.line)}
+        for record in [record for record in self._due_back if line in (None, record.line)]:
+            del self._due_back[record]
             waited = 0.0
             if record.kind is Kind.REMOVED:
                 # Kept across restarts, or a connector that never runs for an hour would wait for ever.
@@ -162,6 +164,8 @@ class Returns:
 
 def _may_be(record: Record, raw: RawItem) -> bool:
     """Stricter for a record that would have the item settled unsent, since a wrong match loses a message."""
+    if record.line and raw.line and record.line != raw.line:
+        return False
     if record.only_needs_settling and record.serial and raw.serial and record.serial != raw.serial:
         return False
     if record.kind is not Kind.REMOVED:

@@ -41,26 +41,28 @@ class StandIns:
         record = self.next_scout()
         return [self._send(record, Origin.SCOUT, record.key)] if record else []
 
-    def all_orphans(self) -> list[Job]:
-        """The source has offered again all that it will."""
-        orphans = self._orphans(self._oldest_copies()) if self._returns.copies else []
-        self._returns.source_moved_on()
+    def all_orphans(self, line: str | None) -> list[Job]:
+        """The source has offered again all that it will: in that line, or in all."""
+        copies = self._oldest_copies() if self._returns.copies else []
+        orphans = self._orphans([copy for copy in copies if line in (None, copy.line)])
+        self._returns.source_moved_on(line)
         return orphans
 
     def orphans_ahead_of(self, raw: RawItem, record: Record | None) -> list[Job]:
-        """A source hands out what was returned to it before anything new, and keeps the order of a line."""
+        """A source hands out what was returned to it before anything new, and keeps the order of a key."""
         if not (record or raw.returned):
-            return self.all_orphans()
+            return self.all_orphans(raw.line)
         if not self._in_order and raw.key is None:
             return []
         last_id = record.id if record else None
-        same_line = (copy for copy in self._oldest_copies() if raw.key in (None, copy.key))
-        return self._orphans([copy for copy in same_line if not last_id or (copy.id or 0) <= last_id])
+        same_key = (copy for copy in self._oldest_copies() if raw.key in (None, copy.key))
+        return self._orphans([copy for copy in same_key if not last_id or (copy.id or 0) <= last_id])
 
     def correlation_of(self, raw: RawItem) -> str | None:
         """A message may come back while its copy is on its way."""
         for job in self._under_way:
-            if raw.returned is not False and job.record.fingerprint == raw.fingerprint:
+            is_alike = (job.record.line, job.record.fingerprint) == (raw.line, raw.fingerprint)
+            if raw.returned is not False and is_alike:
                 return job.record.correlation
         return None
 

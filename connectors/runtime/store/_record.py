@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import BinaryIO
@@ -36,7 +37,7 @@ class Record:
     key: str | None = None
     """Its ordering key."""
     envelope: str = "{}"
-    """The content type, file name and headers, as JSON."""
+    """The content type, file name, headers and values for templates, as JSON."""
     has_body: bool = False
     at_source: bool = True
     """Not settled, so the source may offer it again."""
@@ -57,10 +58,16 @@ class Record:
     """Its source counted its deliveries, and so may have dropped it by itself."""
     serial: str | None = None
     """The source's own lasting name for this very message, where it has one."""
+    line: str | None = None
+    """Which of its source's several queues it is from."""
+    picked_at: float | None = None
+    """When it was first picked up."""
     body_checksum: int | None = None
     damage: str | None = None
     """Set when the stored fields are damaged: the cause and the remedy. Those fields hold stand-ins."""
     unsaved_body: BinaryIO | None = field(default=None, repr=False)
+    labels: Mapping[str, str] | None = field(default=None, repr=False)
+    """Further fields for its events."""
     reported: bool = field(default=False, repr=False)
     """Whether this process has logged its trouble."""
     doubted_at: int | None = field(default=None, repr=False)
@@ -82,8 +89,11 @@ class Record:
         """Have the next save keep this message."""
         envelope = {"content_type": message.content_type, "filename": message.filename}
         # Unlike orjson, json can carry a name that was not UTF-8.
-        self.envelope = json.dumps({**envelope, "headers": dict(message.headers)})
+        values = {"values": dict(message.values)} if message.values else {}
+        self.envelope = json.dumps({**envelope, "headers": dict(message.headers), **values})
         self.unsaved_body = io.BytesIO(message.body)
 
     def message(self, body: bytes) -> Message:
-        return Message(self.identity, body, **json.loads(self.envelope))
+        return Message(
+            self.identity, body, **json.loads(self.envelope), picked_at=self.picked_at or self.since
+        )

@@ -38,6 +38,8 @@ MIGRATIONS = (
     ALTER TABLE records ADD COLUMN deliveries INTEGER;
     ALTER TABLE records ADD COLUMN endangered INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE records ADD COLUMN serial BLOB;
+    ALTER TABLE records ADD COLUMN line TEXT;
+    ALTER TABLE records ADD COLUMN picked_at REAL;
     ALTER TABLE records ADD COLUMN body_checksum INTEGER;
     ALTER TABLE records ADD COLUMN checksum INTEGER;
     UPDATE records SET endangered = 1 WHERE kind = 'copy';
@@ -49,7 +51,7 @@ MIGRATIONS = (
 A migrated row has no checksums until the store is first opened for writing.
 """
 
-_NOT_STORED = ("unsaved_body", "reported", "doubted_at", "damage")
+_NOT_STORED = ("unsaved_body", "labels", "reported", "doubted_at", "damage")
 _FIELDS = [field.name for field in fields(Record) if field.name not in _NOT_STORED]
 _CHECKED = [name for name in _FIELDS if name != "id"]
 _RAW_TEXT = ("identity", "fingerprint", "key", "serial")
@@ -68,7 +70,7 @@ def to_row(record: Record, *, has_body: bool, body_checksum: int | None) -> dict
     # The checksum must be of the values as SQLite gives them back.
     row |= {name: int(row[name]) for name in _FLAGS}
     row |= {name: str(row[name]) for name in ("kind", "outcome") if row[name] is not None}
-    row["since"] = None if record.since is None else float(record.since)
+    row |= {name: float(row[name]) for name in ("since", "picked_at") if row[name] is not None}
     return row | {"checksum": _checksum(row[name] for name in _CHECKED)}
 
 

@@ -5,17 +5,20 @@ import os
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import cached_property
 
 from connectors.contract import (
+    LOOKAHEAD,
     BaseConnector,
     CatalogEntry,
     CaughtUp,
     Context,
     Manifest,
     Message,
+    Planned,
     SettingError,
     Stage,
     TooLargeError,
@@ -24,17 +27,16 @@ from connectors.contract import (
 )
 from connectors.sources.file._backlog import Entry
 from connectors.sources.file._directory import Directory, unreadable
-from connectors.sources.file._item import FileItem, identity_of
+from connectors.sources.file._item import FileItem, identity_of, over_ceiling
 from connectors.sources.file._ledger import Version
 from connectors.sources.file._neighbours import Neighbours
 from connectors.sources.file._poller import Poller
 from connectors.sources.file._reach import Reach
 from connectors.sources.file._settings import FileSettings
+from gateway_client import TemplateError
 
 _WATCH_INTERVAL = 0.5
 """However rare the polls, a held file that is removed ends its retries this soon."""
-_MOST_HELD_KEYS = 256
-"""Each keeps a file open, and a process may be allowed only 1,024."""
 
 
 @register
@@ -43,7 +45,8 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
 
     def __init__(self, settings: FileSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.lookahead = _MOST_HELD_KEYS if settings.order_by else 0
+        # Each keeps a file open, and a process may be allowed only 1,024.
+        self.lookahead = LOOKAHEAD if settings.order_by else 0
         self._items: dict[FileItem, None] = {}
         self._by_reference: set[tuple[str, Version]] = set()
         self._watcher: asyncio.Task[None] | None = None
@@ -61,9 +64,9 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
         return Directory(self.settings, self.context)
 
     async def open(self) -> None:
-        if self.settings.move_to:
+        if self.settings.archive:
             with suppress(OSError):
-                self.settings.move_to.mkdir(exist_ok=True)
+                self.settings.archive.base.mkdir(exist_ok=True)
         self._check_rights()
         with suppress(OSError):  # The first poll reports it.
             self._neighbours.join()
@@ -103,9 +106,8 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
     def normalize(self, raw: FileItem) -> Message:
         if raw.body is None:
             raise TooLargeError
-        name = raw.public_name
-        content_type = "application/json" if raw.is_reference else self._directory.names.content_type(name)
-        return Message(raw.identity, raw.body, content_type, name)
+        message = self._message(raw.identity, raw.body, raw.public_name)
+        return replace(message, content_type="application/json") if raw.is_reference else message
 
     async def list_catalog(self) -> list[CatalogEntry]:
         return [CatalogEntry("directory", str(self.settings.path))]
@@ -129,12 +131,30 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
         ceiling = self.context.sink.ceiling
         for name, entry in list(directory.backlog.entries.items()):
             if entry.size > ceiling and self.settings.oversize == "skip":
-                directory.passed_over[name] = f"{entry.size} bytes, over the ceiling of {ceiling}"
+                directory.passed_over[name] = over_ceiling(entry.size, ceiling)
             elif not os.access(directory.prefix + name, os.R_OK):
                 directory.passed_over[name] = "cannot be read by this user"
         directory.backlog.retain(directory.backlog.entries.keys() - directory.passed_over)
         self._report()
         self.context.status.trouble = directory.damage
+
+    async def plan(self, connector: str) -> AsyncIterator[Planned]:
+        await self.survey()
+        directory, settings = self._directory, self.settings
+        for entry in sorted(directory.backlog.entries.values()):
+            name = directory.disposal.public_name(entry.name)
+            message = self._message(identity_of(settings, name, entry), b"", name)
+            size, objection = entry.size, None
+            afterwards = {"keep": "kept", "delete": "deleted", "move": ""}[settings.after]
+            if size > self.context.sink.ceiling and settings.oversize == "reference":
+                size, afterwards = 0, "kept, since only a reference to it goes"
+            elif settings.archive:
+                try:
+                    folder = directory.disposal.folder_for(message, "{correlation}", connector)
+                    afterwards = f"moved to {folder}"
+                except TemplateError as error:
+                    objection = f"source.move_to: {error}"
+            yield Planned(name, message, size, afterwards, objection)
 
     def offers(self, identity: str) -> bool:
         name = os.path.basename(identity).rsplit(":", 2)[0]
@@ -207,6 +227,10 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
                 directory.pass_over(entry.name, unreadable(error))
         return None
 
+    def _message(self, identity: str, body: bytes, name: str) -> Message:
+        content_type = self._directory.names.content_type(name)
+        return Message(identity, body, content_type, name, values=self.settings.values_in(name))
+
     def _closed(self, item: FileItem) -> None:
         self._items.pop(item, None)
         if item.wants_reference:
@@ -235,7 +259,7 @@ class FileConnector(BaseConnector[FileSettings, FileItem]):
         settings = self.settings
         if os.path.realpath(self.context.scratch.parent) == os.path.realpath(settings.path):
             raise SettingError("is also the state directory", "Give state_dir its own.", key="source.path")
-        target = settings.move_to
+        target = settings.archive and settings.archive.base
         for key, folder in (("path", settings.path), ("move_to", target)):
             if folder and not folder.exists():
                 folder = folder.parent

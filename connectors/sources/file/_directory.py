@@ -48,7 +48,7 @@ class Directory:
         self.names = Names(settings)
         self.markers = Markers(self.prefix, self.names)
         self.ledger = Ledger(db, settings.root)
-        self.disposal = Disposal(settings, db)
+        self.disposal = Disposal(settings, db, context.scratch.parent)
         self.closer = Closer()
         self.backlog = KeyedBacklog(settings, self.key_of) if settings.order_by else Backlog(settings)
         self.taken: set[str] = set()

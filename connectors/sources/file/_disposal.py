@@ -12,7 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from connectors.sources.file._settings import FileSettings
-from gateway_client import new_correlation
+from gateway_client import Message, new_correlation
+from gateway_client.template import PathTemplate, TemplateError, Values
 
 _PREFIX = ".doorstep-"
 _PRIVATE = re.compile(rf"{re.escape(_PREFIX)}[0-9a-f]{{8}}-(.+)", re.DOTALL)
@@ -25,9 +26,10 @@ def is_private(name: str) -> bool:
 
 
 class Disposal:
-    def __init__(self, settings: FileSettings, db: sqlite3.Connection) -> None:
+    def __init__(self, settings: FileSettings, db: sqlite3.Connection, state: Path) -> None:
+        self._state = state
         self._folder = f"{settings.path}/"
-        self._move_to = settings.move_to
+        self._archive = settings.archive
         self._db = db
         self._placed: set[str] = set()
         """Private names whose file is in `move_to` already, and that only need removing."""
@@ -56,21 +58,42 @@ class Disposal:
             raise
         return private
 
-    async def dispose(self, private: str) -> None:
+    def folder_for(self, message: Message, correlation: str, connector: str) -> Path:
+        """Where `move_to` puts this file. Raises `TemplateError`."""
+        assert self._archive
+        folder = self._archive.fill(Values(message, correlation, connector).of)
+        if os.path.realpath(folder) == os.path.realpath(self._folder):
+            raise TemplateError("its values would move it into the directory being polled")
+        if folder.is_relative_to(self._state) and not self._archive.base.is_relative_to(self._state):
+            raise TemplateError("its values would move it into the state directory")
+        return folder
+
+    async def dispose(self, private: str, folder: Path | None = None) -> None:
+        """Without `folder`, a file is moved to the part of `move_to` that has no placeholder."""
         source = self._folder + private
-        if self._move_to and private not in self._placed and os.path.lexists(source):
+        if self._archive and private not in self._placed and os.path.lexists(source):
             name = self.public_name(private)
+            folder = folder or self._without_values(self._archive)
+            # Not with `parents`: if the archive's mount is gone, nothing must be made in its place.
+            for above in reversed(
+                (folder, *folder.parents)[: len(folder.parts) - len(self._archive.base.parts)]
+            ):
+                above.mkdir(exist_ok=True)
             try:
-                _place(source, self._move_to, name)
+                _place(source, folder, name)
             except OSError as error:
                 if error.errno != errno.EXDEV:
                     raise
-                await asyncio.to_thread(_copy_across, source, self._move_to, name)
+                await asyncio.to_thread(_copy_across, source, folder, name)
             self._placed.add(private)
         with suppress(FileNotFoundError):
             os.unlink(source)
         self._placed.discard(private)
         self._forget(private)
+
+    def _without_values(self, archive: PathTemplate) -> Path:
+        is_polled = archive.template.names and os.path.samefile(archive.base, self._folder)
+        return archive.base / "unsorted" if is_polled else archive.base
 
     def _forget(self, private: str) -> None:
         if _was_cut(private):

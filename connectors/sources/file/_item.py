@@ -8,15 +8,17 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
-from connectors.contract import Oversize, RawItem
+from connectors.contract import Message, Oversize, RawItem
 from connectors.sources.file._backlog import Entry
 from connectors.sources.file._directory import Aside, Directory, cause_of
 from connectors.sources.file._ledger import version_of
 from connectors.sources.file._settings import FileSettings
+from gateway_client import MEMORY_GUARD, TemplateError
 
 _CHUNK = 1024 * 1024
-_RETRY_AFTER_413 = 300
+_RETRY_LATER = 300
 _COMPARISONS = 3
 _CHANGED_IN_FLIGHT = "the file changed while it was on its way"
 
@@ -24,6 +26,13 @@ _CHANGED_IN_FLIGHT = "the file changed while it was on its way"
 def identity_of(settings: FileSettings, name: str, entry: Entry) -> str:
     mtime = entry.mtime_ns // 10**9 if settings.mtime_resolution == "second" else entry.mtime_ns
     return f"{settings.root}/{name}:{mtime}:{entry.size}"
+
+
+def over_ceiling(size: int, ceiling: int) -> str:
+    if size > MEMORY_GUARD:
+        remedy = 'split the file, remove it, or set source.oversize = "reference"'
+        return f"{size} bytes, over the fixed limit of 128 MiB; {remedy}"
+    return f"{size} bytes, over the ceiling of {ceiling}; raise the flow's, or remove the file"
 
 
 def _same_times(one: os.stat_result, other: os.stat_result) -> bool:
@@ -47,6 +56,8 @@ class FileItem(RawItem):
         self.is_reference = False
         self.wants_reference = False
         """The sink found it too large, and a reference is to go in its place."""
+        self.has_templates = settings.archive is not None and bool(settings.archive.template.names)
+        self._move_to: Path | None = None
         self._directory = directory
         self._path = directory.prefix + entry.name
         # Without O_NONBLOCK, a FIFO that took the file's place would block for ever.
@@ -115,6 +126,17 @@ class FileItem(RawItem):
             self._directory.backlog.put(self.entry)
             self.drop("the ceiling was raised, so the file is read now")
 
+    def on_pickup(self, message: Message, correlation: str, connector: str) -> str | None:
+        try:
+            self._move_to = self._directory.disposal.folder_for(message, correlation, connector)
+        except TemplateError as error:
+            return f"source.move_to: {error}"
+        return None
+
+    def put_off(self, reason: str) -> Callable[[], None]:
+        self._leave(f"{reason}; it is tried again within five minutes", _RETRY_LATER)
+        return self._directory.end_asides
+
     def too_large(self) -> Oversize:
         settings = self._directory.settings
         if settings.oversize == "hold":
@@ -124,11 +146,9 @@ class FileItem(RawItem):
             self._directory.backlog.put(self.entry)
             self.close()
         elif self.size > (ceiling := self._directory.context.sink.ceiling):
-            self._leave(
-                f"{self.size} bytes, over the ceiling of {ceiling}; raise the flow's, or remove the file"
-            )
+            self._leave(over_ceiling(self.size, ceiling))
         else:
-            self._leave("too large for the door; it is tried again every five minutes", _RETRY_AFTER_413)
+            self._leave("too large for the door; it is tried again every five minutes", _RETRY_LATER)
         return Oversize.PASS_OVER
 
     def set_aside(self) -> bool:
@@ -149,7 +169,7 @@ class FileItem(RawItem):
         elif self._claim_verified or self._claim():
             self._claim_marker()
             while self._claimed:
-                await directory.disposal.dispose(self._claimed[0])
+                await directory.disposal.dispose(self._claimed[0], self._move_to)
                 del self._claimed[0]
         self.close()
 

@@ -35,6 +35,27 @@ LITTER = (
 )
 DEFAULT_EXCLUDES = TEMPORARY + LITTER
 
+_OFFICE = "application/vnd.openxmlformats-officedocument"
+_FURTHER_TYPES = {
+    **dict.fromkeys((".ndjson", ".jsonl"), "application/x-ndjson"),
+    **dict.fromkeys((".gz", ".tgz"), "application/gzip"),
+    **dict.fromkeys((".yaml", ".yml"), "application/yaml"),
+    ".bz2": "application/x-bzip2",
+    ".xz": "application/x-xz",
+    ".zst": "application/zstd",
+    ".7z": "application/x-7z-compressed",
+    ".parquet": "application/vnd.apache.parquet",
+    ".geojson": "application/geo+json",
+    ".toml": "application/toml",
+    ".md": "text/markdown",
+    ".webp": "image/webp",
+    ".docx": f"{_OFFICE}.wordprocessingml.document",
+    ".xlsx": f"{_OFFICE}.spreadsheetml.sheet",
+    ".pptx": f"{_OFFICE}.presentationml.presentation",
+    ".odt": "application/vnd.oasis.opendocument.text",
+    ".ods": "application/vnd.oasis.opendocument.spreadsheet",
+}
+
 
 class Names:
     def __init__(self, settings: FileSettings) -> None:
@@ -49,7 +70,7 @@ class Names:
         by_glob = {"*": given} if isinstance(given, str) else given
         self._content_types = [(_any_of([glob]), content_type) for glob, content_type in by_glob.items()]
         # Python's own table, so that every machine guesses alike.
-        self._by_ending = mimetypes.MimeTypes().types_map[True]
+        self._by_ending = mimetypes.MimeTypes().types_map[True] | _FURTHER_TYPES
 
     @property
     def markers_are_shared(self) -> bool:

@@ -2,11 +2,14 @@
 
 import os
 import re
+from collections.abc import Collection
+from functools import cached_property
 from typing import Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from connectors.contract import ConfigPath, Duration, Period, SettingError, SourceSettings, TextList
+from gateway_client.template import BUILT_IN, OF_A_FILE, PathTemplate
 
 _MARKER = re.compile(r"[^{}/]*\{(name|stem)\}[^{}/]*")
 _CONTENT_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+( *;[ -~]*)?", re.ASCII)
@@ -22,7 +25,8 @@ class FileSettings(SourceSettings):
     after: Literal["keep", "delete", "move"] = "keep"
     """What becomes of a file once it is accepted."""
     move_to: ConfigPath | None = None
-    """Where `after = "move"` puts files. It is created at the start if its parent exists."""
+    """The folder where `after = "move"` puts files. It is created if its parent exists. A template, as in
+    `archive/{date}`."""
     include: TextList = Field(default=["*"], min_length=1)
     """Globs for the names to send. Case counts."""
     exclude: TextList = Field(default=[])
@@ -34,6 +38,9 @@ class FileSettings(SourceSettings):
     order_by: str | None = None
     """A regular expression, such as `'^([^_]+)_'`. Files whose names agree in its groups, or else in its
     whole match, go one after another; others go side by side."""
+    match: str | None = None
+    """A regular expression on a file's name, such as `'^(?P<partner>[^_]+)_'`. Its named groups become
+    placeholders for templates."""
     marker: str | None = None
     """A file waits until this one exists too, such as `"{name}.done"` or `"{stem}.ok"`."""
     content_type: str | dict[str, str] | None = None
@@ -53,6 +60,37 @@ class FileSettings(SourceSettings):
     @property
     def root(self) -> str:
         return (self.identity_root or str(self.path)).rstrip("/")
+
+    @property
+    def placeholders(self) -> Collection[str]:
+        return OF_A_FILE.union(re.compile(self.match or "").groupindex)
+
+    @cached_property
+    def archive(self) -> PathTemplate | None:
+        return PathTemplate(self.move_to, self.placeholders) if self.move_to else None
+
+    def values_in(self, filename: str) -> dict[str, str]:
+        match = self.match and re.search(self.match, filename)
+        return {group: text for group, text in match.groupdict().items() if text is not None} if match else {}
+
+    def templates(self) -> dict[str, str]:
+        return {"move_to": str(self.move_to)} if "{" in str(self.move_to) else {}
+
+    @field_validator("match")
+    @classmethod
+    def _check_match(cls, pattern: str | None) -> str | None:
+        example = "For all before the first _, write '^(?P<partner>[^_]+)_'."
+        try:
+            groups = re.compile(pattern or "").groupindex
+        except (re.error, OverflowError) as error:
+            raise SettingError(f"is not a regular expression ({error})", example) from None
+        if pattern is not None and not groups:
+            raise SettingError(
+                "has no named group, and so no effect", f"{example} To choose files, set include."
+            )
+        if taken := {*BUILT_IN, "flow"}.intersection(groups):
+            raise SettingError(f"{min(taken)} is a placeholder already", "Give the group another name.")
+        return pattern
 
     @field_validator("include", "exclude")
     @classmethod
@@ -116,12 +154,12 @@ class FileSettings(SourceSettings):
 
     @model_validator(mode="after")
     def _check_move_to(self) -> Self:
-        target = self.move_to
+        target = self.archive and self.archive.base
         if self.after == "move" and not target:
             raise SettingError("is missing", 'With after = "move", say where to.', key="move_to")
         if target and self.after != "move":
             raise SettingError("has no effect", 'Set after = "move", or remove it.', key="move_to")
-        if target and os.path.realpath(target) == os.path.realpath(self.path):
+        if self.move_to and os.path.realpath(self.move_to) == os.path.realpath(self.path):
             raise SettingError("is the directory being polled", "Choose another.", key="move_to")
         if target and not os.path.isdir(target if os.path.lexists(target) else target.parent):
             raise SettingError(

@@ -1,7 +1,6 @@
-"""The STOMP source: consumes one queue, and acknowledges a message only once it is safe elsewhere."""
+"""The STOMP source: consumes queues, and acknowledges a message only once it is safe elsewhere."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from dataclasses import replace
 from datetime import datetime
@@ -13,37 +12,31 @@ from connectors.contract import (
     CatalogEntry,
     CaughtUp,
     Context,
-    CredentialError,
     Manifest,
     Message,
-    SinkState,
     Stage,
     TooLargeError,
+    Unknown,
     Verdict,
-    is_milestone,
     register,
 )
 from connectors.sources.stomp._connection import Connection
-from connectors.sources.stomp._dialects import prefix_warning
-from connectors.sources.stomp._errors import BrokerError
-from connectors.sources.stomp._exposure import Exposure
-from connectors.sources.stomp._guard import Guard
-from connectors.sources.stomp._item import MissingContentError, StompItem, UnreadableFrameError
-from connectors.sources.stomp._prefetch import Prefetch
+from connectors.sources.stomp._consumer import Consumer
+from connectors.sources.stomp._dialects import prefix_warning, queue_name
+from connectors.sources.stomp._errors import BrokerError, denial, denial_remedy
+from connectors.sources.stomp._exposure import Exposure, open_tallies
+from connectors.sources.stomp._item import (
+    MISSING_CONTENT,
+    MissingContentError,
+    StompItem,
+    UnreadableFrameError,
+)
+from connectors.sources.stomp._queue import Queue
 from connectors.sources.stomp._settings import StompSettings
-from connectors.sources.stomp._subscription import Subscription
 
-LOOKAHEAD = 256
-"""With `order_by`, the prefetch beyond `in_flight`: how many may wait behind their keys before all do."""
-
-_LONGEST_GIVE_BACK = 30.0
-"""How long a refused message lies at the broker, where an operator can remove it."""
-_PROVEN_AFTER = 5.0
-_MISSING_CONTENT = (
-    "its body is empty, which is also how the broker sends a JMS map, object, stream or blob. "
-    'ActiveMQ Classic converts the first two if source.subscribe_headers has transformation = "jms-json". '
-    'If it is only an empty text, set source.doubtful_empty = "deliver". '
-    "Otherwise move or remove it at the broker"
+_NOT_KNOWN = (
+    "STOMP cannot look into a queue without taking its messages. So how many wait, their order, their sizes "
+    "and their headers cannot be known"
 )
 
 
@@ -53,49 +46,61 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
 
     def __init__(self, settings: StompSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.lookahead = LOOKAHEAD if settings.order_by else 0
-        self._prefetch = Prefetch(context.sink.window + self.lookahead)
-        self._consumer: asyncio.Task[None] | None = None
-        self._leaving: asyncio.Task[None] | None = None
-        self._holding_off = False
-        self._subscription: Subscription | None = None
+        self._queues: list[Queue] = []
+        self._queues += [Queue(name, settings, context, self._queues) for name in settings.destinations]
+        if settings.order_by or settings.queues:
+            self.lookahead = sum(queue.full_prefetch for queue in self._queues) - context.sink.window
         self._arrival = asyncio.Event()
-        self._failures = 0
-        self._warned: set[str] = set()
+        self._started: list[Consumer] = []
 
     @cached_property
-    def _exposure(self) -> Exposure:
-        return Exposure(self.context, self.settings.heartbeat)
+    def _consumers(self) -> list[Consumer]:
+        db, context, heartbeat = open_tallies(self.context), self.context, self.settings.heartbeat
+        return [
+            Consumer(queue, Exposure(db, queue.destination, context, heartbeat), self._arrival)
+            for queue in self._queues
+        ]
 
     async def fetch(self, since: datetime | None) -> AsyncIterator[StompItem | CaughtUp]:
-        # The connection outlives this stream: the last ACKs are sent after the pump has stopped reading.
+        # The connections outlive this stream: the last ACKs are sent after the pump has stopped reading.
         await self.aclose()
-        consumer = self._consumer = asyncio.create_task(self._consume())
-        consumer.add_done_callback(lambda _: self._arrival.set())
-        while not consumer.done():
-            if event := self._subscription and self._subscription.next():
+        consumers = self._started = self._consumers
+        tasks = [consumer.start() for consumer in consumers]
+        while True:
+            self._arrival.clear()
+            for consumer, task in zip(consumers, tasks, strict=True):
+                if task.done():
+                    task.result()
+                    return
+                if not (event := consumer.subscription and consumer.subscription.next()):
+                    continue
+                self._arrival.set()  # There may be more.
                 if isinstance(event, StompItem):
-                    self._check_headers(event)
+                    self._check_headers(event, consumer.queue)
                 yield event
-            else:
-                self._arrival.clear()
-                await self._arrival.wait()
-        consumer.result()
+                if isinstance(event, CaughtUp) and event.line and self._all_are_empty():
+                    yield CaughtUp()
+            await self._arrival.wait()
 
     def normalize(self, raw: StompItem) -> Message:
         frame = raw.frame
         if raw.lacks_content:
-            raise MissingContentError(_MISSING_CONTENT)
+            raise MissingContentError(MISSING_CONTENT)
         if frame.flaw:
             raise UnreadableFrameError(
                 f"the message cannot be read exactly: {frame.flaw}. Remove it at the broker, or park it"
             )
         if frame.body is None:
             raise TooLargeError
-        return Message(raw.identity, frame.body, frame.headers.get("content-type"), headers=raw.forwarded)
+        content_type = self.settings.content_type or frame.headers.get("content-type")
+        return Message(raw.identity, frame.body, content_type, headers=raw.forwarded, values=raw.values)
 
     async def list_catalog(self) -> list[CatalogEntry]:
-        return [CatalogEntry("queue", self.settings.queue)]
+        return [CatalogEntry("queue", destination) for destination in self.settings.destinations]
+
+    async def plan(self, connector: str) -> AsyncIterator[Unknown]:
+        for destination in self.settings.destinations:
+            yield Unknown(destination, {"queue": queue_name(destination)}, _NOT_KNOWN)
 
     async def check_connection(self) -> list[Stage]:
         probes = await asyncio.gather(*map(self._probe, self.settings.brokers))
@@ -111,100 +116,18 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
         ]
 
     async def survey(self) -> None:
-        self.context.status.trouble = self._exposure.why_not_subscribe()
+        for consumer in self._consumers:
+            consumer.queue.trouble = consumer.exposure.why_not_subscribe()
 
     def retry(self) -> None:
-        if self._holding_off:
-            self._exposure.dared = True
+        for consumer in self._started:
+            consumer.retry()
 
     async def aclose(self) -> None:
-        if self._consumer:
-            self._consumer.cancel()
-            await asyncio.wait([self._consumer])
-        if self._leaving:
-            await asyncio.wait([self._leaving])
+        await asyncio.gather(*(consumer.stop() for consumer in self._started))
 
-    async def _consume(self) -> None:
-        """Never gives up, unless the login is refused."""
-        brokers = self.settings.brokers
-        turn = 0
-        while True:
-            await self._until_subscribing_is_safe()
-            address = brokers[turn % len(brokers)]
-            try:
-                given_back = await self._subscribe(address)
-            except BrokerError as error:
-                if error.denied:
-                    raise CredentialError(
-                        f"{self._denial(address, error)}. {self._denial_remedy()}"
-                    ) from None
-                turn += 1
-                await self._after_failure(address, error)
-                continue
-            if given_back:
-                await self._leave_time_for_removal()
-
-    async def _until_subscribing_is_safe(self) -> None:
-        """Each subscription spends a delivery of whatever it prefetches."""
-        context, exposure = self.context, self._exposure
-        while True:
-            why = None if exposure.dared else exposure.why_not_subscribe()
-            if why and not self._holding_off:
-                context.log.warning("not_subscribing", detail=why)
-            if why or self._holding_off:
-                context.status.trouble, self._holding_off = why, bool(why)
-            all_saved = context.safeguard() or exposure.dared
-            if all_saved and not why and context.sink.state is not SinkState.UNAVAILABLE:
-                return
-            await asyncio.sleep(0.1)
-
-    async def _leave_time_for_removal(self) -> None:
-        context = self.context
-        uncopied = self._subscription and self._subscription.left_without_content
-        if not (uncopied or context.sink.state is SinkState.REFUSING):
-            detail = f"It stays away from {self.settings.queue} until it can deliver again."
-            context.log.info("given_back", detail=detail)
-            return
-        away = min(self.settings.hold_limit, _LONGEST_GIVE_BACK)
-        detail = f"The held message can be removed from {self.settings.queue} for the next {away:g} s."
-        if uncopied:  # No safety copy shows in the status that the queue is still stuck.
-            context.status.trouble = f"{uncopied.identity} was given back: {_MISSING_CONTENT}"
-        context.log.warning("given_back", detail=detail)
-        await context.rest(away)
-
-    async def _subscribe(self, address: Address) -> bool:
-        context = self.context
-        connection = Connection(self.settings, context.scratch)
-        widening = self._subscription is not None and self._subscription.widening
-        guard = Guard(self._exposure, connection, context)
-        subscription = self._subscription = Subscription(
-            connection, self.settings, context, self._arrival, guard, self._prefetch
-        )
-        subscribed = None
-        try:
-            await connection.open(address, client_id=self.settings.durable_subscription)
-            if warning := prefix_warning(connection.server, self.settings.queue):
-                self._warn_once("literal_queue_name", ". ".join(warning))
-            await subscription.start(widening=widening)
-            subscribed, context.status.trouble = time.monotonic(), None
-            context.log.info("subscribed", broker=str(address), queue=self.settings.queue)
-            return await subscription.run()
-        finally:
-            if subscription.acknowledged or (subscribed and time.monotonic() - subscribed > _PROVEN_AFTER):
-                self._failures = 0
-            # A stop must not cut this short.
-            self._leaving = asyncio.create_task(subscription.leave())
-            await asyncio.shield(self._leaving)
-
-    async def _after_failure(self, address: Address, error: BrokerError) -> None:
-        context = self.context
-        context.status.trouble = f"{address}: {error}"
-        rounds, within_round = divmod(self._failures, len(self.settings.brokers))
-        self._failures += 1
-        if is_milestone(rounds + 1):
-            context.log.warning("source_unavailable", detail=context.status.trouble, attempt=rounds + 1)
-        if within_round == len(self.settings.brokers) - 1:
-            await context.rest(context.backoff.delay(rounds + 1))
+    def _all_are_empty(self) -> bool:
+        return all(consumer.subscription and consumer.subscription.is_empty for consumer in self._started)
 
     async def _probe(self, address: Address) -> list[Stage]:
         connection = Connection(self.settings, self.context.scratch)
@@ -213,49 +136,38 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
             await connection.open(address)
         except BrokerError as error:
             if error.denied:
-                denial = self._denial(address, error)
-                return [reached, Stage("credential", Verdict.DENIED, denial, self._denial_remedy())]
+                words = denial(address, error), denial_remedy(self.settings)
+                return [reached, Stage("credential", Verdict.DENIED, *words)]
             failed = Stage("reachable", Verdict.FAILED, f"{address}: {error.cause}", error.remedy)
             return [failed, Stage("credential", Verdict.SKIPPED)]
         finally:
             await connection.close()
         stages = [reached, Stage("credential", Verdict.PASSED, self.settings.login or "no login was needed")]
-        if warning := prefix_warning(connection.server, self.settings.queue):
-            stages.append(Stage("queue", Verdict.WARNING, *warning))
-        return stages
+        warnings = (prefix_warning(connection.server, queue) for queue in self.settings.destinations)
+        return [*stages, *(Stage("queue", Verdict.WARNING, *warning) for warning in warnings if warning)]
 
-    def _denial(self, address: Address, error: BrokerError) -> str:
-        return f"The login at {address} was refused ({error.cause})"
-
-    def _denial_remedy(self) -> str:
-        passcode = self.settings.secret_setting("passcode")
-        remedy = (
-            f"Check source.login, source.{passcode} and source.vhost, and the user's rights to the queue."
-        )
-        # A refusal does not name the broker, and a hint given only for a backslash would betray the passcode.
-        return f"{remedy} On Artemis, a login or passcode cannot have a backslash."
-
-    def _check_headers(self, item: StompItem) -> None:
+    def _check_headers(self, item: StompItem, queue: Queue) -> None:
         header = self.settings.identity_header
         if header and not item.frame.headers.get(header):
-            self._warn_once(
+            queue.warn_once(
                 "identity_header_missing",
                 f"A message has no {header} header, so the broker's id stands for it.",
             )
-        if self.settings.order_by and not item.key:
-            self._warn_once(
+        if self.settings.order_by and not item.frame.headers.get(self.settings.order_by):
+            queue.warn_once(
                 "order_by_missing",
                 f"A message has no {self.settings.order_by} header. All such go one after another.",
             )
+        if len(item.forwarded) < len(self.settings.forward_headers):
+            for name in set(self.settings.forward_headers) - item.forwarded.keys():
+                has = ", ".join(sorted(item.frame.headers)[:30])[:500]
+                queue.warn_once(
+                    "forward_header_missing", f"A message has no {name} header, only: {has}.", name
+                )
         if not item.stable:
-            self._warn_once(
+            queue.warn_once(
                 "unstable_identity",
                 "RabbitMQ's own message id changes on redelivery, so a flow cannot recognise a repeat. "
                 "Have the publisher set the AMQP message_id (over STOMP, amqp-message-id), or set "
                 "source.identity_header.",
             )
-
-    def _warn_once(self, event: str, detail: str) -> None:
-        if event not in self._warned:
-            self._warned.add(event)
-            self.context.log.warning(event, detail=detail)

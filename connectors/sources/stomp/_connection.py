@@ -4,7 +4,7 @@ import asyncio
 import re
 import socket
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import cast
@@ -30,7 +30,7 @@ _TRANSFORMATION_REMEDY = (
 
 
 class Connection(asyncio.Protocol):
-    def __init__(self, settings: StompSettings, scratch: Path) -> None:
+    def __init__(self, settings: StompSettings, scratch: Path, used_headers: Sequence[str] = ()) -> None:
         self.ended: BrokerError | None = None
         self.server = ""
         """The broker's name and version, such as `RabbitMQ/4.2.5`, if it gives them."""
@@ -46,7 +46,7 @@ class Connection(asyncio.Protocol):
         """The number of the first receipt that was asked for after it."""
         self._settings = settings
         self._passcode: str | None = None
-        self._reader = FrameReader(scratch, used_headers=settings.used_headers)
+        self._reader = FrameReader(scratch, used_headers=used_headers)
         self._protocol = protocol_over(self._write, _for_connect(settings.vhost))
         self._transport: asyncio.Transport | None = None
         self._answers: dict[str, asyncio.Future[Frame | None]] = {}
@@ -83,7 +83,7 @@ class Connection(asyncio.Protocol):
         theirs, ours = _negotiated(beat, connected.headers.get("heart-beat", ""))
         self._pulse = asyncio.create_task(self._keep_alive(ours, theirs))
 
-    async def subscribe(self, prefetch: int) -> None:
+    async def subscribe(self, destination: str, prefetch: int) -> None:
         settings = self._settings
         durable = settings.durable_subscription
         # Each broker reads its own of these and ignores the rest.
@@ -96,9 +96,9 @@ class Connection(asyncio.Protocol):
         headers |= settings.subscribe_headers
         # Asked for a receipt, ActiveMQ starts with a prefetch of 0. When it raises that, it wakes only the
         # queue of this very name, so the backlog of the queues behind a wildcard would stay where it is.
-        if not spans_activemq_queues(self.server, settings.queue):
+        if not spans_activemq_queues(self.server, destination):
             headers["receipt"] = self._new_receipt()
-        self._protocol.subscribe(settings.queue, durable or "doorstep", "client-individual", headers)
+        self._protocol.subscribe(destination, durable or "doorstep", "client-individual", headers)
         await (self._sign_of_service(headers["receipt"]) if "receipt" in headers else self.ping())
 
     def ack(self, token: str) -> None:

@@ -1,12 +1,15 @@
 """Where the brokers differ, and how to tell which of them is speaking."""
 
 import re
-
-from connectors.sources.stomp._frames import Frame
+from collections.abc import Mapping
 
 _SEVERAL_QUEUES = re.compile(r"[*>,]")
 _PUBLISHED_OVER_STOMP = re.compile(r"ID:.+:-1:\d+:\d+")
 """An ActiveMQ message id ends in session, producer and sequence number. Only STOMP's session is -1."""
+
+
+def queue_name(destination: str) -> str:
+    return re.sub(r"^/(amq/queue|queue|topic|exchange)/", "", destination)
 
 
 def is_artemis(server: str) -> bool:
@@ -28,11 +31,8 @@ def spans_activemq_queues(server: str, destination: str) -> bool:
     return server.startswith("ActiveMQ/") and _SEVERAL_QUEUES.search(destination) is not None
 
 
-def may_lack_content(frame: Frame) -> bool:
-    """True for an empty body that may stand for content which STOMP cannot carry, such as a JMS map."""
-    if frame.size:
-        return False
-    headers = frame.headers
+def may_lack_content(headers: Mapping[str, str]) -> bool:
+    """Of an empty body: whether it may stand for content which STOMP cannot carry, such as a JMS map."""
     if is_rabbitmq_id(headers.get("ack", "")) or headers.get("content-length", "").strip() == "0":
         return False
     # A STOMP publisher can make nothing but text and bytes, unless it asks for a transformation.

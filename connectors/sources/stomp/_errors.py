@@ -3,15 +3,21 @@
 import re
 import ssl
 
+from connectors.contract import Address
+from connectors.sources.stomp._settings import StompSettings
+
 _REFUSED_CREDENTIAL = re.compile(
     r"Access refused for user|Virtual host '.*' access denied|ACCESS_REFUSED - .* refused for user"
     r"|or password is invalid|is not authorized to|Unable to validate user|does not have permission",
 )
 
+_SELECTOR_REMEDY = "Correct source.subscribe_headers.selector, as in region = 'north', and restart."
 _REMEDIES = {
     "PRECONDITION_FAILED": "The queue exists with other arguments: write source.queue as /amq/queue/NAME.",
     "NOT_FOUND": "Create the queue, or correct source.queue and source.vhost.",
     "exclusive use": "Another consumer has the queue to itself; this one takes over when that one goes.",
+    "InvalidSelector": _SELECTOR_REMEDY,
+    "Invalid filter": _SELECTOR_REMEDY,
     "estination": 'Write source.queue as "/queue/NAME".',
     "Server cancelled subscription": "The queue was deleted, or its node went down.",
 }
@@ -52,3 +58,14 @@ def network_failure(error: OSError) -> BrokerError:
     return BrokerError(
         error.strerror or str(error) or "the connection was reset", "Is the broker up, at that address?"
     )
+
+
+def denial(address: Address, error: BrokerError) -> str:
+    return f"The login at {address} was refused ({error.cause})"
+
+
+def denial_remedy(settings: StompSettings) -> str:
+    passcode = settings.secret_setting("passcode")
+    remedy = f"Check source.login, source.{passcode} and source.vhost, and the user's rights to the queue."
+    # A refusal does not name the broker, and a hint given only for a backslash would betray the passcode.
+    return f"{remedy} On Artemis, a login or passcode cannot have a backslash."

@@ -15,6 +15,8 @@ from connectors.contract import Context, discard_damaged_rows
 MIGRATIONS = (
     "CREATE TABLE exposure (subscriptions INTEGER NOT NULL); INSERT INTO exposure VALUES (0)",
     """
+    ALTER TABLE exposure ADD COLUMN queue TEXT NOT NULL DEFAULT '';
+    CREATE UNIQUE INDEX exposure_by_queue ON exposure (queue);
     ALTER TABLE exposure ADD COLUMN counts INTEGER;
     ALTER TABLE exposure ADD COLUMN fruitless INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE exposure ADD COLUMN interrupted INTEGER NOT NULL DEFAULT 0;
@@ -53,16 +55,26 @@ class Tally:
 
 
 _COLUMNS = ", ".join(Tally.__annotations__)
-_SAVE = f"REPLACE INTO exposure (rowid, {_COLUMNS}) VALUES (1{', ?' * len(Tally.__annotations__)})"
+_SAVE = f"REPLACE INTO exposure (queue, {_COLUMNS}) VALUES (?{', ?' * len(Tally.__annotations__)})"
+
+
+def open_tallies(context: Context) -> sqlite3.Connection:
+    db = context.database(MIGRATIONS)
+    effect = "Messages are taken one at a time, until none that came back is left."
+    if discard_damaged_rows(db, "exposure", context.log, effect=effect):
+        with suppress(sqlite3.Error):
+            db.execute("DELETE FROM exposure WHERE queue = ''")
+    return db
 
 
 class Exposure:
-    def __init__(self, context: Context, heartbeat: float) -> None:
+    def __init__(self, db: sqlite3.Connection, destination: str, context: Context, heartbeat: float) -> None:
         self._context = context
-        self._db = context.database(MIGRATIONS)
-        effect = "Messages are taken one at a time, until none that came back is left."
-        discard_damaged_rows(self._db, "exposure", context.log, effect=effect)
-        row = self._db.execute(f"SELECT {_COLUMNS} FROM exposure").fetchone()
+        self._db = db
+        self._destination = destination
+        # The row without a name is for any queue that has none yet. Without that one, assume the worst.
+        query = f"SELECT {_COLUMNS} FROM exposure WHERE queue IN (?, '') ORDER BY queue DESC"
+        row = db.execute(query, [destination]).fetchone()
         self.tally = Tally(*row) if row else Tally(2, None, 0, False, 0, 0, "")
         self._stored: Tally | None = None
         self._write_error = ""
@@ -93,7 +105,7 @@ class Exposure:
         """False if the disk refuses. The change then holds in memory, and is written with the next."""
         self.tally = replace(self.tally, **changes)
         if self.tally != self._stored:
-            values = astuple(self.tally)
+            values = (self._destination, *astuple(self.tally))
             try:
                 self._db.execute(_SAVE, values)
             except sqlite3.Error as error:

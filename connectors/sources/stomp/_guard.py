@@ -6,7 +6,7 @@ have done so, messages are taken one at a time, and each is copied, until none t
 
 from collections.abc import Sequence
 
-from connectors.contract import Context, described
+from connectors.contract import described
 from connectors.sources.stomp._connection import Connection
 from connectors.sources.stomp._dialects import is_artemis, may_count_deliveries
 from connectors.sources.stomp._errors import BrokerError, IntakeError
@@ -14,18 +14,20 @@ from connectors.sources.stomp._exposure import Exposure
 from connectors.sources.stomp._frames import Frame
 from connectors.sources.stomp._headers import delivery_count
 from connectors.sources.stomp._item import StompItem
+from connectors.sources.stomp._queue import Queue
 
 _LARGE = 64 * 1024
 """If a frame of this size is cut off, its size may be the cause."""
 
 
 class Guard:
-    def __init__(self, exposure: Exposure, connection: Connection, context: Context) -> None:
+    def __init__(self, exposure: Exposure, connection: Connection, queue: Queue) -> None:
         self.behind = exposure.tally.subscriptions > 0
         """Returned messages without a copy may still be to come."""
         self._exposure = exposure
         self._connection = connection
-        self._context = context
+        self._context = queue.context
+        self._line = queue.line
         self._spent_before = exposure.tally.subscriptions
         self._begun = False
         self._single = False
@@ -56,9 +58,9 @@ class Guard:
             self._begun and self.may_count and self._copying and (self.behind or self._largest_left is None)
         )
 
-    def allows_wide_prefetch(self, *, keeps_order: bool) -> bool:
-        """Taken singly, returned messages rotate. An order to keep is worth a second uncopied delivery."""
-        return not (self.may_count and self.behind and self._spent_before >= 1 + keeps_order)
+    def allows_wide_prefetch(self, *, passes_held: bool) -> bool:
+        """Taken singly, one held message stops all. To avoid that, a second delivery may go uncopied."""
+        return not (self.may_count and self.behind and self._spent_before >= 1 + passes_held)
 
     def before_subscribing(self, prefetch: int) -> None:
         self._single = prefetch == 1
@@ -131,7 +133,7 @@ class Guard:
             self._cuts_before = None
         copies = self._context.copies
         new = (item.size for item in untaken if not item.returned)
-        largest = max(copies.largest_missing or 0, self._largest_left or 0, *new)
+        largest = max(copies.largest_missing(self._line) or 0, self._largest_left or 0, *new)
         unfit_size = largest if largest and copies.lack_of_room(largest) else 0
         self._exposure.update(unfit_size=unfit_size)
         if self.behind and self._past_returned and not (unfit_size or any(i.returned for i in untaken)):
@@ -149,7 +151,7 @@ class Guard:
         exposure, connection = self._exposure, self._connection
         if not said_goodbye:
             exposure.connection_died()
-        all_copied = self._largest_left is None and self._context.copies.largest_missing is None
+        all_copied = self._largest_left is None and self._context.copies.largest_missing(self._line) is None
         if isinstance(connection.ended, IntakeError):
             exposure.update(obstacle=str(connection.ended))
         elif received_all and all_copied and not (self.behind or exposure.tally.obstacle):

@@ -17,6 +17,24 @@ _ALWAYS_USED = (
 _PROPERTIES = ("amqp-message-id", "content-type")
 """RabbitMQ puts these after any header that imitates them, so the last one counts."""
 
+_STOMP_NAMES = {
+    **dict.fromkeys(("jmscorrelationid", "correlation_id"), "correlation-id"),
+    **dict.fromkeys(("jmsreplyto", "reply_to"), "reply-to"),
+    "jmstype": "type",
+    "jmspriority": "priority",
+    "jmsexpiration": "expires",
+    "jmstimestamp": "timestamp",
+    "jmsmessageid": "message-id",
+    "jmsdestination": "destination",
+    "jmsredelivered": "redelivered",
+    "message_id": "amqp-message-id",
+    "content_type": "content-type",
+    "content_encoding": "content-encoding",
+    "app_id": "app-id",
+    "user_id": "user-id",
+}
+"""What publishers know by its JMS or AMQP name, in lower case, and how a broker spells it over STOMP."""
+
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", "\r": r"\r", ":": r"\c"})
 
 
@@ -37,8 +55,9 @@ class HeaderSieve:
     """Reads one header block of any size, and keeps only the headers that the connector uses."""
 
     def __init__(self, command: bytes, also_used: Iterable[str]) -> None:
+        names = [spelling for name in also_used for spelling in (name, _STOMP_NAMES.get(name.lower(), name))]
         self._command = command
-        self._used = {name.translate(_ESCAPES).encode(): name for name in (*_ALWAYS_USED, *also_used)}
+        self._used = {name.translate(_ESCAPES).encode(): name for name in (*_ALWAYS_USED, *names)}
         self._lines: dict[str, bytes | None] = {}
         """By header name. None stands for a line over the limit."""
         self._skipping = False
@@ -78,6 +97,15 @@ class HeaderSieve:
         name = self._used.get(escaped_name)
         if colon and name and (name not in self._lines or name in _PROPERTIES):
             self._lines[name] = line if len(line) <= HEADER_LIMIT else None
+
+
+def add_spellings(headers: dict[str, str], wanted: Iterable[str]) -> None:
+    """Gives a header the name by which the config asks for it: a JMS or AMQP one, or another case."""
+    for name in wanted:
+        if name not in headers:
+            spellings = (name.lower(), _STOMP_NAMES.get(name.lower()))
+            if found := next((other for other in headers if other.lower() in spellings), None):
+                headers[name] = headers[found]
 
 
 def delivery_count(headers: Mapping[str, str]) -> int | None:

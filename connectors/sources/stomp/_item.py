@@ -18,6 +18,13 @@ _ID_HEADERS = ("amqp-message-id", "message-id", "ack")
 """A JMS publisher can blank ActiveMQ's `message-id`, or make it too large to keep, but not its `ack`."""
 _PER_DELIVERY = {"ack", "message-id", "redelivered", "subscription", *DELIVERY_COUNTS}
 
+MISSING_CONTENT = (
+    "its body is empty, which is also how the broker sends a JMS map, object, stream or blob. "
+    'ActiveMQ Classic converts the first two if source.subscribe_headers has transformation = "jms-json". '
+    'If it is only an empty text, set source.doubtful_empty = "deliver". '
+    "Otherwise move or remove it at the broker"
+)
+
 
 class UnreadableFrameError(Exception):
     pass
@@ -49,7 +56,9 @@ class StompItem(RawItem):
         broker_id = headers.get("message-id", "")
         if not is_rabbitmq_id(broker_id):
             self.serial = _ARTEMIS_CONSUMER_PREFIX.sub("", broker_id) or None
-        self.lacks_content = may_lack_content(frame) and (bool(frame.flaw) or not trust_empty)
+        self.lacks_content = (
+            not frame.size and may_lack_content(headers) and (bool(frame.flaw) or not trust_empty)
+        )
         """The content may have stayed at the broker, so the empty body must never stand for the message."""
         self.received = time.monotonic()
         self.returned = {"true": True, "false": False}.get(headers.get("redelivered", ""))
@@ -57,6 +66,9 @@ class StompItem(RawItem):
         self.endangered = count is not None
         self.deliveries = count or 0
         self.forwarded = {name: headers[name] for name in forward_headers if name in headers}
+        self.values: dict[str, str] = {}
+        """For templates."""
+        self.template_headers: Sequence[str] = ()
         self.after_round_trip: Callable[[Callable[[bool], None]], None] | None = None
         self._ack = ack
 
@@ -102,7 +114,9 @@ class StompItem(RawItem):
         """Of all that the door would see, less what changes with each delivery."""
         if self.lacks_content:
             return "unknown"  # No stored copy of an empty body, nor a note that one was accepted, may match.
-        lasting = sorted(pair for pair in self.forwarded.items() if pair[0] not in _PER_DELIVERY)
+        headers = self.frame.headers
+        used = self.forwarded | {name: headers[name] for name in self.template_headers if name in headers}
+        lasting = sorted(pair for pair in used.items() if pair[0] not in _PER_DELIVERY)
         digest = hashlib.sha256(ascii((self.frame.headers.get("content-type"), lasting)).encode())
         digest.update(self.frame.body or b"")
         if spool := self.frame.spool:

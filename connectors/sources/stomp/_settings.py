@@ -1,9 +1,18 @@
 """The `[source]` table of the STOMP source."""
 
 import re
+from collections.abc import Collection
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
 from connectors.contract import (
     Address,
@@ -15,6 +24,9 @@ from connectors.contract import (
     TextList,
     TlsSettings,
 )
+from connectors.sources.stomp._dialects import queue_name
+from gateway_client import CONTENT_TYPE
+from gateway_client.template import OF_A_QUEUE
 
 PREFETCH_HEADERS = ("prefetch-count", "activemq.prefetchSize")
 _OWN_HEADERS = {"ack", "id", "destination", "receipt", *PREFETCH_HEADERS}
@@ -38,11 +50,18 @@ Line = Annotated[str, AfterValidator(_one_line)]
 
 
 class StompSettings(SourceSettings):
+    model_config = ConfigDict(
+        json_schema_extra={"if": {"not": {"required": ["queues"]}}, "then": {"required": ["queue"]}}
+    )
+
     brokers: list[Address] = Field(min_length=1)
     """The brokers' STOMP listeners, each as `host:port`. They are tried in turn."""
-    queue: Line
+    queue: Line | None = None
     """The destination, such as `/queue/orders`. On RabbitMQ that declares the queue: write
     `/amq/queue/orders` for one that exists, such as a quorum queue or one with a dead-letter exchange."""
+    queues: list[Line] | None = Field(default=None, min_length=1, max_length=64)
+    """Several destinations, in place of `queue`. Each keeps its own order, and a held message holds only its
+    own."""
     login: Line | None = None
     """The user's name at the broker."""
     passcode: SecretStr | None = None
@@ -68,6 +87,9 @@ class StompSettings(SourceSettings):
     forward_headers: TextList = Field(default=[])
     """The broker headers to pass on to the door, percent-encoded where HTTP needs it. Of the rest, only
     `content-type` is passed."""
+    content_type: str | None = None
+    """The content type of every message. Default: its own `content-type` header, else
+    `application/octet-stream`."""
     subscribe_headers: dict[Line, Annotated[Line, BeforeValidator(_as_text)]] = Field(default={})
     """Further headers for SUBSCRIBE, such as a `selector`."""
     doubtful_empty: Literal["hold", "deliver"] = "hold"
@@ -77,13 +99,28 @@ class StompSettings(SourceSettings):
     """For a topic: the name under which the broker keeps its messages while the connector is away."""
 
     @property
+    def destinations(self) -> list[str]:
+        return self.queues or [self.queue or ""]
+
+    @property
+    def placeholders(self) -> Collection[str]:
+        return OF_A_QUEUE
+
+    @property
     def used_headers(self) -> list[str]:
         return [name for name in (self.identity_header, self.order_by, *self.forward_headers) if name]
 
-    @field_validator("brokers", mode="before")
+    @field_validator("brokers", "queues", mode="before")
     @classmethod
     def _allow_one(cls, given: object) -> object:
         return [given] if isinstance(given, str) else given
+
+    @field_validator("content_type")
+    @classmethod
+    def _check_content_type(cls, given: str | None) -> str | None:
+        if given is not None and not CONTENT_TYPE.fullmatch(given):
+            raise SettingError(f"{given!r} is not a content type", 'Write one such as "application/json".')
+        return given
 
     @field_validator("forward_headers")
     @classmethod
@@ -94,6 +131,20 @@ class StompSettings(SourceSettings):
                     f"{name!r} cannot name an HTTP header", 'List each on its own: ["a", "b"].'
                 )
         return names
+
+    @model_validator(mode="after")
+    def _check_queues(self) -> Self:
+        if not (self.queue or self.queues):
+            raise SettingError("is missing", "Add it.", key="queue")
+        if self.queue and self.queues:
+            raise SettingError("stands in place of queue", "Remove one of the two.", key="queues")
+        if len(set(map(queue_name, self.destinations))) < len(self.destinations):
+            raise SettingError("has one name twice", "List each queue once.", key="queues")
+        if len(self.destinations) > 1 and self.durable_subscription:
+            raise SettingError(
+                "is for a single topic", "Give each topic a connector of its own.", key="durable_subscription"
+            )
+        return self
 
     @model_validator(mode="after")
     def _check_subscription(self) -> Self:
@@ -117,17 +168,18 @@ class StompSettings(SourceSettings):
                 key="subscribe_headers",
             )
         durable = self.durable_subscription or _MAKES_DURABLE & self.subscribe_headers.keys()
-        if self.queue.startswith(("/topic/", "/exchange/")) and not durable:
+        key = "queues" if self.queues else "queue"
+        if any(name.startswith(("/topic/", "/exchange/")) for name in self.destinations) and not durable:
             raise SettingError(
                 "is a topic, which drops whatever is published while the connector is away",
                 "Set durable_subscription to a name.",
-                key="queue",
+                key=key,
             )
-        if ",/topic/" in self.queue and not durable:
+        if any(",/topic/" in name for name in self.destinations) and not durable:
             raise SettingError(
                 "lists a topic, which drops whatever is published while the connector is away",
                 "Give the topic a connector of its own, with a durable_subscription.",
-                key="queue",
+                key=key,
             )
         if self.secret("passcode") and not self.login:
             raise SettingError("is missing", "A passcode needs its login.", key="login")

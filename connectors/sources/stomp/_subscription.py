@@ -5,14 +5,16 @@ import time
 from collections import deque
 from contextlib import suppress
 
-from connectors.contract import CaughtUp, Context, SinkState
+from connectors.contract import CaughtUp, SinkState, printable
 from connectors.sources.stomp._connection import Connection
+from connectors.sources.stomp._dialects import queue_name, spans_activemq_queues
 from connectors.sources.stomp._errors import IntakeError
 from connectors.sources.stomp._frames import Frame
 from connectors.sources.stomp._guard import Guard
+from connectors.sources.stomp._headers import add_spellings
 from connectors.sources.stomp._item import StompItem
 from connectors.sources.stomp._prefetch import Prefetch
-from connectors.sources.stomp._settings import StompSettings
+from connectors.sources.stomp._queue import Queue
 
 BUFFER_LIMIT = 16 * 1024 * 1024
 """Reading pauses while this much has arrived that the pump has no room for."""
@@ -32,8 +34,7 @@ class Subscription:
     def __init__(
         self,
         connection: Connection,
-        settings: StompSettings,
-        context: Context,
+        queue: Queue,
         arrival: asyncio.Event,
         guard: Guard,
         wanted: Prefetch,
@@ -44,8 +45,9 @@ class Subscription:
         self.widening = False
         """It has ended only to make way for one with the full prefetch, which cannot be changed."""
         self._connection = connection
-        self._settings = settings
-        self._context = context
+        self._queue = queue
+        self._settings = queue.settings
+        self._context = queue.context
         self._arrival = arrival
         self._guard = guard
         self._arrived: deque[StompItem | CaughtUp] = deque()
@@ -57,14 +59,20 @@ class Subscription:
         self._on_trial = False
         self._busy_at = time.monotonic()
         """When the broker last sent a message, or was last given room for one."""
+        self._emptied = 0.0
         self._over = asyncio.Event()
         connection.on_message, connection.on_headers = self._on_message, guard.began
         connection.on_end = lambda reason: self._end(f"the connection ended: {reason.cause}")
 
+    @property
+    def is_empty(self) -> bool:
+        """The queue was found empty, and nothing has come since."""
+        return self._emptied == self._busy_at and not self._over.is_set()
+
     async def start(self, *, widening: bool) -> None:
         self._prefetch = self._wanted.count if self._may_be_wide(flowing=widening) else 1
         self._guard.before_subscribing(self._prefetch)
-        await self._connection.subscribe(self._prefetch)
+        await self._connection.subscribe(self._queue.destination, self._prefetch)
         self._busy_at = time.monotonic()
         if self._guard.behind and self._prefetch == 1 and not self._received:
             # A message that breaks the connection does so at once. A later break is the network's.
@@ -76,12 +84,12 @@ class Subscription:
 
     async def run(self) -> bool:
         """Returns when it should be made anew: True after a give-back. A lost connection raises."""
-        flushed = emptied = 0.0
+        flushed = 0.0
         connection, guard = self._connection, self._guard
         while not self._over.is_set():
             now, active_at = time.monotonic(), connection.active_at
             oldest = next(iter(self._unsettled), None)
-            self._context.status.oldest = time.time() - (now - oldest.received) if oldest else None
+            self._queue.report_oldest(time.time() - (now - oldest.received) if oldest else None)
             if oldest and now - oldest.received > self._settings.hold_limit and self._may_give_back():
                 self._end("it was held past source.hold_limit, and is given back to the broker")
                 return True
@@ -89,11 +97,11 @@ class Subscription:
                 flushed = active_at
                 self._offer(CaughtUp(complete=False))
             has_room = self._prefetch > 1 or not self._unsettled
-            if not self._unsettled and emptied != self._busy_at and await self._proves_quiet():
-                flushed, emptied = connection.active_at, self._busy_at
+            if not self._unsettled and self._emptied != self._busy_at and await self._proves_quiet():
+                flushed, self._emptied = connection.active_at, self._busy_at
                 guard.queue_is_empty()
                 self._wanted.restore()
-                self._offer(CaughtUp())
+                self._offer(CaughtUp(line=self._queue.line))
             elif guard.awaits_quiet and not self._arrived and has_room and await self._proves_quiet():
                 guard.nothing_more_has_returned()
             self._review()
@@ -148,7 +156,7 @@ class Subscription:
     def _end(self, reason: str) -> None:
         self._over.set()
         self._arrived.clear()
-        self._context.status.oldest = None
+        self._queue.report_oldest(None)
         if self._unsettled:
             self._context.safeguard()
         items, self._unsettled = self._unsettled, {}
@@ -179,7 +187,8 @@ class Subscription:
     def _item(self, frame: Frame) -> StompItem:
         if not frame.headers.get("ack"):
             raise IntakeError("it sent a message with no ack header", "It must speak STOMP 1.2.")
-        settings = self._settings
+        settings, queue = self._settings, self._queue
+        add_spellings(frame.headers, queue.used_headers)
         trust_empty = settings.doubtful_empty == "deliver"
         item = StompItem(
             frame, settings.identity_header, self._ack, settings.forward_headers, trust_empty=trust_empty
@@ -187,7 +196,26 @@ class Subscription:
         item.after_round_trip = self._connection.after_round_trip
         if order_by := settings.order_by:
             item.key = frame.headers.get(order_by, "")
+        if queue.line:
+            # A key takes no lane, which the queues would share. Each one's prefetch limits it instead.
+            in_turn = item.key if order_by else "" if self._context.sink.window == 1 else self._received
+            item.line, item.key = queue.line, f"{queue.line}\0{in_turn}"
+        if queue.line or self._context.sink.placeholders:
+            self._add_values(item)
         return item
+
+    def _add_values(self, item: StompItem) -> None:
+        headers, destination = item.frame.headers, self._queue.destination
+        if spans_activemq_queues(self._connection.server, destination):
+            destination = headers.get("destination", destination)
+        item.labels = {"queue": printable(queue_name(destination))}
+        if self._context.sink.placeholders:
+            # All of them, so that a parked message can still be replayed after a template is corrected.
+            item.values = {f"header.{name}": value for name, value in headers.items()}
+            item.values["queue"], item.template_headers = (
+                queue_name(destination),
+                self._queue.template_headers,
+            )
 
     def _offer(self, event: StompItem | CaughtUp) -> None:
         if not self._over.is_set():
@@ -210,9 +238,9 @@ class Subscription:
 
     def _may_be_wide(self, *, flowing: bool = False) -> bool:
         # Whatever else is prefetched beside a held message would lose a delivery at each give-back.
-        keeps_order = bool(self._settings.order_by)
-        wanted = keeps_order or flowing or self._context.sink.state is SinkState.FLOWING
-        return wanted and self._guard.allows_wide_prefetch(keeps_order=keeps_order)
+        passes_held = self._queue.passes_held
+        wanted = passes_held or flowing or self._queue.state is SinkState.FLOWING
+        return wanted and self._guard.allows_wide_prefetch(passes_held=passes_held)
 
     def _widen_if_possible(self) -> None:
         narrow = self._prefetch < self._wanted.count
@@ -225,7 +253,7 @@ class Subscription:
         # A message without its content has no copy, but ActiveMQ Classic takes it back for ever.
         uncounted = not self._guard.may_count
         keepable = all(item.is_copyable or (item.lacks_content and uncounted) for item in self._unsettled)
-        return self._context.sink.state is not SinkState.FLOWING and keepable and self._context.safeguard()
+        return self._queue.state is not SinkState.FLOWING and keepable and self._context.safeguard()
 
     @property
     def _window_is_full(self) -> bool:
