@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from statistics import median
 
+from benchmarks.auto import CAPACITIES, shares_of_the_best
 from benchmarks.bench import Bench, Race
 from benchmarks.idle import NEW_FILES, REWRITES, measure_idle
 from benchmarks.pace import Pace
@@ -41,6 +42,7 @@ _LARGE = Work("Files of 10 MiB", "files-delete", count=100, size=10 * MIB, peers
 _BACKLOG = Work("A long backlog of files", "files-delete", count=1_000_000, runs=1)
 _IDLE = Work("Idle, with kept files", "files-keep", count=100_000)
 _START = Work("Start to first delivery", "files-delete", in_flight=1, count=100, min_age=0, runs=7)
+_AUTO = Work('in_flight = "auto"', "files-delete", count=8_000, runs=1)
 _IMPORTS = "import httpx, typer, pydantic_settings, structlog"
 
 _RELATIONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
@@ -80,6 +82,14 @@ def _throttled(bench: Bench, work: Work) -> list[Verdict]:
     return [
         judge("Share of the door's rate", ours.median("rate") / _ALLOWED, "≥", 0.85, _SHARE),
         judge("Requests throttled", ours.median("throttled_share"), "<", 0.1, _SHARE),
+    ]
+
+
+def _auto(_: Bench, work: Work) -> list[Verdict]:
+    return [
+        judge(f"Of the best fixed: {capacity} at once, the rest {fate}", share, "≥", 0.85, _SHARE)
+        for fate, turns_away in (("wait", False), ("get 503", True))
+        for capacity, share in zip(CAPACITIES, shares_of_the_best(work, turns_away=turns_away), strict=True)
     ]
 
 
@@ -171,6 +181,7 @@ CASES = {
     "slow-stomp": Case(_SLOW_STOMP, _slow_door),
     "throttled": Case(_THROTTLED, _throttled),
     "throttled-deep": Case(_THROTTLED_DEEP, _throttled),
+    "auto": Case(_AUTO, _auto),
     "large": Case(_LARGE, _large),
     "start": Case(_START, _start),
     "idle": Case(_IDLE, _idle),

@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import closing
 from dataclasses import asdict
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import cast
@@ -13,7 +14,7 @@ from typing import cast
 import httptools
 import uvloop
 
-from benchmarks.pace import Allowance, Pace
+from benchmarks.pace import Allowance, Pace, Workers
 from benchmarks.tally import Checker, Tally, Upload
 from rig.commands import environment
 from rig.ports import HOST, is_listening
@@ -23,6 +24,7 @@ from rig.waiting import TIMEOUT
 
 _ACCEPTED = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"  # rclone takes no other 2xx.
 _THROTTLED = b"HTTP/1.1 429 Too Many Requests\r\nRetry-After: 1\r\nContent-Length: 0\r\n\r\n"
+_FULL = b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n"
 _CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 
 
@@ -50,9 +52,9 @@ class CountingDoor(Service):
 class _Connection(asyncio.Protocol):
     """The `on_` methods are the parser's callbacks. Any POST or PUT is a message, but for the journal's."""
 
-    def __init__(self, checker: Checker, delay: float, allowance: Allowance) -> None:
+    def __init__(self, checker: Checker, workers: Workers | None, allowance: Allowance) -> None:
         self._checker = checker
-        self._delay = delay
+        self._workers = workers
         self._allowance = allowance
         self._parser = httptools.HttpRequestParser(self)
         self._url = b""
@@ -95,10 +97,10 @@ class _Connection(asyncio.Protocol):
         if not self._allowance.spend(time.monotonic()):
             self._checker.tally.throttled += 1
             self._send(_THROTTLED)
-        elif self._delay:
-            asyncio.get_running_loop().call_later(self._delay, self._accept, upload)
-        else:
+        elif not self._workers:
             self._accept(upload)
+        elif not self._workers.take(partial(self._accept, upload)):
+            self._send(_FULL)
 
     def _accept(self, upload: Upload) -> None:
         self._checker.accept(upload)
@@ -106,9 +108,10 @@ class _Connection(asyncio.Protocol):
 
 
 async def _serve(port: int, checker: Checker, pace: Pace) -> None:
-    allowance = Allowance(pace)
+    allowance, workers = Allowance(pace), Workers(pace) if pace.delay else None
+    checker.tally.by_phase = workers.served if workers else []
     loop = asyncio.get_running_loop()
-    server = await loop.create_server(lambda: _Connection(checker, pace.delay, allowance), HOST, port)
+    server = await loop.create_server(lambda: _Connection(checker, workers, allowance), HOST, port)
     await server.serve_forever()
 
 

@@ -21,7 +21,7 @@ class Job:
     source: dict[str, Any]
     """As Doorstep's `[source]` table."""
     door_url: str
-    in_flight: int
+    in_flight: int | str
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 BODY_SIZE = 1024
@@ -37,6 +37,7 @@ class Tally:
     journal_events: int = 0
     first_at: float = 0
     last_at: float = 0
+    by_phase: list[int] = field(default_factory=list)
 
     @property
     def rate(self) -> float:

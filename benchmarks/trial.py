@@ -35,7 +35,7 @@ class Trial(Generic[F, S]):
     feed: F
     door: CountingDoor
     sender: S
-    in_flight: int
+    in_flight: int | str
     meter: Meter = field(default_factory=Meter)
 
     def wait_for(self, count: int) -> Tally:
@@ -82,7 +82,7 @@ def trial(
     make_feed: Callable[[Path], F],
     make_sender: Callable[[Job], S],
     count: int,
-    in_flight: int,
+    in_flight: int | str,
     size: int = BODY_SIZE,
     pace: Pace = AT_ONCE,
 ) -> Iterator[Trial[F, S]]:
