@@ -2,10 +2,11 @@
 
 import sys
 
-# structlog loads these if it can, for features that are never used here. That would cost a daemon 6 MB.
+# structlog and httpx load these if they can, for features never used here. That would cost a daemon 6 MB.
 _hidden = {"rich", "greenlet"} - sys.modules.keys()
 sys.modules.update(dict.fromkeys(_hidden))  # type: ignore[arg-type]
 try:
+    import httpx  # noqa: F401
     import structlog  # noqa: F401
 finally:
     for _name in _hidden:
