@@ -40,6 +40,8 @@ class Proposal(Draft):
         self.original = original
         """The file as it was when the editing began."""
         self.questions = Questions(self)
+        self._not_templates = ""
+        """What was typed for the headers and cannot be taken, until it is corrected."""
         self._written = _tables_in(original) if original else {}
         self._stored = flattened(self._written, self.form)
         self.values |= self._stored
@@ -79,7 +81,7 @@ class Proposal(Draft):
 
     def text(self, setting: Setting) -> str:
         if setting.key == TEMPLATED_SECRETS:
-            return setting.lines(self._entries(setting, templates=True))
+            return self._not_templates or setting.lines(self._entries(setting, templates=True))
         return "" if self.is_hidden(setting) else setting.lines(self.values.get(setting.key))
 
     def choose_sink(self, sink: str) -> None:
@@ -93,7 +95,8 @@ class Proposal(Draft):
         """Answers that were given together. An empty one keeps a hidden value, and removes any other."""
         asked, removals = self.questions.by_key, list(removals)
         for key in (*answers, *removals):
-            if key not in asked or (answers.get(key) and not self._may_give(asked[key], answers[key])):
+            is_sealed = key in asked and key != TEMPLATED_SECRETS and self.questions.is_sealed(asked[key])
+            if key not in asked or (answers.get(key) and is_sealed):
                 self._setting(key)  # It knows what a misspelt key may have meant.
                 raise SettingError("cannot be set here", "Edit the config by hand.", key=key)
         for key in removals:
@@ -104,11 +107,18 @@ class Proposal(Draft):
         given = [key for key in in_order if self._take(asked[key], answers[key], key in were_on)]
         self._guard.tie(given, self.values | self.secrets)
 
-    def _may_give(self, setting: Setting, text: str) -> bool:
-        if setting.key != TEMPLATED_SECRETS:
-            return not self.questions.is_sealed(setting)
-        entries = setting.parse_lines(text.replace("\r", ""))
-        return isinstance(entries, dict) and all(is_template(setting, entry) for entry in entries.values())
+    def _take_templates(self, setting: Setting, text: str) -> None:
+        """The hidden entries stay, and stay tied to the address that they were written for."""
+        entries = setting.parse_lines(text)
+        if not (isinstance(entries, dict) and all(is_template(setting, entry) for entry in entries.values())):
+            self._not_templates = text
+            return
+        self._not_templates = ""
+        if entries := entries | self._entries(setting, templates=False):
+            self._open(setting.table)
+            self.values[setting.key] = entries
+        else:
+            self._remove(setting)
 
     def _entries(self, setting: Setting, *, templates: bool) -> dict[str, Any]:
         entries = self.values.get(setting.key)
@@ -127,9 +137,7 @@ class Proposal(Draft):
         if text == self.text(setting).strip() or (is_default and text == setting.lines(setting.default)):
             return False
         if setting.key == TEMPLATED_SECRETS:
-            # The hidden entries stay, and stay tied to the address that they were written for.
-            self._open(setting.table)
-            self.values[setting.key] = setting.parse_lines(text) | self._entries(setting, templates=False)
+            self._take_templates(setting, text)
             return False
         self._remove(setting)
         if text:
@@ -210,6 +218,11 @@ class Proposal(Draft):
             for key, why in self._guard.refusals(self.values | self.secrets, self.sink)
             if not source_only or key.startswith("source.")
         }
+        if self._not_templates and self.sink == "door" and not source_only:
+            remedy = 'Write X-File = "{name}" on each line. Add any other header to the config by hand.'
+            refusals[TEMPLATED_SECRETS] = SettingError(
+                "cannot be set here, unless each is a template", remedy
+            )
         if refusals:
             raise ConfigError(*(why.at("", key) for key, why in refusals.items()), mistakes=refusals)
         with TemporaryDirectory(prefix="doorstep-") as folder:

@@ -124,7 +124,8 @@ class _Daemon:
         try:
             yield
         except Exception as error:
-            if not (self._fallback and isinstance(error, _START_ERRORS)):
+            never_ran = isinstance(error, SettingError | ConfigError) and not events.counts["started"]
+            if not (never_ran or (self._fallback and isinstance(error, _START_ERRORS))):
                 ending = ending_of(error, settings.state_path)
                 events.emit("stopped", {"delivered": events.counts["delivered"], **ending}, described(error))
             raise

@@ -105,8 +105,8 @@ def test_headers_that_are_templates_can_be_edited_beside_hidden_ones(config):
     assert proposal.text(proposal.form["door.headers"]) == 'X-Day = "{date}"'
     proposal.fill({"door.headers": 'X-Id = "{identity}"'})
     assert "before door.url changed" in proposal.findings()["door.headers"]
-    with pytest.raises(SettingError, match="cannot be set here"):
-        proposal.fill({"door.headers": 'X-Key = "another-secret"'})
+    with pytest.raises(ConfigError, match="cannot be set here"):
+        save(edited(config, {"door.headers": 'X-Key = "another-secret"'}))
 
 
 def test_a_new_connector_can_shape_its_requests_but_not_move_files_among_the_configs(tmp_path, inbox):

@@ -233,6 +233,7 @@ def test_a_stop_waits_for_its_acknowledgements_behind_large_messages(
         assert rabbitmq.ready(queue) == 10 - len(door.accepted) < 10
 
 
+@pytest.mark.slow
 def test_large_messages_do_not_repeat_for_ever_while_the_broker_is_too_busy_to_hear_heartbeats(
     rabbitmq, door, start_daemon, start_proxy
 ):

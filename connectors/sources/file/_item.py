@@ -18,7 +18,8 @@ from connectors.sources.file._settings import FileSettings
 from gateway_client import MEMORY_GUARD, TemplateError
 
 _CHUNK = 1024 * 1024
-_RETRY_LATER = 300
+_RETRY_AFTER_413 = 300
+_PUT_OFF_FOR = 300
 _COMPARISONS = 3
 _CHANGED_IN_FLIGHT = "the file changed while it was on its way"
 
@@ -134,7 +135,7 @@ class FileItem(RawItem):
         return None
 
     def put_off(self, reason: str) -> Callable[[], None]:
-        self._leave(f"{reason}; it is tried again within five minutes", _RETRY_LATER)
+        self._leave(f"{reason}; it is tried again within five minutes", _PUT_OFF_FOR)
         return self._directory.end_asides
 
     def too_large(self) -> Oversize:
@@ -148,7 +149,7 @@ class FileItem(RawItem):
         elif self.size > (ceiling := self._directory.context.sink.ceiling):
             self._leave(over_ceiling(self.size, ceiling))
         else:
-            self._leave("too large for the door; it is tried again every five minutes", _RETRY_LATER)
+            self._leave("too large for the door; it is tried again every five minutes", _RETRY_AFTER_413)
         return Oversize.PASS_OVER
 
     def set_aside(self) -> bool:
