@@ -14,7 +14,7 @@ def test_deleted_files_do_not_stay_open(open_source, inbox):
     source.deliver(300)
 
     assert not list(inbox.path.iterdir())
-    source.wait_until(lambda: not any(str(inbox.path) in link for link in descriptor_targets()))
+    source.wait_until(lambda: not any(f"{inbox.path}/" in link for link in descriptor_targets()))
 
 
 def test_a_disk_that_is_slow_to_free_keeps_a_bounded_number_open(monkeypatch):
