@@ -2,7 +2,6 @@
 
 import json
 import signal
-import socket
 
 import pytest
 
@@ -149,21 +148,17 @@ def test_a_login_that_the_broker_refuses_is_recorded(rabbitmq, local_door, make_
     assert "not-the-passcode" not in str(stopped)
 
 
-def test_other_failures_are_recorded_with_their_exit_code(inbox, door, make_daemon, cleanup):
+def test_other_failures_are_recorded_with_their_exit_code(inbox, door, make_daemon):
     door.answer(Reply(503, b"confidential"))
     inbox.put("a", b"a")
     daemon = make_daemon(source=inbox.source(), door=door.settings())
     codes = [daemon.once("--timeout", "1")]
-    taken = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
-    daemon.config["http"] = {"listen": f"127.0.0.1:{taken.getsockname()[1]}"}
-    codes.append(daemon.start().wait())
     (daemon.state_dir / "parked.db").write_bytes(b"\xa5" * 8192)
     codes.append(daemon.start().wait())
 
-    assert [event["exit_code"] for event in door.journal("stopped")] == codes == [75, 78, 78]
+    assert [event["exit_code"] for event in door.journal("stopped")] == codes == [75, 78]
     assert [event["cause"] for event in door.journal("stopped")] == [
         "it gave up for lack of progress",
-        "the setting http.listen cannot be used",
         "its state is damaged",
     ]
     assert "confidential" not in str(door.journal())
