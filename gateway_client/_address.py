@@ -22,15 +22,18 @@ class Address:
         # httpx encodes what was written. Marks keep the placeholders' places meanwhile.
         marks = (f"doorstep-placeholder-{number}-" for number in range(len(whole.names)))
         url = httpx.URL(whole.fill(lambda _: next(marks)))
-        written = url.raw_path.decode().replace("{", "%7B").replace("}", "%7D") if whole.names else ""
-        target = _MARK.sub(lambda mark: f"{{{whole.names[int(mark[1])]}}}", written) or url.raw_path.decode()
+        target = url.raw_path.decode()
+        if whole.names:
+            written = target.replace("{", "%7B").replace("}", "%7D")
+            target = _MARK.sub(lambda mark: f"{{{whole.names[int(mark[1])]}}}", written)
         path, mark, query = target.partition("?")
         self.origin = Origin.of(url)
         self.query = Template(mark + query, groups)
         self.varies = self.flow.varies or any(name not in ("flow", "connector") for name in whole.names)
         """Whether two messages can go to different URLs."""
-        self._segments = Template(path, groups).segments()
-        self.fixed_target = Template(path, groups).literals[0].rpartition("/")[0] + "/"
+        path_template = Template(path, groups)
+        self._segments = path_template.segments()
+        self.fixed_target = path_template.literals[0].rpartition("/")[0] + "/"
         """The URL's own if it does not vary. Otherwise, the part of its path that all messages share."""
         if not self.varies:
             self.fixed_target = self._filled(lambda _: connector)

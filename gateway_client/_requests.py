@@ -50,12 +50,11 @@ class Requests:
         fixed = {
             n: text.fill_text(lambda _: connector, for_header) for n, text in given.items() if not text.varies
         }
-        self._varying = {name: text for name, text in given.items() if text.varies}
+        self._varying = _without({n: text for n, text in given.items() if text.varies}, [credential_header])
         self._fixed = _without(_without(own, given) | fixed, [credential_header])
         each_time = [settings.identity_header, settings.correlation_header, settings.trace_header]
         each_time += ["Content-Encoding"] if settings.compress else []
         self._for_messages = _without(self._fixed, each_time)
-        self._varying = _without(self._varying, [credential_header])
         ours = [
             *self._fixed,
             *self._varying,

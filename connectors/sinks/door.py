@@ -9,7 +9,7 @@ from pathlib import Path
 from connectors.contract import Answer, CredentialError, Destination, Item, Log, Message, Outcome, Sink, Stage
 from connectors.sinks.door_check import PAGE_REMEDY, ceiling_stage, is_denial, probe_stages
 from gateway_client import Ceiling, Door, Template, TemplateError
-from gateway_client.template import PathTemplate
+from gateway_client.template import Lookup, PathTemplate
 
 PROBE_DEADLINE = 2.0
 """A door that is slow to answer the probe must not delay the start."""
@@ -26,9 +26,8 @@ class DoorSink(Sink):
         self.window = window
         self.placeholders = placeholders
         self.url_varies = door.url_varies
-        in_url = set(Template(f"{settings.queue_url} {settings.flow or ''}", placeholders).names) - {
-            "connector"
-        }
+        url_and_flow = Template(f"{settings.queue_url} {settings.flow or ''}", placeholders)
+        in_url = set(url_and_flow.names) - {"connector"}
         self._names_messages = not in_url.isdisjoint(_OF_ONE_MESSAGE)
         self._names_nothing_else = in_url <= _OF_ONE_MESSAGE
         self._log = log
@@ -48,13 +47,11 @@ class DoorSink(Sink):
         lookup = self.door.lookup(message, correlation)
         try:
             return Destination(
-                self.door.target(lookup) if self.url_varies else None,
-                lookup("flow") if self.door.flow_varies else None,
-                self._ceiling_in(self._flow_files.fill(lookup)) if self._flow_files else None,
-                self.door.target(lambda name: "*" if name in _OF_ONE_MESSAGE else lookup(name))
-                if self._names_messages
-                else None,
-                self._names_nothing_else,
+                url=self.door.target(lookup) if self.url_varies else None,
+                flow=lookup("flow") if self.door.flow_varies else None,
+                ceiling=self._ceiling_in(self._flow_files.fill(lookup)) if self._flow_files else None,
+                family=self._family(lookup) if self._names_messages else None,
+                family_is_all=self._names_nothing_else,
             )
         except TemplateError:
             return Destination()  # Its attempt says why.
@@ -82,6 +79,9 @@ class DoorSink(Sink):
 
     async def check_connection(self) -> list[Stage]:
         return [*await probe_stages(self.door), ceiling_stage(self.door, self.ceiling, self._flow_files)]
+
+    def _family(self, lookup: Lookup) -> str:
+        return self.door.target(lambda name: "*" if name in _OF_ONE_MESSAGE else lookup(name))
 
     def _new_ceiling(self, flow_file: Path | None) -> Ceiling:
         key = self.door.settings.ceiling_key
