@@ -92,7 +92,9 @@ class Keboola(Server):
         raise LookupError
 
     def _export(self, table: StoredTable, options: dict[str, Any]) -> Response:
-        if unknown := options.keys() - _OPTIONS or set(options.get("columns", ())) - table.columns.keys():
+        if not isinstance(columns := options.get("columns", ""), str):
+            return _error(400, "Invalid request: columns is a comma-separated string")
+        if unknown := options.keys() - _OPTIONS or set(columns.split(",")) - {"", *table.columns}:
             return _error(400, f"Invalid request: {sorted(unknown)}")
         self.exports.append((table.id, options))
         self.ordered_at.append(self.now)
@@ -139,8 +141,7 @@ def _bucket(table_id: str) -> str:
 def _options(request: Request) -> dict[str, Any]:
     if "json" in request.headers.get("content-type", ""):
         return dict(json.loads(request.body))
-    form = dict(parse_qsl(request.body.decode()))
-    return {**form, "columns": form["columns"].split(",")} if "columns" in form else form
+    return dict(parse_qsl(request.body.decode()))
 
 
 def _error(status: int, text: str) -> Response:

@@ -79,7 +79,8 @@ class StoredTable:
     def export(self, options: Mapping[str, Any]) -> list[bytes | Path]:
         if self.files:
             return list(self.files)
-        names, since = options.get("columns") or list(self.columns), int(options.get("changedSince", 0))
+        names = options["columns"].split(",") if "columns" in options else list(self.columns)
+        since = int(options.get("changedSince", 0))
         # The stricter reading of the documentation: a row of that very second is left out.
         rows = [self._pick(row, names) for row, at in self.rows if int(at) > since]
         if self.slices:

@@ -46,7 +46,9 @@ class KeboolaConnector(TableConnector[KeboolaSettings]):
         since = planned.changed_since(last, self.settings) if last and wanted.mode == "incremental" else None
         # Slices have no header. Naming the columns fixes their order, even if the table changes meanwhile.
         names = [column.name for column in planned.columns]
-        options = {"columns": names, "fileType": wanted.format, "gzip": wanted.format == "csv"}
+        options = {"columns": ",".join(names), "fileType": wanted.format, "gzip": wanted.format == "csv"}
+        if not wanted.columns and any("," in name for name in names):
+            del options["columns"]  # The list has no way to quote a comma.
         ordered_at, file = await self._storage.export(
             wanted.id, options | {"changedSince": str(since)} if since else options
         )
