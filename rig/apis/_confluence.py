@@ -10,6 +10,8 @@ from rig.apis._server import Request, Response, Routes
 from rig.apis._site import Doc, Note, Row, iso
 
 _USER = {"type": "known", "displayName": "Reader"}
+_ON_REQUEST = {"body", "version", "history", "space", "ancestors", "container", "metadata"}
+"""The parts of a content that the first version of the API leaves out unless `expand` names them."""
 
 
 class _Confluence(Atlassian):
@@ -29,9 +31,19 @@ class _Confluence(Atlassian):
         return self._by_number[int(id)]
 
     def _restrictions(self, request: Request, id: str) -> Row:
+        """With no `expand`, all of it. With one, only the operations and the lists that it names."""
         groups = [{"type": "group", "name": "finance", "id": "9"}] * self._doc(id).restricted
-        allowed = {"user": {"results": []}, "group": {"results": groups}}
-        return {"read": {"operation": "read", "restrictions": allowed}}
+        named, answer = request.listed("expand"), {}
+        for operation in ("read", "update"):
+            lists = {"user": [], "group": groups if operation == "read" else []}
+            given = {
+                kind: {"results": rows}
+                for kind, rows in lists.items()
+                if not named or f"{operation}.restrictions.{kind}" in named
+            }
+            if given:
+                answer[operation] = {"operation": operation, "restrictions": given}
+        return answer
 
     def _by_cql(self, request: Request) -> list[Row]:
         cql = re.match(
@@ -105,7 +117,7 @@ class ConfluenceCloud(_Confluence):
         return self._by_cursor(request, rows, lambda row: int(row["id"].removeprefix("att")), dict)
 
     def _content_search(self, request: Request) -> Row:
-        page = self._listed(request, self._by_cql(request))
+        page = self._listed(request, [_expanded(request, row) for row in self._by_cql(request)])
         return page | {"size": len(page["results"])}
 
     def _users(self, request: Request) -> Row:
@@ -122,8 +134,8 @@ class ConfluenceCloud(_Confluence):
 
     def _document(self, request: Request, id: str) -> Row:
         doc = self._doc(id)
-
-        return self._v2(doc) | {"body": _storage(doc), "_links": {"webui": f"/pages/{id}"}}
+        labels = {"labels": {"results": [{"name": "a"}]}} if "include-labels" in request.query else {}
+        return self._v2(doc) | labels | {"body": _v2_body(request, doc), "_links": {"webui": f"/pages/{id}"}}
 
     def _v2(self, doc: Doc) -> Row:
         parent = {"parentId": str(doc.parent), "parentType": "page"} if doc.parent else {}
@@ -142,11 +154,11 @@ class ConfluenceCloud(_Confluence):
     def _comments(self, request: Request, id: str) -> Row:
         """The second comment is a reply to the first."""
         notes = self._doc(id).notes
-        return self._listed(request, [_v2_comment(note) for note in notes[:1] + notes[2:]])
+        return self._listed(request, [_v2_comment(request, note) for note in notes[:1] + notes[2:]])
 
     def _replies(self, request: Request, id: str) -> Row:
         threads = (doc.notes for doc in self.docs.values() if doc.notes and str(doc.notes[0].id) == id)
-        return self._listed(request, [_v2_comment(note) for notes in threads for note in notes[1:2]])
+        return self._listed(request, [_v2_comment(request, note) for notes in threads for note in notes[1:2]])
 
     def _attachments(self, request: Request, id: str) -> Row:
         name = self._doc(id).attachment
@@ -163,7 +175,7 @@ class ConfluenceDataCenter(_Confluence):
             "/rest/api/space": lambda request: self._listed(request, self._spaces(int)),
             "/rest/api/content/search": lambda request: self._listed(request, self._by_cql(request)),
             "/rest/api/content/scan": self._scan,
-            "/rest/api/content/{id}": lambda _, id: self._content(self._doc(id)),
+            "/rest/api/content/{id}": lambda request, id: _expanded(request, self._content(self._doc(id))),
             "/rest/api/content/{id}/restriction/byOperation": self._restrictions,
             "/rest/api/content/{id}/child/comment": self._comments,
             "/rest/api/content/{id}/child/attachment": self._attachments,
@@ -178,14 +190,16 @@ class ConfluenceDataCenter(_Confluence):
     def _listed(self, request: Request, rows: list[Row]) -> Row:
         """Any page with rows has a next link, whose offset assumes that the page was not capped."""
         start = request.number("start")
-        page, _ = self._page(rows, start)
+        page = [_expanded(request, row) for row in self._page(rows, start)[0]]
         link = {"next": request.again(start=start + request.number("limit", 25))}
         return {"results": page, "size": len(page), "_links": link if len(rows) > self.page_size else {}}
 
     def _scan(self, request: Request) -> Row:
         space = next(id for id, key in self.containers.items() if key == request.query["spaceKey"])
         docs = self._search(space, other_kind=request.query["type"] == "blogpost")
-        return self._by_cursor(request, docs, lambda doc: doc.id, self._summary)
+        return self._by_cursor(
+            request, docs, lambda doc: doc.id, lambda doc: _expanded(request, self._summary(doc))
+        )
 
     def _content(self, doc: Doc) -> Row:
         ancestors: list[Row] = []
@@ -196,6 +210,7 @@ class ConfluenceDataCenter(_Confluence):
         place = {
             "space": {"id": doc.container},
             "ancestors": ancestors,
+            "metadata": {"labels": {"results": [{"name": "a"}]}},
             "_links": {"webui": f"/pages/{doc.id}"},
         }
         return self._summary(doc) | _authored(doc) | place | {"title": f"Page {doc.id}"}
@@ -225,8 +240,21 @@ def _v2_version(item: Doc | Note) -> Row:
     return {"createdAt": iso(item.updated), "number": getattr(item, "version", 1), "authorId": "writer-1"}
 
 
-def _v2_comment(note: Note) -> Row:
-    return {"id": str(note.id), "version": _v2_version(note), "body": _storage(note)}
+def _v2_comment(request: Request, note: Note) -> Row:
+    return {"id": str(note.id), "version": _v2_version(note), "body": _v2_body(request, note)}
+
+
+def _v2_body(request: Request, item: Doc | Note) -> Row:
+    return _storage(item) if request.query.get("body-format") == "storage" else {}
+
+
+def _expanded(request: Request, content: Row) -> Row:
+    named = set(request.listed("expand"))
+    kept = {key: value for key, value in content.items() if key not in _ON_REQUEST or key in named}
+    for part, inner in (("body", "storage"), ("metadata", "labels")):
+        if part in content and named & {part, f"{part}.{inner}"}:
+            kept[part] = content[part] if f"{part}.{inner}" in named else {}
+    return kept
 
 
 def _storage(item: Doc | Note) -> Row:

@@ -13,6 +13,7 @@ _EMBEDDED_COMMENTS = 3
 
 class _Jira(Atlassian):
     source_type = "jira"
+    is_service_desk = False  # a restricted comment is then an internal note
 
     def entity_id(self, doc: Doc) -> str:
         return str(doc.id)
@@ -43,7 +44,7 @@ class _Jira(Atlassian):
     def _issue(self, doc: Doc, request: Request) -> Row:
         key = self.containers[doc.container]
         file = {"filename": doc.attachment, "mimeType": "text/csv", "size": 3, "content": f"{self.url}/file"}
-        comments = [self._comment(note, "") for note in doc.notes[:_EMBEDDED_COMMENTS]]
+        comments = [self._comment(note, []) for note in doc.notes[:_EMBEDDED_COMMENTS]]
         fields = {
             "project": {"id": str(doc.container), "key": key},
             "summary": f"Issue {doc.id}",
@@ -61,26 +62,29 @@ class _Jira(Atlassian):
             "attachment": [file] * bool(doc.attachment),
             "comment": {"comments": comments, "total": len(doc.notes)},
         }
-        asked = request.query.get("fields", "").split(",")
+        asked = request.listed("fields")
         issue = {
             "id": str(doc.id),
             "key": f"{key}-{doc.id}",
             "fields": {k: v for k, v in fields.items() if k in asked},
         }
-        rendered = {"renderedFields": {"description": _html(doc.text)}}
-        return issue | (rendered if "renderedFields" in request.query.get("expand", "") else {})
+        rendered = {"renderedFields": {"description": _html(doc.text)} if "description" in asked else {}}
+        return issue | (rendered if "renderedFields" in request.listed("expand") else {})
 
     def _comments(self, request: Request, id: str) -> Row:
         notes, start = self.docs[id].notes, request.number("startAt")
-        comments = [
-            self._comment(note, request.query.get("expand", "")) for note in self._page(notes, start)[0]
-        ]
+        comments = [self._comment(note, request.listed("expand")) for note in self._page(notes, start)[0]]
         return {"comments": comments, "startAt": start, "maxResults": self.page_size, "total": len(notes)}
 
-    def _comment(self, note: Note, expand: str) -> Row:
+    def _comment(self, note: Note, expand: list[str]) -> Row:
         row: Row = {"id": str(note.id), "author": self._user(), "body": self._text(note.text)}
         row |= {"created": self._time(note.created), "updated": self._time(note.updated)}
         row |= {"renderedBody": _html(note.text)} if "renderedBody" in expand else {}
+        if self.is_service_desk and self.is_cloud:
+            return row | {"jsdPublic": not note.restricted}
+        if self.is_service_desk:
+            mark = {"key": "sd.public.comment", "value": {"internal": note.restricted}}
+            return row | ({"properties": [mark]} if "properties" in expand else {})
         return row | ({"visibility": {"type": "role", "value": "Admins"}} if note.restricted else {})
 
     def _projects(self) -> list[Row]:

@@ -36,6 +36,9 @@ class Request:
     def number(self, name: str, default: int = 0) -> int:
         return int(self.query.get(name, default))
 
+    def listed(self, name: str) -> list[str]:
+        return [item for item in self.query.get(name, "").split(",") if item]
+
     def again(self, **changes: object) -> str:
         return f"{self.path}?{urlencode(self.query | changes)}"
 

@@ -13,6 +13,8 @@ KINDS = ("page", "blogpost")
 
 _WESTERNMOST = timedelta(hours=12)
 _REMEMBERED_FOR = 60.0
+_UNKNOWN = "unknown"
+"""The audience of a page whose restrictions cannot be learnt. Leaving it out beats showing it too widely."""
 
 
 class Change(NamedTuple):
@@ -94,16 +96,19 @@ class Edition(ABC):
             try:
                 readers = [name async for id in self.ancestors(document) for name in await self._readers(id)]
             except RefusedError:
-                readers = ["unknown"]  # Rather leave a page out than show it too widely.
+                readers = [_UNKNOWN]
             self._inherited[parent] = readers
         return readers
 
     async def _readers(self, id: str) -> list[str]:
-        path = f"/rest/api/content/{int(id)}/restriction/byOperation"
-        reply = await self.client.json(path, {"expand": "restrictions.user,restrictions.group"})
-        allowed = reply["read"]["restrictions"]
-        users = (user.get("accountId") or user.get("userKey") for user in allowed["user"]["results"])
+        # With no `expand`, both editions give every list. Cloud's specification and its servers disagree on
+        # how to name one, and the servers leave out what is not named their way.
+        reply = await self.client.json(f"/rest/api/content/{int(id)}/restriction/byOperation")
+        try:
+            users, groups = (reply["read"]["restrictions"][kind]["results"] for kind in ("user", "group"))
+        except (KeyError, TypeError):
+            return [_UNKNOWN]
         return [
-            *(f"user:{user}" for user in users),
-            *(f"group:{g['name']}" for g in allowed["group"]["results"]),
+            *(f"user:{user.get('accountId') or user.get('userKey')}" for user in users),
+            *(f"group:{group['name']}" for group in groups),
         ]
