@@ -38,6 +38,7 @@ class Doc:
     attachment: str | None = None
     indexed_at: float = 0  # searches miss it until then
     notes: list[Note] = field(default_factory=list)
+    more: Row = field(default_factory=dict)  # replaces fields of a Slack message
 
 
 class Site(Server):

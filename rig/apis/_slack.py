@@ -1,6 +1,7 @@
 """A fake of Slack. A document is a message, and its comments are the replies."""
 
 import hmac
+import html
 import json
 import re
 import uuid
@@ -20,6 +21,7 @@ class Slack(Site):
         self.private: set[int] = set()
         self.not_joined: set[int] = set()
         self.hidden_before = 0.0  # by the free plan
+        self.hidden_users: set[str] = set()  # such as another organisation's, in a shared channel
 
     def entity_id(self, doc: Doc) -> str:
         return f"{_channel(doc.container)}/{doc.created:.6f}"
@@ -60,11 +62,14 @@ class Slack(Site):
             "/conversations.list": self._channels,
             "/conversations.history": partial(self._in_channel, self._history),
             "/conversations.replies": partial(self._in_channel, self._replies),
-            "/users.info": lambda request: {
-                "ok": True,
-                "user": {"id": request.query["user"], "real_name": "Writer"},
-            },
+            "/users.info": self._user,
         }
+
+    def _user(self, request: Request) -> Row:
+        id = request.query["user"]
+        if id in self.hidden_users:
+            return _error("user_not_visible")
+        return {"ok": True, "user": {"id": id, "real_name": "Writer"}}
 
     def _refusal(self, request: Request) -> Response:
         return Response(_error("token_revoked"))
@@ -126,7 +131,7 @@ class Slack(Site):
         return {"ok": True, name: list(page), **cursor, **({"has_more": more} if name == "messages" else {})}
 
     def _parent(self, doc: Doc) -> Row:
-        row = _message(doc)
+        row = _message(doc) | doc.more
         if doc.notes:
             row |= {
                 "thread_ts": row["ts"],
@@ -148,7 +153,13 @@ def _channel(number: int) -> str:
 
 def _message(item: Doc | Note) -> Row:
     edited = {"edited": {"user": "U001", "ts": f"{item.updated:.6f}"}} if item.updated != item.created else {}
-    return {"type": "message", "user": "U001", "text": item.text, "ts": f"{item.created:.6f}", **edited}
+    # What a person types comes twice: as blocks, and as the text that Slack derives from them.
+    section = {"type": "rich_text_section", "elements": [{"type": "text", "text": item.text}]}
+    said = {
+        "text": html.escape(item.text, quote=False),
+        "blocks": [{"type": "rich_text", "elements": [section]}],
+    }
+    return {"type": "message", "user": "U001", "ts": f"{item.created:.6f}", **said, **edited}
 
 
 def _error(code: str) -> Row:

@@ -3,7 +3,7 @@ import pytest
 from connectors.pull.markdown import from_html
 from connectors.sources.confluence import _storage
 from connectors.sources.jira import _adf
-from connectors.sources.slack import _mrkdwn
+from connectors.sources.slack import _content, _mrkdwn
 
 
 def node(type, *content, **attrs):
@@ -70,7 +70,8 @@ def test_a_bots_words_are_found_in_its_blocks_and_attachments():
     blocks = [{"type": "section", "text": {"type": "mrkdwn", "text": "deployed"}}]
     cards = [{"fallback": "by the pipeline"}, {"from_url": "https://a", "text": "a preview"}]
     assert (
-        _mrkdwn.text_of({"text": "", "blocks": blocks, "attachments": cards}) == "deployed\n\nby the pipeline"
+        _content.text_of({"text": "", "blocks": blocks, "attachments": cards})
+        == "deployed\n\nby the pipeline"
     )
 
 

@@ -25,15 +25,20 @@ from connectors.pull import (
     all_rows,
     by_token,
 )
+from connectors.sources.slack._content import text_of
 from connectors.sources.slack._entity import entity, time_of, ts_of
-from connectors.sources.slack._mrkdwn import MENTION, text_of
+from connectors.sources.slack._mrkdwn import MENTION
 
 _ID = re.compile(r"[A-Z0-9]+/[0-9]{10}\.[0-9]{6}")
 _NOTICE = re.compile(r"(channel|group)_\w+|(un)?pinned_item|bot_(add|remove|enable|disable)|reminder_add")
 _DENIED = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 _NO_RIGHT = {"missing_scope", "not_allowed_token_type", "team_access_not_granted", "accesslimited"}
 _GONE = {"thread_not_found", "message_not_found", "user_not_found"}
-_REFUSED = {"not_in_channel", "channel_not_found", "channel_is_limited_access"}
+_PASSING = {
+    *("internal_error", "fatal_error", "service_unavailable", "request_timeout"),
+    *("team_added_to_org", "org_login_required", "invalid_cursor"),
+}
+"""Any other error is a refusal. Retrying those would hold threads until the connector stalls."""
 _COSTS = {"conversations.list": 2.5, "users.info": 0.5, "auth.test": 0.5}
 """Against history and replies, which allow 50 requests a minute."""
 _MOST_NAMES = 50_000
@@ -106,9 +111,13 @@ class SlackConnector(ApiConnector[SlackSettings]):
             )
         if error == "ratelimited":
             raise ThrottledError(words)
-        raise (NotFoundError if error in _GONE else RefusedError if error in _REFUSED else TransientError)(
+        raise (NotFoundError if error in _GONE else TransientError if error in _PASSING else RefusedError)(
             words
         )
+
+    def recipe(self, container: CatalogEntry) -> tuple[object, ...]:
+        """A state without this mark stands for threads that were sent without their blocks."""
+        return ("blocks",)
 
     async def identify(self) -> Person:
         self._account = await self.client.json("/auth.test")
@@ -209,8 +218,8 @@ class SlackConnector(ApiConnector[SlackSettings]):
         if user not in self._names:
             try:
                 known = (await self.client.json("/users.info", {"user": user}))["user"]
-            except NotFoundError:
-                known = {}
+            except RefusedError:
+                known = {}  # Such as a user of another organisation, in a shared channel.
             if len(self._names) >= _MOST_NAMES:
                 self._names.clear()
             self._names[user] = known.get("real_name") or known.get("name")

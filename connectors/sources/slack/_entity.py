@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from connectors.contract import Attachment, Comment, Entity, Person, ThreadFields
 from connectors.pull import Found, Row
-from connectors.sources.slack._mrkdwn import markdown, text_of
+from connectors.sources.slack._content import files_of, text_of
+from connectors.sources.slack._mrkdwn import markdown
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -53,7 +54,7 @@ def _message(row: Row, names: Mapping[str, str | None]) -> Comment:
         updated=time_of((row.get("edited") or row)["ts"]),
         attachments=[
             Attachment(file["name"], file.get("url_private_download"), file.get("mimetype"), file.get("size"))
-            for file in row.get("files") or ()
+            for file in files_of(row)
             if file.get("name")
         ],
     )

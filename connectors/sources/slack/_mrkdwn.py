@@ -1,10 +1,8 @@
 """Markdown from a Slack message's text."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
 
-from connectors.pull import Row
 from connectors.pull.markdown import escaped, fenced, link
 
 MENTION = re.compile(r"<@([UW][A-Z0-9]+)[|>]")
@@ -15,16 +13,6 @@ _PIECE = re.compile(
     re.DOTALL,
 )
 _MARKS = {"*": "**", "_": "*", "~": "~~"}
-
-
-def text_of(message: Row) -> str:
-    """A bot's words may be only in its blocks or attachments."""
-    parts = [message["text"]] if message.get("text") else list(_texts(message.get("blocks")))
-    for card in message.get("attachments") or ():
-        if not card.get("from_url"):  # A link's preview is not what anyone wrote.
-            said = [card[key] for key in ("pretext", "title", "text") if card.get(key)]
-            parts += said + list(_texts(card.get("blocks"))) or [card.get("fallback", "")]
-    return "\n\n".join(filter(None, parts))
 
 
 def markdown(text: str, names: Mapping[str, str | None]) -> str:
@@ -55,11 +43,3 @@ def _piece(match: re.Match[str], names: Mapping[str, str | None]) -> str:
 
 def _decoded(text: str) -> str:
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
-
-
-def _texts(node: Any) -> Iterator[str]:
-    if isinstance(node, dict) and isinstance(node.get("text"), str):
-        yield node["text"]
-    elif isinstance(node, dict | list):
-        for inner in node.values() if isinstance(node, dict) else node:
-            yield from _texts(inner)
