@@ -30,7 +30,10 @@ def installed_types() -> list[str]:
 def connector_class(source_type: str) -> type[BaseConnector[Any, Any]]:
     if source_type not in _registered:
         _load(source_type)
-    return _registered[source_type]
+    connector = _registered[source_type]
+    if missing := ", ".join(sorted(connector.__abstractmethods__)):
+        raise SettingError(f"the {source_type} source lacks {missing}", f"Add that to {connector.__name__}.")
+    return connector
 
 
 def _load(source_type: str) -> None:

@@ -64,7 +64,8 @@ class Budget:
         elif quota and quota.remaining < quota.limit / 5:
             self.spacing = quota.resets_in / quota.remaining
         elif self.is_binding:
-            steps = cost / max(_STEP, self.rate * max(1, self.pause))
+            # However costly, one reply is only one sign that the rate is safe.
+            steps = min(cost / max(_STEP, self.rate * max(1, self.pause)), 1)
             self.calm_steps += steps
             recovering = self.rate < 0.95 * self.sustained
             self.rate *= math.exp(steps * (_FAST if recovering else min(_FAST, _CAUTION * self.calm_steps)))

@@ -95,7 +95,9 @@ class Wire:
 class Client:
     def __init__(self, connector: "ApiConnector[Any]") -> None:
         settings, manifest = connector.settings, connector.manifest
-        self.limiter = Limiter(settings, connector.context, manifest.rate_limit, manifest.rate_limit_scope)
+        self.limiter = Limiter(
+            settings, connector.context, connector.starting_rate, manifest.rate_limit_scope
+        )
         self.on_reply: Callable[[], None] = lambda: None
         self._connector = connector
         self._settings = settings
@@ -181,7 +183,7 @@ class Client:
         except RefusedError:
             await self.limiter.passed(key, 1, reply.quota)
             raise
-        await self.limiter.passed(key, self._connector.manifest.request_cost(reply), reply.quota)
+        await self.limiter.passed(key, self._connector.cost_of(reply), reply.quota)
 
     def _check_status(self, reply: Reply) -> None:
         if reply.status < 300 or (reply.status < 400 and "location" in reply.headers):

@@ -1,7 +1,9 @@
 """The base of an API source: what its author writes, and how the rest hangs on that."""
 
+import hashlib
 from abc import abstractmethod
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
@@ -33,7 +35,7 @@ SettingsT = TypeVar("SettingsT", bound=ApiSettings)
 
 
 class ApiConnector(BaseConnector[SettingsT, Any]):
-    """A subclass writes `identify`, `list_catalog`, `fetch`, `fetch_one` and `normalize`."""
+    """A subclass writes `list_catalog`, `fetch` and `normalize`. `identify` and `fetch_one` are advised."""
 
     manifest: ClassVar[ApiManifest]
     lookahead = 64
@@ -43,18 +45,23 @@ class ApiConnector(BaseConnector[SettingsT, Any]):
         self.client = Client(self)
         self.scope: dict[str, CatalogEntry] = {}
         """The containers that are read, by id."""
+        self.catalog_gap = ""
+        """Why the last catalog is known to lack containers, with the remedy. None of them is then deleted."""
 
-    @abstractmethod
     async def identify(self) -> Person:
-        """Whom the token stands for. It must fail for a token that is not valid."""
+        """Whom the token stands for. It must fail for a token that is not valid.
+
+        Without it, only a 401 shows that a token has died, and each token has a budget of its own.
+        """
+        return Person(hashlib.sha256(repr(self.headers()).encode()).hexdigest(), "not asked for")
 
     @abstractmethod
     def fetch(self, since: datetime | None, container: CatalogEntry) -> AsyncIterator[Found | Touched]:
         """All in the container that changed at `since` or later. More does no harm."""
 
-    @abstractmethod
     async def fetch_one(self, id: str) -> Found | None:
-        """None, or a `NotFoundError`, if it is gone or lies outside `scope`."""
+        """None, or a `NotFoundError`, if it is gone or lies outside `scope`. The default lists everything."""
+        return await self._runs.lookups.find(id)
 
     @abstractmethod
     def normalize(self, raw: Found) -> Entity:
@@ -69,6 +76,18 @@ class ApiConnector(BaseConnector[SettingsT, Any]):
     def site(self) -> str:
         """Within what an id is unique."""
         return self.settings.url
+
+    @property
+    def starting_rate(self) -> float:
+        return self.manifest.rate_limit
+
+    def cost_of(self, reply: Reply) -> float:
+        cost = self.manifest.request_cost
+        return cost(reply) if callable(cost) else cost
+
+    def recipe(self, container: CatalogEntry) -> tuple[object, ...]:
+        """What else decides how a container's entities come out. When it changes, all are read again."""
+        return ()
 
     def headers(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self.settings.secret('token')}"}
@@ -96,9 +115,20 @@ class ApiConnector(BaseConnector[SettingsT, Any]):
 
     async def refresh_scope(self) -> list[CatalogEntry]:
         await self.sign_in()
-        catalog = await self.list_catalog()
+        catalog = await self.read_catalog()
         self.scope = {entry.id: entry for entry in catalog if not self.why_left_out(entry)}
         return catalog
+
+    async def read_catalog(self) -> list[CatalogEntry]:
+        """A container with no id goes by its name."""
+        self.catalog_gap = ""
+        return [replace(entry, id=entry.id or entry.name) for entry in await self.list_catalog()]
+
+    async def list_all(self) -> AsyncIterator[Found]:
+        for container in self.scope.values():
+            async for found in self.fetch(self.settings.since, container):
+                if isinstance(found, Found):
+                    yield found
 
     def why_left_out(self, entry: CatalogEntry) -> str | None:
         return why_left_out(self.settings, entry)
@@ -133,12 +163,11 @@ class ApiConnector(BaseConnector[SettingsT, Any]):
     async def preview(self, count: int) -> list[Entity]:
         await self.refresh_scope()
         reader, entities = Reader(self), []
-        for container in self.scope.values():
-            async for found in self.fetch(self.settings.since, container):
-                if isinstance(found, Found) and (entity := (await reader.listed(found)).entity):
-                    entities.append(entity)
-                    if len(entities) >= count:
-                        return entities
+        async for found in self.list_all():
+            if entity := (await reader.listed(found)).entity:
+                entities.append(entity)
+                if len(entities) >= count:
+                    break
         return entities
 
     async def survey(self) -> None:

@@ -16,12 +16,12 @@ class Cursors:
         self._unsettled: dict[str, tuple[str, float]] = {}
         """For each entity, its container and how far that had been read when it came."""
 
-    def begin(self, container: CatalogEntry, now: float) -> datetime | None:
+    def begin(self, container: CatalogEntry, now: float, own_recipe: tuple[object, ...]) -> datetime | None:
         """From when to read. That is the beginning again if entities would now come out differently."""
         settings = self._settings
         oldest = settings.since.timestamp() if settings.since else 0
         shape = (settings.url, settings.collect.model_dump(), settings.include_restricted, settings.authority)
-        recipe = repr((*shape, container.name, container.visibility, container.restricted))
+        recipe = repr((*shape, container.name, container.visibility, container.restricted, *own_recipe))
         progress = self.progress.get(container.id) or Progress(container.id, "", "", oldest, 0, now)
         if progress.recipe != recipe or oldest < progress.horizon or progress.cursor > now + settings.overlap:
             self._ledger.forget_stamps(container.id)
@@ -46,6 +46,12 @@ class Cursors:
     def save(self, progress: Progress) -> None:
         self._ledger.save_progress(progress)
         self.progress[progress.id] = progress
+
+    def retire(self, container: str) -> None:
+        """If the container returns, it is read from the beginning."""
+        self._ledger.retire(container)
+        del self.progress[container]
+        self._unsettled = {id: waited for id, waited in self._unsettled.items() if waited[0] != container}
 
     def _advance(self, container: str) -> None:
         waits = (reached for holder, reached in self._unsettled.values() if holder == container)

@@ -65,7 +65,7 @@ class Cause(IntEnum):
     NEWS = 0
     """A webhook named it."""
     OWED = 1
-    """Unsettled, or missing from a sweep."""
+    """Unsettled, missing from a sweep, or in a container that is no longer read."""
     DOUBT = 2
     """A sweep cannot tell that it is unchanged. This never leads to a deletion: no share was checked."""
 
@@ -128,6 +128,13 @@ class Ledger:
     def count_present(self, container: str) -> int:
         return self._count("SELECT count(*) FROM entities WHERE container = ? AND present", container)
 
+    def retire(self, container: str) -> None:
+        """Forgets the container's progress, and has each of its entities looked at, to be deleted."""
+        query = "SELECT id FROM entities WHERE container = ? AND (present OR owed)"
+        with transaction(self._db):
+            self.hint([id for (id,) in self._db.execute(query, [container])], Cause.OWED)
+            self._db.execute("DELETE FROM containers WHERE id = ?", [container])
+
     def hint_vanished(self, container: str, sweep: float) -> None:
         self._hint_where(f"SELECT id {_VANISHED}", Cause.OWED, container, sweep)
 
@@ -146,6 +153,11 @@ class Ledger:
         query = "SELECT * FROM hints WHERE cause <= ? ORDER BY cause, serial LIMIT 1"
         row = self._db.execute(query, [up_to]).fetchone()
         return Hint(*row) if row else None
+
+    def hinted(self, most: int) -> list[str]:
+        return [
+            id for (id,) in self._db.execute("SELECT id FROM hints ORDER BY cause, serial LIMIT ?", [most])
+        ]
 
     def drop_hint(self, hint: Hint) -> bool:
         return self._db.execute("DELETE FROM hints WHERE serial = ?", [hint.serial]).rowcount > 0

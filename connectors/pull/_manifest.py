@@ -15,12 +15,13 @@ from connectors.pull._webhook import Webhook
 class ApiManifest(Manifest):
     config: builtins.type[ApiSettings]
     yields: builtins.type[Entity] = Entity
-    scope: str
+    scope: str = "containers"
     """What its containers are called, such as "projects"."""
     rate_limit: float = 1
     """Units a second to start at."""
     rate_limit_scope: RateLimitScope = "site"
     """What the service counts requests against, and so which daemons share a budget."""
-    request_cost: Callable[[Reply], float] = lambda reply: 1
+    request_cost: float | Callable[[Reply], float] = 1
+    """The units that each request costs, or a function of its reply that tells."""
     webhook: Webhook | None = None
     default_authority: Authority = "normal"

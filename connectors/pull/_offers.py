@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from connectors.contract import Entity, ErrorClass, Failed, Lease, Message, PermanentError, RawItem
+from connectors.pull._cursors import Cursors
 from connectors.pull._found import Found
 from connectors.pull._ledger import Known, Ledger
 from connectors.pull._reading import Reader, Reading
@@ -33,14 +34,12 @@ class Offer(RawItem):
 
 
 class Offers:
-    def __init__(
-        self, connector: "ApiConnector[Any]", ledger: Ledger, on_settled: Callable[[str], None]
-    ) -> None:
+    def __init__(self, connector: "ApiConnector[Any]", ledger: Ledger, cursors: Cursors) -> None:
         self.open: dict[str, Offer] = {}
         self._connector = connector
         self._ledger = ledger
         self._reader = Reader(connector)
-        self._on_settled = on_settled
+        self._cursors = cursors
 
     async def of_listed(self, found: Found, since: float) -> Lease | Failed | None:
         known = self._ledger.known(found.id)
@@ -57,10 +56,13 @@ class Offers:
         return self._offer(found.id, reading)
 
     async def of_id(self, id: str, *, may_delete: bool = True) -> Lease | Failed | None:
-        if self._is_out_of_scope(id):
+        known = self._ledger.known(id)
+        if self._is_in_doubt(known):
             return None
+        if self._has_departed(known):
+            return self._offer(id, Reading(None))
         try:
-            reading = await self._reader.fresh(id, was_seen=self._ledger.known(id).container is not None)
+            reading = await self._reader.fresh(id, was_seen=known.container is not None)
         except Exception as error:
             return self._failure(id, None, error)
         return self._offer(id, reading) if reading.found or may_delete else None
@@ -79,9 +81,9 @@ class Offers:
         return message
 
     async def _fetch_again(self, id: str) -> tuple[Message, Known]:
-        if self._is_out_of_scope(id):
+        if self._is_in_doubt(known := self._ledger.known(id)):
             raise PermanentError("its container is no longer read; see `doorstep catalog`")
-        reading = await self._reader.fresh(id)
+        reading = Reading(None) if self._has_departed(known) else await self._reader.fresh(id)
         known = self._noted(id, reading)
         return self._version(reading.entity or self._deletion(known), known)
 
@@ -133,10 +135,14 @@ class Offers:
     def _deletion(self, known: Known) -> Entity:
         return self._reader.deletion(known.id, known.kind, self._connector.scope.get(known.container or ""))
 
-    def _is_out_of_scope(self, id: str) -> bool:
-        """Lost access looks like deletion, so what such a container held is left as it is."""
-        container = self._ledger.known(id).container
-        return container is not None and container not in self._connector.scope
+    def _is_in_doubt(self, known: Known) -> bool:
+        """Its container is no longer read, and the guard against lost access has yet to let it go."""
+        return known.container in self._cursors.progress and known.container not in self._connector.scope
+
+    def _has_departed(self, known: Known) -> bool:
+        """Its container has been retired, and the sink may still have it."""
+        is_retired = known.container is not None and known.container not in self._connector.scope
+        return is_retired and (known.present or known.owed)
 
     def _open(self, id: str, identity: str, size: int) -> Offer:
         if former := self.open.get(id):
@@ -152,12 +158,12 @@ class Offers:
             self._ledger.save(known)
         if former := self.open.pop(known.id, None):
             former.withdraw("it is gone")
-            self._on_settled(known.id)
+            self._cursors.settled(known.id)
 
     def _settle(self, offer: Offer) -> None:
         self._ledger.settle(offer.id, dead=offer.unreadable is not None)
         self.open.pop(offer.id, None)
-        self._on_settled(offer.id)
+        self._cursors.settled(offer.id)
 
 
 def stamp_of(stamp: object) -> bytes | None:

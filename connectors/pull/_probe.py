@@ -1,13 +1,21 @@
 """`doorstep check` for an API source."""
 
+from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
 
 from connectors.contract import ErrorClass, Stage, Verdict, described
 from connectors.pull._cursors import as_time
+from connectors.pull._found import Found
+from connectors.pull._reading import Reader
 from connectors.pull._scope import unmet_wishes
 
 if TYPE_CHECKING:
     from connectors.pull._connector import ApiConnector
+
+_CONTAINERS_TRIED = 5
+_ENTITIES_TRIED = 5
+_AGES = (3600, 7 * 86400, 90 * 86400, float("inf"))
+"""Recent items are sought first, since some services must list all that match before they give one."""
 
 
 async def probe(connector: "ApiConnector[Any]") -> list[Stage]:
@@ -23,7 +31,7 @@ async def probe(connector: "ApiConnector[Any]") -> list[Stage]:
         return [*stages, Stage("rights", Verdict.SKIPPED)]
     stages.append(Stage("credential", Verdict.PASSED, account.name or account.id))
     try:
-        return [*stages, *await _rights(connector)]
+        stages += await _rights(connector)
     except Exception as error:
         denied = connector.manifest.error_class(error) is ErrorClass.CREDENTIAL
         remedy = "" if denied else "Give the account the right to read it, or narrow source.scope."
@@ -31,6 +39,7 @@ async def probe(connector: "ApiConnector[Any]") -> list[Stage]:
             *stages,
             Stage("rights", Verdict.DENIED if denied else Verdict.FAILED, described(error), remedy),
         ]
+    return [*stages, await _sample(connector)] if connector.scope else stages
 
 
 async def _rights(connector: "ApiConnector[Any]") -> list[Stage]:
@@ -50,3 +59,38 @@ async def _rights(connector: "ApiConnector[Any]") -> list[Stage]:
     async for _ in connector.fetch(as_time(connector.client.now - 3600), first):
         break
     return [*stages, Stage("rights", Verdict.PASSED, f"{share}; {first.name} was tried")]
+
+
+async def _sample(connector: "ApiConnector[Any]") -> Stage:
+    """Reads one entity as a run does, and then by itself, as a webhook or a retry would."""
+    reader, restricted, subject = Reader(connector), 0, "a listing"
+    try:
+        async for found in _recent(connector):
+            subject = found.id
+            if (await reader.listed(found)).entity and (entity := (await reader.fresh(found.id)).entity):
+                size = len(entity.to_json())
+                return Stage("sample", Verdict.PASSED, f"{found.id} was read in full, as {size} bytes")
+            if (restricted := restricted + 1) == _ENTITIES_TRIED:
+                break
+    except Exception as error:
+        denied = connector.manifest.error_class(error) is ErrorClass.CREDENTIAL
+        verdict = Verdict.DENIED if denied else Verdict.FAILED
+        return Stage("sample", verdict, f"{subject}: {described(error)}", "A run would fail in the same way.")
+    if restricted:
+        detail = f"the {restricted} tried, such as {subject}, count as restricted and would be left out"
+        return Stage(
+            "sample", Verdict.WARNING, detail, "To send such content, set source.include_restricted."
+        )
+    return Stage("sample", Verdict.SKIPPED, f"the first {connector.manifest.scope} hold nothing to read")
+
+
+async def _recent(connector: "ApiConnector[Any]") -> AsyncIterator[Found]:
+    containers = list(connector.scope.values())[:_CONTAINERS_TRIED]
+    oldest = connector.settings.since.timestamp() if connector.settings.since else 0
+    seen = set()
+    for start in dict.fromkeys(max(connector.client.now - age, oldest) for age in _AGES):
+        for container in containers:
+            async for found in connector.fetch(as_time(start), container):
+                if isinstance(found, Found) and found.id not in seen:
+                    seen.add(found.id)
+                    yield found

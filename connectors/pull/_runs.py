@@ -17,10 +17,11 @@ from connectors.pull._cursors import Cursors
 from connectors.pull._errors import RefusedError
 from connectors.pull._found import Found
 from connectors.pull._ledger import MIGRATIONS, Cause, Ledger
+from connectors.pull._lookups import Lookups
 from connectors.pull._offers import Offers
 from connectors.pull._schedule import Schedule
 from connectors.pull._scope import unmet_wishes
-from connectors.pull._sweep import ImplausibleLossError, sweep
+from connectors.pull._sweep import ImplausibleLossError, retire_departed, sweep
 
 if TYPE_CHECKING:
     from connectors.pull._connector import ApiConnector
@@ -39,7 +40,8 @@ class Runs:
             discard_damaged_rows(db, table, context.log, effect="What they stood for may be sent again.")
         self.ledger = Ledger(db)
         self.cursors = Cursors(self.ledger, connector.settings)
-        self.offers = Offers(connector, self.ledger, self.cursors.settled)
+        self.offers = Offers(connector, self.ledger, self.cursors)
+        self.lookups = Lookups(self.ledger, connector.list_all)
         self._connector = connector
         self._schedule = Schedule(connector.settings)
         self._failures = 0
@@ -74,6 +76,7 @@ class Runs:
 
     def note_hints(self) -> None:
         self._has_news = True
+        self.lookups.forget()
         self._context.status.backlog = self.ledger.count_hints()
         self._schedule.wake()
 
@@ -82,7 +85,7 @@ class Runs:
         self._schedule.run_now()
 
     async def _run(self) -> Events:
-        await self._reconcile()
+        unmet = await self._reconcile()
         self._recover()
         for container in list(self._connector.scope.values()):
             try:
@@ -96,28 +99,31 @@ class Runs:
                 self._report(container.name, described(error))
             else:
                 self._troubled.pop(container.name, None)
+        # Last, since an entity may have moved from a departed container into one that is read.
+        spared = await retire_departed(self._connector, self.ledger, self.cursors)
+        read = {entry.name for entry in self._connector.scope.values()}
+        for name in self._troubled.keys() - read - unmet.keys() - spared.keys():
+            del self._troubled[name]
+        for name, reason in spared.items():
+            self._report(name, reason)
         self.note_hints()
         self._context.log.info("run_ended", read=len(self._connector.scope), troubled=len(self._troubled))
 
-    async def _reconcile(self) -> None:
+    async def _reconcile(self) -> dict[str, str]:
+        """Learns what there is to read. Gives the entries of the allow list that match none of it."""
         connector, status = self._connector, self._context.status
         catalog = await connector.refresh_scope()
-        ignored = {entry.name: why for entry in catalog if (why := connector.why_left_out(entry))}
-        for id in self.cursors.progress.keys() - {entry.id for entry in catalog}:
-            name = self.cursors.progress[id].name
-            ignored[name] = "it has left the catalog; its entities are not deleted"
-            if name not in status.ignored:
-                self._context.log.warning("container_gone", container=name, detail=ignored[name])
-        status.ignored, status.passed_over = ignored, self._troubled
+        self.lookups.forget()
+        status.ignored = {entry.name: why for entry in catalog if (why := connector.why_left_out(entry))}
+        status.passed_over = self._troubled
         unmet = unmet_wishes(connector.settings, catalog)
-        for name in self._troubled.keys() - {entry.name for entry in connector.scope.values()} - unmet.keys():
-            del self._troubled[name]
         for name, reason in unmet.items():
             self._report(name, reason)
+        return unmet
 
     async def _read(self, container: CatalogEntry) -> Events:
         began = self._connector.client.now
-        since = self.cursors.begin(container, began)
+        since = self.cursors.begin(container, began, self._connector.recipe(container))
         touched: set[str] = set()
         async for found in self._connector.fetch(since, container):
             if found.id in touched:

@@ -72,7 +72,7 @@ class CollectSettings(Section):
 
 class LimiterSettings(Section):
     rate: float | None = Field(default=None, gt=0, allow_inf_nan=False)
-    """Requests a second to start at. Default: the source's own figure."""
+    """Requests a second to start at; on Atlassian Cloud, points. Default: the source's own figure."""
     dir: ConfigPath | None = None
     """A folder through which daemons share their budgets. Default: `/dev/shm`."""
     redis: SecretStr | None = None
@@ -152,7 +152,7 @@ class ApiSettings(ScheduledSettings):
     sweep_interval: Period = 86400
     """How often all ids are listed, to find deletions and silent changes."""
     max_loss: float = Field(default=0.2, ge=0, le=1)
-    """The share of a container that one sweep may delete. Up to 10 entities always may."""
+    """The share of a container that a sweep may delete, or of all that lost containers may. 10 always may."""
     scope: ScopeSettings = Field(default_factory=ScopeSettings)
     collect: CollectSettings = Field(default_factory=CollectSettings)
     limiter: LimiterSettings = Field(default_factory=LimiterSettings)

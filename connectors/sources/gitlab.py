@@ -13,6 +13,7 @@ from connectors.contract import (
     CatalogEntry,
     ChangeFields,
     Comment,
+    Context,
     Entity,
     IssueFields,
     Person,
@@ -40,7 +41,11 @@ from connectors.pull import (
 )
 
 _KINDS = ("issue", "merge_request")
+_FEATURES = {"issue": ("issues",), "merge_request": ("merge_requests", "repository")}
+"""The features of a project that each kind needs. Any can be kept for members, even in a public project."""
 _UPLOAD = re.compile(r"\]\(/uploads/([0-9a-f]{32})/([^\s)/]+)")
+
+_Listed = tuple[Row, datetime | None]
 
 
 class GitLabSettings(ApiSettings):
@@ -49,14 +54,15 @@ class GitLabSettings(ApiSettings):
 
 
 def _hints(delivery: Delivery) -> list[str]:
+    """A group's hook also tells of members, which have no kind, and of epics, which have no project."""
     payload = delivery.json
     subjects = {kind: payload.get(kind) for kind in _KINDS}
-    if (kind := payload["object_kind"].replace("work_item", "issue")) in _KINDS:
+    if (kind := payload.get("object_kind", "").replace("work_item", "issue")) in _KINDS:
         subjects[kind] = payload["object_attributes"]
     return [
-        f"{int(row.get('target_project_id') or row['project_id'])}/{kind}s/{int(row['iid'])}"
+        f"{int(project)}/{kind}s/{int(row['iid'])}"
         for kind, row in subjects.items()
-        if row
+        if row and (project := row.get("target_project_id") or row.get("project_id"))
     ]
 
 
@@ -80,8 +86,14 @@ class GitLabConnector(ApiConnector[GitLabSettings]):
         ),
     )
 
-    _enabled: dict[str, list[str]]
-    """By project, the kinds that it has. A tracker that is switched off answers 403."""
+    def __init__(self, settings: GitLabSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self._enabled: dict[str, list[str]] = {}
+        """By project, the kinds that it has. A tracker that is switched off answers 403."""
+        self._for_members: dict[str, list[str]] = {}
+        """By project, the kinds that fewer may see than may see the project."""
+        self._forbidden: dict[str, set[str]] = {}
+        """By project, the kinds that this account's role may not list, although it may list another."""
 
     @property
     def base_url(self) -> str:
@@ -90,6 +102,9 @@ class GitLabConnector(ApiConnector[GitLabSettings]):
     def check_reply(self, reply: Reply) -> None:
         if reply.status == 403 and b"insufficient_scope" in reply.body:
             raise self.client.denied(reply, "It needs the scope read_api.")
+
+    def recipe(self, container: CatalogEntry) -> tuple[object, ...]:
+        return tuple(self._for_members[container.id])
 
     async def identify(self) -> Person:
         return _person(await self.client.json("/user"))
@@ -102,9 +117,10 @@ class GitLabConnector(ApiConnector[GitLabSettings]):
             if error.status != 405:
                 raise
             projects = await steady_rows(lambda: by_link(self.client, "/projects", params))
-        self._enabled = {
-            str(p["id"]): [k for k in _KINDS if p.get(f"{k}s_enabled") is not False] for p in projects
-        }
+        for project in projects:
+            id = str(project["id"])
+            self._enabled[id] = [kind for kind in _KINDS if project.get(f"{kind}s_enabled") is not False]
+            self._for_members[id] = [kind for kind in _KINDS if _is_for_members(project, kind)]
         return [
             CatalogEntry(
                 "project",
@@ -122,19 +138,20 @@ class GitLabConnector(ApiConnector[GitLabSettings]):
             kind: by_update_time(partial(self._listing, container, kind), since, _updated)
             for kind in self._enabled[container.id]
         }
-        heads = {kind: head for kind, rows in listings.items() if (head := await anext(rows, None))}
+        heads = await self._first_rows(container, listings)
         while heads:
             kind = min(heads, key=lambda kind: reached.timestamp() if (reached := heads[kind][1]) else 0)
             row, reached = heads.pop(kind)
-            yield replace(_found(container, kind, row), reached=reached)
+            yield replace(self._found(container, kind, row), reached=reached)
             if head := await anext(listings[kind], None):
                 heads[kind] = head
 
     async def fetch_one(self, id: str) -> Found | None:
         project, kinds, _ = id.split("/")
-        if not (container := self.scope.get(project)):
+        container, kind = self.scope.get(project), kinds.removesuffix("s")
+        if not container or kind not in self._enabled[project] or kind in self._forbidden.get(project, ()):
             return None
-        return _found(container, kinds.removesuffix("s"), await self.client.json(f"/projects/{id}"))
+        return self._found(container, kind, await self.client.json(f"/projects/{id}"))
 
     async def complete(self, found: Found) -> None:
         row, settings = found.data, self.settings
@@ -179,6 +196,33 @@ class GitLabConnector(ApiConnector[GitLabSettings]):
             access=Access(restricted=bool(row.get("confidential"))),
         )
 
+    async def _first_rows(
+        self, project: CatalogEntry, listings: dict[str, AsyncIterator[_Listed]]
+    ) -> dict[str, _Listed]:
+        """A Guest may read a private project's issues, but not its merge requests."""
+        heads, forbidden = {}, set()
+        for kind, rows in listings.items():
+            try:
+                if head := await anext(rows, None):
+                    heads[kind] = head
+            except RefusedError as error:
+                forbidden.add(kind)
+                if error.status != 403 or forbidden == listings.keys():
+                    raise
+        for kind in forbidden - self._forbidden.get(project.id, set()):
+            detail = (
+                f"This account may not read its {kind.replace('_', ' ')}s. Make it a Reporter to get them."
+            )
+            self.context.log.warning("partly_read", container=project.name, detail=detail)
+        self._forbidden[project.id] = forbidden
+        return heads
+
+    def _found(self, project: CatalogEntry, kind: str, row: Row) -> Found:
+        if kind in self._for_members[project.id]:
+            project = replace(project, visibility="private")
+        stamp = (row["updated_at"], row.get("user_notes_count"), row.get("confidential"))
+        return Found(f"{project.id}/{kind}s/{int(row['iid'])}", project, row, stamp=stamp)
+
     def _listing(self, project: CatalogEntry, kind: str, since: datetime | None) -> Pages:
         params = {"scope": "all", "state": "all", "order_by": "updated_at", "sort": "asc", "per_page": 100}
         after = {"updated_after": since and f"{since:%Y-%m-%dT%H:%M:%SZ}"}
@@ -202,9 +246,9 @@ class GitLabConnector(ApiConnector[GitLabSettings]):
         ]
 
 
-def _found(project: CatalogEntry, kind: str, row: Row) -> Found:
-    stamp = (row["updated_at"], row.get("user_notes_count"), row.get("confidential"))
-    return Found(f"{project.id}/{kind}s/{int(row['iid'])}", project, row, stamp=stamp)
+def _is_for_members(project: Row, kind: str) -> bool:
+    levels = [project.get(f"{feature}_access_level") for feature in _FEATURES[kind]]
+    return "private" in levels and project.get("visibility") != "private"
 
 
 def _updated(row: Row) -> datetime | None:

@@ -76,6 +76,8 @@ class GitHubConnector(ApiConnector[GitHubSettings]):
         is_limited = is_spent or "retry-after" in reply.headers or b"rate limit" in reply.body[:1000].lower()
         if reply.status == 429 or (reply.status == 403 and is_limited):
             raise ThrottledError(self.client.words(reply), wait=SECONDARY_LIMIT_WAIT)
+        if "partial-results" in reply.headers.get("x-github-sso", ""):
+            self.catalog_gap = "GitHub left organisations out. Authorize the token for their single sign-on"
 
     async def identify(self) -> Person:
         if token := self._installation_token():

@@ -18,6 +18,11 @@ class GitLab(Site):
     has_keyset = True
     offset_cap = 50_000
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.project_fields: Row = {"visibility": "private"}
+        self.forbidden: set[str] = set()  # as "merge_requests" are to a private project's Guest
+
     def entity_id(self, doc: Doc) -> str:
         return f"{doc.container}/{'merge_requests' if doc.is_other_kind else 'issues'}/{doc.id}"
 
@@ -47,6 +52,12 @@ class GitLab(Site):
             "/api/v4/projects/{id}/{kinds}/{iid}/notes": self._notes,
         }
 
+    def refusal(self, request: Request) -> Response | None:
+        is_forbidden = not self.forbidden.isdisjoint(request.path.split("/"))
+        return super().refusal(request) or (
+            Response({"message": "403 Forbidden"}, 403) if is_forbidden else None
+        )
+
     def _comment_touches(self, doc: Doc) -> bool:
         return self.now - doc.updated > 60
 
@@ -54,7 +65,7 @@ class GitLab(Site):
         if "pagination" in request.query and not self.has_keyset:
             return Response({"error": "Keyset pagination is not yet available"}, 405)
         rows = [
-            {"id": id, "name": name, "path_with_namespace": f"acme/{name}", "visibility": "private"}
+            {"id": id, "name": name, "path_with_namespace": f"acme/{name}", **self.project_fields}
             for id, name in self.containers.items()
         ]
         return self._paged(request, rows, dict)

@@ -25,8 +25,7 @@ def test_scope_follows_the_live_catalog(site, trial):
     site.add("in 4", container=4, at=site.now - 100 * DAY)
     site.advance(PAST_A_SWEEP)
     trial.run()
-    assert bodies(trial) == ["in 1", "in 4"]
-    assert "left the catalog" in trial.status.ignored["ENG"]
+    assert bodies(trial) == ["in 4"]
 
 
 @on("jira-cloud")
@@ -85,8 +84,13 @@ def test_restricted_items_are_left_out_or_marked(site, trial):
     assert trial.entities == {}
 
 
-@on("jira-cloud", "jira-dc", "gitlab")
-def test_internal_comments_are_left_out_or_marked(site, trial):
+@pytest.mark.parametrize(
+    ("site", "is_service_desk"),
+    [("gitlab", False), *((jira, desk) for jira in ("jira-cloud", "jira-dc") for desk in (False, True))],
+    indirect=["site"],
+)
+def test_internal_comments_are_left_out_or_marked(site, trial, is_service_desk):
+    site.is_service_desk = is_service_desk
     id = site.add("order")
     site.comment(id, "internal", restricted=True)
     site.comment(id, "open")

@@ -42,6 +42,7 @@ class ConfluenceConnector(AtlassianConnector[ConfluenceSettings]):
         scope="spaces",
         rate_limit=5,
         rate_limit_scope="tenant",
+        request_cost=_atlassian.points,
         default_authority="high",
         webhook=Webhook(
             _atlassian.SIGNATURE, _hints, sent_at=_atlassian.sent_at, window=_atlassian.RETRY_WINDOW

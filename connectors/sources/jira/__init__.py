@@ -49,6 +49,7 @@ class JiraConnector(AtlassianConnector[AtlassianSettings]):
         scope="projects",
         rate_limit=5,
         rate_limit_scope="tenant",
+        request_cost=_atlassian.points,
         webhook=Webhook(
             _atlassian.SIGNATURE,
             _hints,
