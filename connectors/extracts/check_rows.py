@@ -112,6 +112,12 @@ class StoredTable:
                     "Publish it again: an extract cannot be moved. "
                     "If that is the path for a reader elsewhere, give --reader-dir.",
                 )
+            if os.path.isabs(path) and not Path(path).resolve().is_relative_to(self.extract.resolve()):
+                raise ExtractError(
+                    f"its view reads {path}, outside it. A copy's views still read the original's files",
+                    "Publish a moved extract again, by starting its daemon once. "
+                    "If that is the path for a reader elsewhere, give --reader-dir.",
+                )
         self.reader.bind_view(self.source, self.name)
         view = relation(self.source, self.name)
         with self.reader.step("its view cannot be read", _WHOLE_FILES):

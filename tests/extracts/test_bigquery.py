@@ -217,9 +217,9 @@ def test_the_emulators_rows_arrive_exactly(adopt, make_daemon, tmp_path):
     assert daemon.once() == 0
     extract = Extract(tmp_path / "out/orders")
     assert {name: (row["query_mode"], row["rows"]) for name, row in extract.meta().items()} == {
-        "orders": ("materialized", 2),
+        "orders": ("local", 2),
         "none": ("local", 0),
-        "declared": ("materialized", 1),
+        "declared": ("local", 1),
         "live": ("remote", 0),
     }
     empty, full = extract.query("FROM orders ORDER BY id")

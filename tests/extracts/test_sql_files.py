@@ -87,7 +87,11 @@ def run(tmp_path_factory):
     (elsewhere / "joined").mkdir()
     (elsewhere / "joined/f0.csv").write_text("id,name\n1,wrong\n")
     tables = {
-        "parquet": {"sql": "FROM 'parquet/*.parquet'", "query_mode": "local", "description": "Two's files"}
+        "parquet": {
+            "sql": "FROM 'parquet/*.parquet'",
+            "query_mode": "materialized",
+            "description": "Two's files",
+        }
     }
     for name, case in (RIGHT | REFUSED).items():
         (folder / name).mkdir(parents=True)
@@ -126,8 +130,8 @@ def test_meta_has_the_label_and_description(run):
     _, extract = run
     meta = extract.meta()
     assert extract.rows("parquet") == [(1, None), (2, "x")]
-    assert (meta["parquet"]["query_mode"], meta["parquet"]["description"]) == ("local", "Two's files")
-    assert (meta["plain"]["query_mode"], meta["plain"]["rows"]) == ("materialized", 2)
+    assert (meta["parquet"]["query_mode"], meta["parquet"]["description"]) == ("materialized", "Two's files")
+    assert (meta["plain"]["query_mode"], meta["plain"]["rows"]) == ("local", 2)
 
 
 def test_check_binds_each_query_and_catalog_lists_the_files(make_daemon, tmp_path):

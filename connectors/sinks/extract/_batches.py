@@ -18,6 +18,9 @@ class Batches(Protocol[RowT]):
     def row(self, message: Message, correlation: str) -> RowT:
         """Raises if the message cannot be stored, so that it alone is refused."""
 
+    def retype(self, folder: Folder, engine: Engine) -> list[Change]:
+        """What it takes for the stored tables to have the types that the settings say."""
+
     def prepare(self, folder: Folder, engine: Engine) -> list[Change]:
         """What it takes for the tables to be there, laid out as the settings say."""
 

@@ -3,10 +3,10 @@
 import re
 
 from connectors.contract import Column, sql_identifier, sql_text
+from connectors.sinks.extract._text_columns import COMPLEX
 
 _WHOLE = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)")
 _DECIMAL = re.compile(r"DECIMAL\(\d+,(\d+)\)")
-_NOT_THROUGH_TEXT = re.compile(r"BLOB|JSON|(STRUCT|MAP|UNION)\(.*|.*\]", re.DOTALL)
 _SHOWN = 80
 
 
@@ -15,7 +15,7 @@ def cast(found: Column, declared: Column) -> str:
     value, type = sql_identifier(found.name), declared.type
     if found.type == type:
         return value
-    if type == "VARCHAR" or (found.type != "VARCHAR" and _NOT_THROUGH_TEXT.fullmatch(type)):
+    if type == "VARCHAR" or (found.type != "VARCHAR" and (type == "JSON" or COMPLEX.fullmatch(type))):
         return f"CAST({value} AS {type})"
     text = value if found.type == "VARCHAR" else f"CAST({value} AS VARCHAR)"
     before, after = f"the column {declared.name} holds '", f"', which does not fit its type {type}"

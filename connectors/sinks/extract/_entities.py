@@ -6,14 +6,24 @@ from dataclasses import replace
 from connectors.contract import Column, Message, sql_text
 from connectors.sinks.extract._catalog import Entry
 from connectors.sinks.extract._engine import Engine, Staged, file_list
-from connectors.sinks.extract._entity_rows import DETAILS, UNKNOWN_MONTH, EntityRows, Shape, rows_of, shape_of
+from connectors.sinks.extract._entity_rows import (
+    DETAILS,
+    LISTS,
+    UNKNOWN_MONTH,
+    EntityRows,
+    Shape,
+    rows_of,
+    shape_of,
+)
 from connectors.sinks.extract._folder import Change, Folder
+from connectors.sinks.extract._text_columns import as_text, retyped
 
 
 class Entities:
     window = 2000
 
-    def __init__(self, prefix: str, kinds: Iterable[str], *, by_month: bool) -> None:
+    def __init__(self, prefix: str, kinds: Iterable[str], *, by_month: bool, complex_as_text: bool) -> None:
+        self._stored = as_text if complex_as_text else tuple
         self._prefix = prefix
         self._by_month = by_month
         self._kinds = {kind: shape_of(kind) for kind in kinds}
@@ -22,11 +32,15 @@ class Entities:
     def row(self, message: Message, correlation: str) -> EntityRows:
         return rows_of(message.body, self._kinds)
 
+    def retype(self, folder: Folder, engine: Engine) -> list[Change]:
+        tables = (*self._main_tables(folder), *self._detail_tables(folder))
+        return [change for name in tables for change in retyped(name, self._stored(LISTS), folder, engine)]
+
     def prepare(self, folder: Folder, engine: Engine) -> list[Change]:
         changes = []
         for name, shape in self._shapes().items():
             if name not in folder.entries:
-                engine.load("batch", shape.columns, [])
+                engine.load("batch", self._stored(shape.columns), [])
                 empty = {self._key(name, UNKNOWN_MONTH): engine.write("FROM batch")}
                 changes.append(Change(self._entry(name, shape, folder), empty))
         for name in (*self._main_tables(folder), *self._detail_tables(folder)):
@@ -94,7 +108,9 @@ class Entities:
 
     def _entry(self, name: str, shape: Shape, folder: Folder) -> Entry:
         parts = folder.entries[name].parts if name in folder.entries else {}
-        return Entry(name=name, columns=shape.columns, description=shape.description, parts=parts)
+        return Entry(
+            name=name, columns=self._stored(shape.columns), description=shape.description, parts=parts
+        )
 
     def _key(self, table: str, month: str) -> str:
         return f"{table}/month={month}/data.parquet" if self._by_month else f"{table}.parquet"

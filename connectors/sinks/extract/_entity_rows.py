@@ -47,6 +47,8 @@ _FIELDS: dict[str, tuple[type, tuple[Column, ...]]] = {
     "blogpost": (PageFields, _PAGE),
     "thread": (ThreadFields, _columns(replies="BIGINT")),
 }
+LISTS = tuple({column for column in (*_ACCESS, *_ISSUE, *_PAGE) if column.type.endswith("[]")})
+"""The columns that hold a list, in whichever table."""
 _ENTITY = TypeAdapter(Entity)
 
 

@@ -22,11 +22,12 @@ from connectors.sinks.extract._casts import cast, storable
 from connectors.sinks.extract._catalog import Entry
 from connectors.sinks.extract._engine import Engine, Staged, file_list, parquet
 from connectors.sinks.extract._folder import Change, Folder
+from connectors.sinks.extract._text_columns import as_text, converted
 
 LONGEST_LINE = 16 * 1024 * 1024
 
 
-def stage_table(table: Table, name: str, folder: Folder, engine: Engine) -> Change:
+def stage_table(table: Table, name: str, folder: Folder, engine: Engine, *, complex_as_text: bool) -> Change:
     declared = [Column(column.name, _spelt(engine, column)) for column in table.columns]
     if len({column.name.lower() for column in declared}) < len(declared):
         raise PermanentError("two of its columns have one name, or names that differ only in case")
@@ -39,7 +40,11 @@ def stage_table(table: Table, name: str, folder: Folder, engine: Engine) -> Chan
     if table.merge_by and not (former and former.parts):
         raise PermanentError("the extract has no earlier rows to merge the changes into")
     rows = _readable(table.rows, declared, engine)
-    staged = engine.write(f"SELECT {_typed(engine.columns(rows), declared)} FROM {rows}")
+    query = f"SELECT {_typed(engine.columns(rows), declared)} FROM {rows}"
+    if complex_as_text:
+        columns = engine.columns(f"({query})")
+        query = f"SELECT {converted(columns, as_text(columns))} FROM ({query})"
+    staged = engine.write(query)
     entry = replace(entry, columns=engine.columns(parquet([staged.path])))
     if table.merge_by and former:
         if former.columns != entry.columns:
@@ -67,9 +72,9 @@ def _readable(
                 f"(SELECT {', '.join(f'NULL::VARCHAR AS {sql_identifier(c.name)}' for c in columns)} LIMIT 0)"
             )
         case CsvFiles(paths):
-            as_text = ", ".join(f"{sql_text(column.name)}: 'VARCHAR'" for column in columns)
+            types = ", ".join(f"{sql_text(column.name)}: 'VARCHAR'" for column in columns)
             return (
-                f"read_csv({file_list(paths)}, columns = {{{as_text}}}, auto_detect = false, header = false, "
+                f"read_csv({file_list(paths)}, columns = {{{types}}}, auto_detect = false, header = false, "
                 "delim = ',', quote = '\"', escape = '\"', allow_quoted_nulls = false, "
                 "hive_partitioning = false, "
                 f"max_line_size = {LONGEST_LINE}, buffer_size = {2 * LONGEST_LINE})"

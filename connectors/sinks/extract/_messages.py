@@ -12,6 +12,7 @@ from connectors.contract import Column, Message
 from connectors.sinks.extract._catalog import Entry
 from connectors.sinks.extract._engine import Engine
 from connectors.sinks.extract._folder import Change, Folder
+from connectors.sinks.extract._text_columns import as_text, retyped
 
 _COLUMNS = (
     Column("identity"),
@@ -24,8 +25,6 @@ _COLUMNS = (
     Column("sha256"),
     Column("body", "BLOB"),
 )
-_AS_LOADED = (*_COLUMNS[:-1], Column("body"))
-_DECODED = "* REPLACE (from_base64(body) AS body)"
 _FULL_AT_BYTES = 4 * 1024 * 1024
 _FULL_AT_ROWS = 20_000
 _PARTS_SEARCHED_FOR_REPEATS = 32
@@ -35,7 +34,12 @@ class Messages:
     window = 500
     """The file source keeps each open, and a process may be allowed only 1,024."""
 
-    def __init__(self, prefix: str) -> None:
+    def __init__(self, prefix: str, *, complex_as_text: bool) -> None:
+        self._columns = as_text(_COLUMNS) if complex_as_text else _COLUMNS
+        self._as_loaded = (*self._columns[:-1], Column("body"))
+        self._decoded = (
+            f"SELECT * REPLACE (CAST(from_base64(body) AS {self._columns[-1].type}) AS body) FROM batch"
+        )
         self._name = f"{prefix}messages"
         self.tables = [self._name]
 
@@ -53,24 +57,27 @@ class Messages:
         }
         return orjson.dumps(values, option=orjson.OPT_APPEND_NEWLINE)
 
+    def retype(self, folder: Folder, engine: Engine) -> list[Change]:
+        return retyped(self._name, self._columns, folder, engine) if self._name in folder.entries else []
+
     def prepare(self, folder: Folder, engine: Engine) -> list[Change]:
         if self._name in folder.entries:
             return []
-        engine.load("batch", _AS_LOADED, [])
-        entry = self._entry(Entry(name=self._name, columns=_COLUMNS))
-        return [Change(entry, {self._key(1): engine.write(f"SELECT {_DECODED} FROM batch")})]
+        engine.load("batch", self._as_loaded, [])
+        entry = self._entry(Entry(name=self._name, columns=self._columns))
+        return [Change(entry, {self._key(1): engine.write(self._decoded)})]
 
     def stage(self, rows: Sequence[bytes], folder: Folder, engine: Engine) -> list[Change]:
         """A repeat is dropped. Publishers do reuse ids, so it takes the same bytes too to be one."""
         entry = self._entry(folder.entries[self._name])
         keys = list(entry.parts)
-        engine.load("batch", _AS_LOADED, rows)
+        engine.load("batch", self._as_loaded, rows)
         engine.run(
             "DELETE FROM batch WHERE rowid NOT IN (SELECT min(rowid) FROM batch GROUP BY identity, sha256) "
             "OR rowid IN (SELECT batch.rowid FROM batch JOIN "
             f"{folder.rows(self._name, keys[-_PARTS_SEARCHED_FOR_REPEATS:])} USING (identity, sha256))"
         )
-        key, last, query = keys[-1], entry.parts[keys[-1]], f"SELECT {_DECODED} FROM batch"
+        key, last, query = keys[-1], entry.parts[keys[-1]], self._decoded
         if not engine.run("SELECT 1 FROM batch LIMIT 1"):
             return []
         if last.size < _FULL_AT_BYTES and last.rows < _FULL_AT_ROWS:

@@ -17,6 +17,8 @@ from connectors.contract import (
     usable_name,
 )
 
+NAME_CLASH_REMEDY = "Set extract.prefix in one of the two configs."
+
 _LEAST_MEMORY = 128 * 1024 * 1024
 _LONGEST_PREFIX = LONGEST_NAME // 2
 
@@ -40,6 +42,8 @@ class ExtractSettings(Section):
     """What each table's name starts with. Default: `NAME_` for API sources other than Jira, else nothing."""
     partition: Literal["month", "none"] = "month"
     """Whether a table of entities has a file for each month of creation, or one for all."""
+    complex_as_text: bool = False
+    """Whether lists, maps and structs are written as JSON text, and bytes as text with `\\xNN` escapes."""
     memory_limit: Size = ByteSize(512 * 1024 * 1024)
     """What DuckDB may use before it spills into the state directory."""
     timeout: Period = 3600

@@ -34,8 +34,9 @@ from connectors.sinks.extract._entities import Entities
 from connectors.sinks.extract._exports import stage_table
 from connectors.sinks.extract._folder import Change, DamagedPartError, Folder
 from connectors.sinks.extract._messages import Messages
+from connectors.sinks.extract._neighbours import taken_names
 from connectors.sinks.extract._writer import Stager, Writer
-from connectors.sinks.extract.settings import ExtractSettings
+from connectors.sinks.extract.settings import NAME_CLASH_REMEDY, ExtractSettings
 from gateway_client import quoted
 
 CEILING = 32 * 1024 * 1024
@@ -59,13 +60,17 @@ class ExtractSink(Sink):
     ) -> None:
         manifest = connector_class(source.type).manifest
         self._prefix = settings.table_prefix(name, manifest.yields is Entity and manifest.prefixed)
+        self._as_text = settings.complex_as_text
         self._batches: Batches[Any] | None = None
         if manifest.yields is Entity:
-            self._batches = Entities(self._prefix, manifest.kinds, by_month=settings.partition == "month")
+            by_month = settings.partition == "month"
+            self._batches = Entities(
+                self._prefix, manifest.kinds, by_month=by_month, complex_as_text=self._as_text
+            )
         elif manifest.yields is Message:
-            self._batches = Messages(self._prefix)
+            self._batches = Messages(self._prefix, complex_as_text=self._as_text)
         self.window = self._batches.window if self._batches else 1
-        self._tables = (
+        self.tables = (
             self._batches.tables if self._batches else [self._prefix + t for t in source.table_names]
         )
         self._folder = Folder(settings.dir / name, (settings.reader_dir or settings.dir) / name, log)
@@ -84,7 +89,7 @@ class ExtractSink(Sink):
 
     async def is_new(self) -> bool:
         self._take_folder()
-        return self._folder.entries.keys().isdisjoint(self._tables)
+        return self._folder.entries.keys().isdisjoint(self.tables)
 
     async def open(self) -> None:
         async with self._opening:
@@ -94,6 +99,8 @@ class ExtractSink(Sink):
             with self._start_errors():
                 await self._publish(self._prepare)
             await self._writer.tidy()
+            for clash in await self._name_clashes():
+                self._log.warning("table_name_taken", detail=f"{clash}. {NAME_CLASH_REMEDY}")
             self._worker = asyncio.create_task(self._work())
 
     async def deliver(self, item: Item, correlation: str) -> Answer:
@@ -103,7 +110,11 @@ class ExtractSink(Sink):
         try:
             if isinstance(item, Table):
                 name = self._prefix + item.name
-                await self._publish(lambda folder, engine: [stage_table(item, name, folder, engine)])
+                await self._publish(
+                    lambda folder, engine: [
+                        stage_table(item, name, folder, engine, complex_as_text=self._as_text)
+                    ]
+                )
                 return Answer(Outcome.ACCEPTED)
             assert self._batches
             waiting = _Waiting(
@@ -133,9 +144,18 @@ class ExtractSink(Sink):
         catalog = self._folder.catalog
         nearest = next(folder for folder in catalog.parents if os.path.exists(folder))
         if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):
-            return [Stage("directory", Verdict.PASSED, f"{catalog}, with DuckDB {duckdb.__version__}")]
+            return [
+                Stage("directory", Verdict.PASSED, f"{catalog}, with DuckDB {duckdb.__version__}"),
+                *(
+                    Stage("names", Verdict.FAILED, clash, NAME_CLASH_REMEDY)
+                    for clash in await self._name_clashes()
+                ),
+            ]
         remedy = "Grant that, or correct extract.dir."
         return [Stage("directory", Verdict.FAILED, f"this user may not write in {nearest}", remedy)]
+
+    async def _name_clashes(self) -> list[str]:
+        return await asyncio.to_thread(list, taken_names(self._folder.catalog.parent, self.tables))
 
     def _take_folder(self) -> None:
         if not self._is_taken:
@@ -158,11 +178,13 @@ class ExtractSink(Sink):
 
     def _prepare(self, folder: Folder, engine: Engine) -> list[Change]:
         if not self._batches:
-            folder.drop(
-                [e.name for e in folder.entries.values() if e.exported and e.name not in self._tables]
-            )
+            folder.drop([e.name for e in folder.entries.values() if e.exported and e.name not in self.tables])
         folder.adopt(engine)
-        return self._batches.prepare(folder, engine) if self._batches else []
+        if not self._batches:
+            return []
+        if changes := self._batches.retype(folder, engine):
+            folder.commit(changes)
+        return self._batches.prepare(folder, engine)
 
     async def _work(self) -> None:
         tidied_at = time.monotonic()

@@ -48,8 +48,8 @@ class TableSettings(Section):
     """In place of `sql`: a `DATASET.TABLE` or `PROJECT.DATASET.TABLE` that readers query where it is."""
     description: str = ""
     """What `_meta` says about the table."""
-    query_mode: Literal["materialized", "local"] = "materialized"
-    """The label in `_meta` of a table with `sql`. Agnes offers only `local` tables for download."""
+    query_mode: Literal["materialized", "local"] = "local"
+    """The label in `_meta` of a table with `sql`. `agnes pull` fetches a `materialized` one only once."""
     columns: ColumnTypes = Field(default={})
     """DuckDB types for any columns of `sql`, by name. A value that does not fit fails the table."""
 

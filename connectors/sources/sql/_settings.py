@@ -17,8 +17,8 @@ class QuerySettings(Section):
     """One SELECT, in DuckDB's dialect."""
     description: str = ""
     """What `_meta` says about the table."""
-    query_mode: Literal["materialized", "local"] = "materialized"
-    """Its label in `_meta`. Agnes offers only `local` tables for download."""
+    query_mode: Literal["materialized", "local"] = "local"
+    """Its label in `_meta`. `agnes pull` fetches a `materialized` table once, and never again."""
     columns: ColumnTypes = Field(default={})
     """Types for any of its columns, by name. A value that does not fit fails the table."""
 
