@@ -18,7 +18,7 @@ from connectors.contract import (
     sql_identifier,
     sql_text,
 )
-from connectors.sinks.extract._casts import cast, storable
+from connectors.extracts.casts import cast, storable
 from connectors.sinks.extract._catalog import Entry
 from connectors.sinks.extract._engine import Engine, Staged, file_list, parquet
 from connectors.sinks.extract._folder import Change, Folder

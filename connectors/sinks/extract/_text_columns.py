@@ -1,14 +1,12 @@
 """`extract.complex_as_text`: lists, maps, structs and bytes as text, for a reader that fails on them."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 
 from connectors.contract import Column, sql_identifier
+from connectors.extracts.casts import COMPLEX
 from connectors.sinks.extract._engine import Engine
 from connectors.sinks.extract._folder import Change, Folder
-
-COMPLEX = re.compile(r"BLOB|(STRUCT|MAP|UNION)\(.*|.*\]", re.DOTALL)
 
 
 def as_text(columns: Iterable[Column]) -> tuple[Column, ...]:

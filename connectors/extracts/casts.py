@@ -3,7 +3,9 @@
 import re
 
 from connectors.contract import Column, sql_identifier, sql_text
-from connectors.sinks.extract._text_columns import COMPLEX
+
+COMPLEX = re.compile(r"BLOB|(STRUCT|MAP|UNION)\(.*|.*\]", re.DOTALL)
+"""The types of bytes and of nested values."""
 
 _WHOLE = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)")
 _DECIMAL = re.compile(r"DECIMAL\(\d+,(\d+)\)")
@@ -17,7 +19,12 @@ def cast(found: Column, declared: Column) -> str:
         return value
     if type == "VARCHAR" or (found.type != "VARCHAR" and (type == "JSON" or COMPLEX.fullmatch(type))):
         return f"CAST({value} AS {type})"
-    text = value if found.type == "VARCHAR" else f"CAST({value} AS VARCHAR)"
+    return cast_text(value if found.type == "VARCHAR" else f"CAST({value} AS VARCHAR)", declared)
+
+
+def cast_text(text: str, declared: Column) -> str:
+    """`text` is an expression. An empty text gives NULL."""
+    type = declared.type
     before, after = f"the column {declared.name} holds '", f"', which does not fit its type {type}"
     misfit = f"error({sql_text(before)} || left({text}, {_SHOWN}) || {sql_text(after)})"
     return f"coalesce({_exact(text, type)}, CASE WHEN {text} <> '' THEN {misfit} END)"
