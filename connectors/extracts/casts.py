@@ -49,6 +49,14 @@ def _exact(text: str, type: str) -> str:
             f"WHEN NOT contains({text}, '.') OR strlen({text}) - strpos({text}, '.') <= {scale} THEN {plain} "
             f"WHEN NOT regexp_matches({text}, {digits}) THEN {plain} END"
         )
+    if type.startswith(("DATE", "TIMESTAMP")):
+        # DuckDB would take 03/04/26 for a day in the year 3.
+        has_year_first = f"{text} LIKE '____-__-__%' OR regexp_matches({text}, '^\\s*(\\d{{4}}|-?infinity)')"
+        return f"CASE WHEN {has_year_first} THEN {_exact_time(text, type, plain)} END"
+    return f"CASE WHEN {text} <> '' THEN {plain} END"
+
+
+def _exact_time(text: str, type: str, plain: str) -> str:
     if type == "DATE":
         midnight = f"TRY_CAST({text} AS TIMESTAMP) = {plain}"
         return f"CASE WHEN strlen({text}) <= 10 THEN {plain} WHEN {midnight} THEN {plain} END"
@@ -58,4 +66,4 @@ def _exact(text: str, type: str) -> str:
         unspaced = f"regexp_replace({text}, ' ([-+]\\d)', '\\1')"
         in_utc = f"CAST(TRY_CAST({unspaced} AS TIMESTAMPTZ) AS TIMESTAMP)"
         return f"CASE WHEN strlen({text}) <= 19 THEN {plain} WHEN {zoned} THEN {in_utc} ELSE {plain} END"
-    return f"CASE WHEN {text} <> '' THEN {plain} END"
+    return plain

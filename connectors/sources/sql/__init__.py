@@ -3,8 +3,9 @@
 import asyncio
 import re
 from collections.abc import Callable
-from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, TypeVar
 
 from connectors.contract import CatalogEntry, Manifest, Stage, Table, Verdict, register
@@ -23,7 +24,7 @@ class SqlConnector(TableConnector[SqlSettings]):
 
     async def export(self, name: str, last: Published | None, folder: Path) -> Export:
         # The sink attaches again, but could not tell a refused password from an outage.
-        return Export(await self._in_session(lambda session: session.attach().table(name)))
+        return Export(await self._in_session(lambda session: session.attach().table(name), folder))
 
     async def list_catalog(self) -> list[CatalogEntry]:
         async with asyncio.timeout(self.settings.timeout):
@@ -31,9 +32,7 @@ class SqlConnector(TableConnector[SqlSettings]):
 
     def why_left_out(self, entry: CatalogEntry) -> str | None:
         if entry.kind == "file":
-            queries = " ".join(table.sql for table in self.settings.tables.values())
-            paths = (str(self.settings.dir / text) for text in re.findall(r"'([^']*)'", queries))
-            is_named = any(fnmatchcase(str(self.settings.dir / entry.name), path) for path in paths)
+            is_named = self.settings.dir / entry.name in self._named_files
         else:
             is_named = self.settings.names(entry.id)
         return None if is_named else "no query names it"
@@ -48,7 +47,18 @@ class SqlConnector(TableConnector[SqlSettings]):
             detail = f"binding took over {self.settings.timeout:g} s"
             return [Stage("query", Verdict.FAILED, detail, "Raise source.timeout.")]
 
-    async def _in_session(self, work: Callable[["Session"], T]) -> T:
+    @cached_property
+    def _named_files(self) -> set[Path]:
+        from connectors.sources.sql._matching import local_files
+
+        queries, folder = " ".join(table.sql for table in self.settings.tables.values()), self.settings.dir
+        texts = filter(re.compile(r"\.\w+$|\*").search, re.findall(r"'([^']*)'", queries))
+        return {folder / name for text in texts for name in local_files(text, folder)}
+
+    async def _in_session(self, work: Callable[["Session"], T], folder: Path | None = None) -> T:
         from connectors.sources.sql._session import Session  # Late, since it imports DuckDB.
 
-        return await Session(self.settings).run(work)
+        if folder:
+            return await Session(self.settings, folder).run(work)
+        with TemporaryDirectory(prefix="doorstep-", ignore_cleanup_errors=True) as temporary:
+            return await Session(self.settings, Path(temporary)).run(work)

@@ -1,13 +1,13 @@
 """Attaching the database, and what it means when that fails."""
 
 import re
-import sys
 
 import duckdb
 
 from connectors.contract import CredentialError, sql_text
 from connectors.pull import TransientError
 from connectors.sources.sql._errors import QueryError, brief
+from connectors.sources.sql._extensions import load_extension
 from connectors.sources.sql._settings import DatabaseSettings
 
 ALIAS = "db"
@@ -35,17 +35,9 @@ class Database:
             self._address = server.with_default("connect_timeout", _CONNECT_SECONDS)
 
     def load_extension(self, db: duckdb.DuckDBPyConnection) -> None:
-        kind, file = self._settings.type, self._settings.extension_file
-        try:
-            if kind != "duckdb":
-                db.execute(f"LOAD {sql_text(file or kind)}")
-        except duckdb.Error as error:
-            install = f"{sys.executable} -c \"import duckdb; duckdb.install_extension('{kind}')\""
-            raise QueryError(
-                f"DuckDB {duckdb.__version__} cannot load its {kind} extension ({brief(error)}). As the "
-                f"daemon's user, run {install}; or set source.database.extension_file to a copy that was "
-                "built for this version"
-            ) from None
+        if self._settings.type != "duckdb":
+            or_else = "set source.database.extension_file to a copy that was built for this version"
+            load_extension(db, self._settings.type, self._settings.extension_file, or_else=or_else)
 
     def attach(self, db: duckdb.DuckDBPyConnection) -> None:
         self.load_extension(db)

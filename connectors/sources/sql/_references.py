@@ -17,6 +17,7 @@ Options = dict[str, str]
 _READERS = {
     "csv": "read_csv",
     "tsv": "read_csv",
+    "txt": "read_csv",
     "json": "read_json",
     "jsonl": "read_json",
     "ndjson": "read_json",
@@ -69,8 +70,10 @@ def _bare(sql: str, node: dict[str, Any]) -> Reference | None:
     written = _NAME.match(sql.encode(), min(node["query_location"], len(sql.encode())))
     if not written:
         return None
-    path = node["table_name"] if written[0][:1] in b"'\"" else written[0].decode()
-    if not (reader := reader_for(path)):
+    is_quoted = written[0][:1] in b"'\""
+    path = node["table_name"] if is_quoted else written[0].decode()
+    # Without quotes, `main.txt` is a table.
+    if not (reader := reader_for(path)) or (path.lower().endswith(".txt") and not is_quoted):
         return None
     alias = "" if node["alias"] or "*" in path else PurePath(path).name.partition(".")[0]
     return Reference(slice(*written.span()), reader, [path], {}, alias)
@@ -87,7 +90,8 @@ def _call(db: duckdb.DuckDBPyConnection, sql: str, node: dict[str, Any]) -> Refe
     if len(named) < len(rest):
         raise QueryError(f"{reader} takes one path or a list of them, then options as name = value")
     options = {option[1].lower(): option[2] for option in named}
-    return Reference(slice(start, end), reader, paths if isinstance(paths, list) else [str(paths)], options)
+    paths = paths if isinstance(paths, list) else [str(paths)]
+    return Reference(slice(start, end), reader, paths, options)
 
 
 def _arguments(sql: str, start: int) -> tuple[list[str], int]:

@@ -2,15 +2,18 @@
 
 import asyncio
 import glob
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from itertools import islice
+from pathlib import Path
 from typing import TypeVar
 
 import duckdb
 
 from connectors.contract import CatalogEntry, Column, Query, Table
 from connectors.pull import in_own_thread
+from connectors.sources.sql._copies import Copies
 from connectors.sources.sql._database import ALIAS, Database
 from connectors.sources.sql._errors import QueryError, brief
 from connectors.sources.sql._files import with_files_resolved
@@ -31,11 +34,15 @@ _BETWEEN_INTERRUPTS = 0.1
 
 
 class Session:
-    def __init__(self, settings: SqlSettings) -> None:
+    def __init__(self, settings: SqlSettings, folder: Path) -> None:
+        """`folder` takes the copies of files, and must last until the query has been run."""
         self.settings = settings
+        self._abandoned = threading.Event()
+        self._copies = Copies(folder, self._abandoned)
         self._database = Database(settings.database) if settings.database else None
         self._secrets = self._database.secrets if self._database else []
         self._db = duckdb.connect(config={**_CONFIG})
+        self._db.execute("SET TimeZone = 'UTC'")  # As in the sink.
 
     async def run(self, work: Callable[["Session"], T]) -> T:
         """Once only, since it closes the database."""
@@ -48,6 +55,7 @@ class Session:
         try:
             return await asyncio.wrap_future(result)
         finally:
+            self._abandoned.set()
             for _ in range(_INTERRUPTS):  # One that falls between two statements is lost.
                 if result.done():
                     break
@@ -56,7 +64,9 @@ class Session:
                 await asyncio.sleep(_BETWEEN_INTERRUPTS)
 
     def explained(self, error: Exception) -> Exception:
-        return QueryError(brief(error, self._secrets)) if isinstance(error, duckdb.Error) else error
+        if isinstance(error, duckdb.Error):
+            return QueryError(self._copies.with_originals(brief(error, self._secrets)))
+        return error
 
     def attach(self) -> "Session":
         if self._database:
@@ -69,7 +79,7 @@ class Session:
 
     def table(self, name: str) -> Table:
         wanted = self.settings.tables[name]
-        sql = with_files_resolved(self._db, wanted.sql, self.settings.dir)
+        sql = with_files_resolved(self._db, wanted.sql, self.settings.dir, self._copies)
         return Table(
             name,
             Query(sql, self._database.attach) if self._database else Query(sql),

@@ -1,6 +1,6 @@
 """Small pieces of SQL."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from connectors.contract import sql_identifier, sql_text
 
@@ -11,6 +11,6 @@ def call(reader: str, paths: Sequence[str], options: Mapping[str, str]) -> str:
     return f"{reader}({', '.join(arguments)})"
 
 
-def as_text(columns: Iterable[str]) -> str:
-    """A reader's `columns` or `types`."""
-    return "{" + ", ".join(f"{sql_text(name)}: 'VARCHAR'" for name in columns) + "}"
+def struct(types: Mapping[str, str]) -> str:
+    """A reader's `columns`."""
+    return "{" + ", ".join(f"{sql_text(name)}: {sql_text(type)}" for name, type in types.items()) + "}"
