@@ -4,8 +4,16 @@ import pytest
 
 pytest.register_assert_rewrite("connectors.testing._conformance")
 
-from connectors.testing._conformance import ApiConformance, SourceConformance  # noqa: E402
+from connectors.testing._conformance import ApiConformance, SourceConformance, TableConformance  # noqa: E402
 from connectors.testing._trial import Trial  # noqa: E402
-from connectors.testing._upstream import ApiUpstream, Upstream  # noqa: E402
+from connectors.testing._upstream import ApiUpstream, TableUpstream, Upstream  # noqa: E402
 
-__all__ = ["ApiConformance", "ApiUpstream", "SourceConformance", "Trial", "Upstream"]
+__all__ = [
+    "ApiConformance",
+    "ApiUpstream",
+    "SourceConformance",
+    "TableConformance",
+    "TableUpstream",
+    "Trial",
+    "Upstream",
+]

@@ -10,7 +10,7 @@ import pytest
 
 from connectors.contract import BaseConnector, CredentialError, Verdict, entity_schema
 from connectors.testing._trial import Trial
-from connectors.testing._upstream import ApiUpstream, Upstream
+from connectors.testing._upstream import ApiUpstream, TableUpstream, Upstream
 
 HOUR = 3600
 PAST_A_SWEEP = 30 * 86400
@@ -53,6 +53,47 @@ class SourceConformance:
         assert verdicts - {Verdict.SKIPPED} == {Verdict.PASSED}
         assert trial.ask(lambda connector: connector.refresh_scope())
         assert len(trial.run()) == 1
+
+
+class TableConformance(SourceConformance):
+    """A table is exported whole at each run, so these rules are about its rows."""
+
+    def test_each_item_arrives_once_and_a_second_run_sends_nothing(
+        self, upstream: Upstream, trial: Trial
+    ) -> None:
+        texts = [f"order {number} ✓" for number in range(100, 125)]
+        for text in texts:
+            upstream.add(text)
+        for _ in range(2):
+            trial.run()
+            assert trial.rows("orders") == [(text,) for text in texts]
+
+    def test_what_was_not_settled_comes_again_under_its_identity(
+        self, upstream: Upstream, trial: Trial
+    ) -> None:
+        upstream.add("first")
+        trial.run()
+        upstream.add("second")
+        assert [table.identity for table in (*trial.run(stop_after=0), *trial.run())] == ["orders"] * 2
+        assert trial.rows("orders") == [("first",), ("second",)]
+
+    def test_text_stays_as_it_is(self, upstream: Upstream, trial: Trial) -> None:
+        texts = sorted(['a,"b"\r\nc', "007", "NO", "1.200", "03/04/26", "'; --", "\\N"])
+        for text in texts:
+            upstream.add(text)
+        trial.run()
+        assert trial.rows("orders") == [(text,) for text in texts]
+
+    def test_a_table_that_fails_keeps_its_rows_and_says_why(
+        self, upstream: TableUpstream, trial: Trial
+    ) -> None:
+        upstream.add("order")
+        trial.run()
+        upstream.spoil()
+        assert (trial.run(), trial.rows("orders")) == ([], [("order",)])
+        assert trial.status.passed_over["orders"]
+        stages = trial.ask(lambda connector: connector.check_connection())
+        assert Verdict.FAILED in {stage.verdict for stage in stages}
 
 
 class ApiConformance(SourceConformance):

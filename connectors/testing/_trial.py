@@ -8,7 +8,19 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 from typing import Any, TypeVar
 
-from connectors.contract import Answer, BaseConnector, Item, Message, Outcome, Sink, SourceStatus, Stage
+from connectors.contract import (
+    Answer,
+    BaseConnector,
+    Item,
+    Message,
+    Outcome,
+    Sink,
+    SourceStatus,
+    Stage,
+    Table,
+    sql_identifier,
+    sql_text,
+)
 from connectors.runtime.context import RuntimeContext
 from connectors.runtime.database import open_database
 from connectors.runtime.engine import drive
@@ -19,6 +31,7 @@ from connectors.runtime.pump import Pump
 from connectors.runtime.records import Records
 from connectors.runtime.settings import DeliverySettings
 from connectors.runtime.store import Kind, Store
+from connectors.sinks.extract.settings import ExtractSettings
 from gateway_client.config import validate
 
 T = TypeVar("T")
@@ -29,13 +42,22 @@ class _StoppedError(Exception):
 
 
 class _Collector(Sink):
+    """A table goes into a real extract, and counts as an empty message with its name."""
+
+    accepts = (Message, Table)
+
     def __init__(self, room: int | None) -> None:
         self.messages: list[Message] = []
         self.stop: Callable[[Exception], None] = lambda error: None
+        self.extract: Sink | None = None
         self._room = room
 
     async def deliver(self, item: Item, correlation: str) -> Answer:
-        assert isinstance(item, Message)
+        if isinstance(item, Table):
+            assert self.extract
+            if (answer := await self.extract.deliver(item, correlation)).outcome is not Outcome.ACCEPTED:
+                return answer
+            item = Message(item.name, b"")
         self.messages.append(item)
         if self._room is not None and len(self.messages) > self._room:
             self.stop(_StoppedError())
@@ -86,6 +108,14 @@ class Trial:
         with closing(Store(self._folder / "parked.db", read_only=True)) as store:
             return [record.identity for record in store.of_kind(Kind.PARKED)]
 
+    def rows(self, table: str) -> list[tuple[Any, ...]]:
+        """What the extract holds of a table, sorted."""
+        import duckdb
+
+        with closing(duckdb.connect()) as db:
+            db.execute(f"ATTACH {sql_text(self._folder / 'trial/extract.duckdb')} AS trial (READ_ONLY)")
+            return db.execute(f"FROM trial.{sql_identifier(table)} ORDER BY ALL").fetchall()
+
     async def _run(self, sink: _Collector, patience: float) -> None:
         async with self._pump(sink) as pump:
             sink.stop = pump.stop
@@ -97,7 +127,7 @@ class Trial:
                 )
 
     @asynccontextmanager
-    async def _pump(self, sink: Sink) -> AsyncIterator[Pump]:
+    async def _pump(self, sink: _Collector) -> AsyncIterator[Pump]:
         folder, manifest = self._folder, self.connector.manifest
         (folder / "scratch").mkdir(parents=True, exist_ok=True)
         settings = validate(
@@ -117,6 +147,13 @@ class Trial:
                 make_log("trial", keep, silent=True),
                 DeliverySettings(retry_initial=0.01, retry_max=0.05),
             )
+            if manifest.yields is Table:
+                from connectors.sinks.extract.sink import ExtractSink  # Late, since it imports DuckDB.
+
+                sink.extract = ExtractSink(
+                    ExtractSettings(dir=folder), "trial", settings, folder / "scratch", log
+                )
+                parts.push_async_callback(sink.extract.aclose)
             store = parts.enter_context(closing(Store(folder / "parked.db")))
             pump = Pump(sink, delivery, Records(store, log), Events(log, None, None))
             context = RuntimeContext(

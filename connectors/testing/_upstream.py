@@ -12,6 +12,13 @@ class Upstream(Protocol):
         """Makes an item whose body is `text`. For an API, it gives the entity's id."""
 
 
+class TableUpstream(Upstream, Protocol):
+    """Its settings export one table, `orders`, and `add` gives that a row whose only value is the text."""
+
+    def spoil(self) -> None:
+        """From now on the table cannot be read."""
+
+
 class ApiUpstream(Upstream, Protocol):
     """It serves at most 10 items a page, and keeps them all in one container."""
 

@@ -80,6 +80,14 @@ class FakeBigQuery(Listener):
                 size = min(int(query.get("maxResults", _ROWS_IN_A_PAGE)), _ROWS_IN_A_PAGE)
                 page = self._page(job, int(query.get("pageToken", 0)), size)
                 return 200, about | {"schema": {"fields": self._plan(job).fields}} | page
+            case [project, "datasets"]:
+                names = {id.split(".")[1] for id in self.tables}
+                return 200, {
+                    "datasets": [{"datasetReference": {"projectId": project, "datasetId": n}} for n in names]
+                }
+            case [project, "datasets", dataset, "tables"]:
+                here = [id for id in self.tables if id.startswith(f"{project}.{dataset}.")]
+                return 200, {"tables": [self.answer(f"{path}/{id.split('.')[2]}", {}, b"")[1] for id in here]}
             case [project, "datasets", dataset, "tables", table]:
                 if kind := self.tables.get(f"{project}.{dataset}.{table}"):
                     reference = {"projectId": project, "datasetId": dataset, "tableId": table}
