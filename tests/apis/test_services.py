@@ -8,7 +8,7 @@ import pytest
 from connectors.contract import Verdict
 from connectors.pull import Delivery, Reply
 from rig.apis import Response
-from tests.apis.sources import HOUR, PAST_A_SWEEP, bodies, connector_for, on
+from tests.apis.sources import HOUR, PAST_A_SWEEP, bodies, connector_for, on, remarks
 
 
 def checked(trial):
@@ -48,6 +48,16 @@ def test_check_reads_an_entity_to_the_end_however_old_and_in_whichever_container
     monkeypatch.setattr(trial.connector, "normalize", lambda self, found: found.data["absent"])
     sample = checked(trial)["sample"]
     assert (sample.verdict, "KeyError: 'absent'" in sample.detail) == (Verdict.FAILED, True)
+
+
+@on("jira-cloud")
+def test_comments_that_a_search_leaves_out_are_asked_for(site, trial):
+    id = site.add("order")
+    site.comment(id, "remark")
+    issue = site._issue
+    site._issue = lambda *args: (row := issue(*args)) | {"fields": row["fields"] | {"comment": None}}
+    trial.run()
+    assert remarks(trial, id) == ["remark"]
 
 
 def mrkdwn(text):

@@ -54,8 +54,8 @@ class DataCenter(Edition):
             status=row["status"],
             version=row["version"]["number"],
             url=self.base_url + row["_links"]["webui"],
-            author=_person(row["history"].get("createdBy")),
-            created=moment(row["history"].get("createdDate")),
+            author=_person(row.get("history", {}).get("createdBy")),
+            created=moment(row.get("history", {}).get("createdDate")),
             updated=moment(row["version"]["when"]),
             labels=[label["name"] for label in row.get("metadata", {}).get("labels", {}).get("results", ())],
             parent=("page", ancestors[-1]) if ancestors else None,
@@ -68,8 +68,8 @@ class DataCenter(Edition):
             Comment(
                 id=row["id"],
                 body=markdown(row["body"]["storage"]["value"]),
-                author=_person(row["history"].get("createdBy")),
-                created=moment(row["history"].get("createdDate")),
+                author=_person(row.get("history", {}).get("createdBy") or row["version"].get("by")),
+                created=moment(row.get("history", {}).get("createdDate")),
                 updated=moment(row["version"]["when"]),
                 parent=row["ancestors"][-1]["id"] if row.get("ancestors") else None,
             )

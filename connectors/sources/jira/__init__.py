@@ -1,5 +1,6 @@
 """The Jira source, for Cloud and Data Center: issues, with their comments and links."""
 
+import math
 from collections.abc import AsyncIterator
 from datetime import datetime
 
@@ -101,10 +102,11 @@ class JiraConnector(AtlassianConnector[AtlassianSettings]):
         return Found(id, container, issue, stamp=_stamp(issue)) if container else None
 
     async def complete(self, found: Found) -> None:
-        embedded = found.data["fields"].get("comment") or {}
-        total = embedded.get("total", 0)
+        fields = found.data["fields"]
+        embedded = fields["comment"] = fields.get("comment") or {}
+        total = embedded.get("total", math.inf)  # A search that leaves the field out has not said "none".
         # Only this listing tells a service desk's internal notes on Data Center.
-        is_whole = total == 0 or (self.is_cloud and total <= len(embedded["comments"]))
+        is_whole = total == 0 or (self.is_cloud and total <= len(embedded.get("comments", ())))
         if is_whole or not self.settings.collect.comments:
             return
 
