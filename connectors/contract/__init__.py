@@ -36,6 +36,7 @@ from connectors.contract._errors import (
     described,
 )
 from connectors.contract._items import CaughtUp, Failed, Item, Lease, Oversize, RawItem, StreamEvent
+from connectors.contract._moment import Moment
 from connectors.contract._plan import Planned, Plans, Unknown
 from connectors.contract._registry import connector_class, installed_types, register
 from connectors.contract._routes import Call, Route
@@ -106,6 +107,7 @@ __all__ = [
     "Log",
     "Manifest",
     "Message",
+    "Moment",
     "Outcome",
     "Oversize",
     "PageFields",

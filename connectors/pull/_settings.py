@@ -1,16 +1,12 @@
 """The settings that every API source has."""
 
-from contextlib import suppress
-from datetime import UTC, date, datetime
 from importlib.util import find_spec
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 from pydantic import (
-    BeforeValidator,
     ByteSize,
     Field,
     SecretStr,
-    WithJsonSchema,
     field_validator,
     model_validator,
 )
@@ -19,6 +15,7 @@ from connectors.contract import (
     Authority,
     ConfigPath,
     Duration,
+    Moment,
     Period,
     Section,
     SettingError,
@@ -31,17 +28,6 @@ from connectors.pull._schedule import ScheduledSettings
 from gateway_client.config import check_proxy
 
 _SHORTEST_PATH_SECRET = 24
-
-
-def _moment(value: object) -> datetime:
-    if isinstance(value, str | date):
-        with suppress(ValueError):
-            moment = datetime.fromisoformat(str(value).strip())
-            return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    raise SettingError(f"{value!r} is not a date", 'Write one such as "2026-01-31".')
-
-
-Moment = Annotated[datetime, BeforeValidator(_moment), WithJsonSchema({"title": "date", "type": "string"})]
 
 
 def check_token(settings: Section) -> None:

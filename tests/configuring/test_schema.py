@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft7Validator
 
+from connectors.folders._names import TEMPORARY
 from connectors.operate.reference import reference
-from connectors.sources.file._names import TEMPORARY
 from rig.commands import doorstep
 
 BUNDLED = ["bigquery", "confluence", "file", "gitlab", "jira", "keboola", "slack", "sql", "stomp"]

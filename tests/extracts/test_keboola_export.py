@@ -14,8 +14,8 @@ import pytest
 
 from connectors.contract import CredentialError, PermanentError, Verdict
 from connectors.pull import Published, ThrottledError, TransientError
+from connectors.sources._sigv4 import sign
 from connectors.sources.keboola import KeboolaConnector
-from connectors.sources.keboola._sigv4 import sign
 from connectors.testing import Trial
 from rig.keboola import PROVIDERS, Keboola, Response
 

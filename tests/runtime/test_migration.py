@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from connectors.contract import discard_damaged_rows
+from connectors.folders import _ledger
 from connectors.runtime.database import open_database
 from connectors.runtime.store import DamagedError, Kind, Store
-from connectors.sources.file import _ledger
 from connectors.sources.stomp._exposure import Exposure, Tally, open_tallies
 
 

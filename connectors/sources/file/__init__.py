@@ -25,13 +25,13 @@ from connectors.contract import (
     Verdict,
     register,
 )
-from connectors.sources.file._backlog import Entry
+from connectors.folders._backlog import Entry
+from connectors.folders._ledger import Version
+from connectors.folders._reach import Reach
 from connectors.sources.file._directory import Directory, unreadable
 from connectors.sources.file._item import FileItem, identity_of, over_ceiling
-from connectors.sources.file._ledger import Version
 from connectors.sources.file._neighbours import Neighbours
 from connectors.sources.file._poller import Poller
-from connectors.sources.file._reach import Reach
 from connectors.sources.file._settings import FileSettings
 from gateway_client import TemplateError
 

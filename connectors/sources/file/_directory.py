@@ -9,13 +9,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from connectors.contract import Context, described, discard_damaged_rows
-from connectors.sources.file._backlog import CLOCK_TICK, Backlog, Entry
+from connectors.folders._backlog import CLOCK_TICK, Backlog, Entry
+from connectors.folders._keyed_backlog import KeyedBacklog
+from connectors.folders._ledger import MIGRATIONS, SOUND_ROW, Ledger, Version, version_of
+from connectors.folders._markers import Markers
+from connectors.folders._names import Names
 from connectors.sources.file._closer import Closer
 from connectors.sources.file._disposal import Disposal, is_private
-from connectors.sources.file._keyed_backlog import KeyedBacklog
-from connectors.sources.file._ledger import MIGRATIONS, SOUND_ROW, Ledger, Version, version_of
-from connectors.sources.file._markers import Markers
-from connectors.sources.file._names import Names
 from connectors.sources.file._settings import FileSettings
 
 _SLICE = 0.02

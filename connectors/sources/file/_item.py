@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 
 from connectors.contract import Message, Oversize, RawItem
-from connectors.sources.file._backlog import Entry
+from connectors.folders._backlog import Entry
+from connectors.folders._ledger import version_of
 from connectors.sources.file._directory import Aside, Directory, cause_of
-from connectors.sources.file._ledger import version_of
 from connectors.sources.file._settings import FileSettings
 from gateway_client import MEMORY_GUARD, TemplateError
 

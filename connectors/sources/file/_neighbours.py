@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 
 from connectors.contract import Context, Stage, Verdict
+from connectors.folders._reach import Reach
 from connectors.sources.file._notices import NoticeBoard
-from connectors.sources.file._reach import Reach
 from connectors.sources.file._settings import FileSettings
 
 

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 
 from connectors.contract import SettingError, is_milestone
-from connectors.sources.file._backlog import CLOCK_TICK
+from connectors.folders._backlog import CLOCK_TICK
 from connectors.sources.file._directory import Directory, cause_of
 from connectors.sources.file._neighbours import Neighbours
 

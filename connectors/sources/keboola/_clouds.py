@@ -6,8 +6,8 @@ from urllib.parse import quote, unquote
 import httpx
 
 from connectors.contract import PermanentError, printable
+from connectors.sources._sigv4 import sign
 from connectors.sources.keboola._replies import AwsFile, AzureFile, File, GcpFile, parsed
-from connectors.sources.keboola._sigv4 import sign
 
 _WHAT = "the export's file"
 

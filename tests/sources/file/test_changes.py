@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from connectors.sources.file._ledger import Ledger
+from connectors.folders._ledger import Ledger
 
 
 @pytest.fixture

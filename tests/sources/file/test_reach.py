@@ -8,10 +8,10 @@ from fnmatch import fnmatchcase
 
 import pytest
 
+from connectors.folders._globs import Selection, common_name
+from connectors.folders._reach import _stems
 from connectors.sources.file import FileConnector
-from connectors.sources.file._globs import Selection, common_name
 from connectors.sources.file._notices import NoticeBoard
-from connectors.sources.file._reach import _stems
 
 XML, CSV = {"include": "*.xml"}, {"include": "*.csv"}
 DONE, OK = {"marker": "{name}.done"}, {"marker": "{stem}.ok"}

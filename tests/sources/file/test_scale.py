@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from connectors.sources.file._backlog import CLOCK_TICK, Entry
+from connectors.folders._backlog import CLOCK_TICK, Entry
 from rig.inbox import Inbox
 from rig.waiting import wait_until
 

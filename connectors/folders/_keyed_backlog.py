@@ -3,14 +3,14 @@
 import heapq
 from collections.abc import Callable
 
-from connectors.sources.file._backlog import Backlog, Entry
-from connectors.sources.file._settings import FileSettings
+from connectors.folders._backlog import Backlog, Entry
+from connectors.folders._settings import FolderSettings
 
 
 class KeyedBacklog(Backlog):
     """Followers wait here, unopened, so any number of them can queue behind a held file."""
 
-    def __init__(self, settings: FileSettings, key_of: Callable[[str], str | None]) -> None:
+    def __init__(self, settings: FolderSettings, key_of: Callable[[str], str | None]) -> None:
         super().__init__(settings)
         self._key_of = key_of
         self._busy: set[str | None] = set()

@@ -5,8 +5,8 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 
-from connectors.sources.file._backlog import CLOCK_TICK
-from connectors.sources.file._names import Names
+from connectors.folders._backlog import CLOCK_TICK
+from connectors.folders._names import Names
 
 _MARKER_LEAD = 2.0
 """A marker that is older than its file by more than this belongs to an earlier upload."""

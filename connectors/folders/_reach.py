@@ -5,9 +5,9 @@ import re
 from typing import NamedTuple, Self
 
 from connectors.contract import SettingError
-from connectors.sources.file._globs import Selection, common_name, tokens
-from connectors.sources.file._names import DEFAULT_EXCLUDES
-from connectors.sources.file._settings import FileSettings
+from connectors.folders._globs import Selection, common_name, tokens
+from connectors.folders._names import DEFAULT_EXCLUDES
+from connectors.folders._settings import FolderSettings
 
 _DEFAULT_EXCLUDES = [
     re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", pattern.lower())
@@ -23,7 +23,7 @@ class Reach(NamedTuple):
     marker: str | None
 
     @classmethod
-    def of(cls, settings: FileSettings) -> Self:
+    def of(cls, settings: FolderSettings) -> Self:
         return cls(*(getattr(settings, key) for key in cls._fields))
 
     def clash(self, other: "Reach", whose: str) -> SettingError | None:

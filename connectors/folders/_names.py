@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from connectors.sources.file._settings import FileSettings
+from connectors.folders._settings import FolderSettings
 
 TEMPORARY = (
     ".*",
@@ -58,7 +58,7 @@ _FURTHER_TYPES = {
 
 
 class Names:
-    def __init__(self, settings: FileSettings) -> None:
+    def __init__(self, settings: FolderSettings) -> None:
         self._included = _any_of(settings.include)
         self._excluded = _any_of(settings.exclude)
         self._temporary = _any_of(TEMPORARY if settings.default_excludes else (), re.IGNORECASE)

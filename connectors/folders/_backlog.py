@@ -6,8 +6,8 @@ import time
 from collections.abc import Set
 from typing import NamedTuple
 
-from connectors.sources.file._ledger import Version, version_of
-from connectors.sources.file._settings import FileSettings
+from connectors.folders._ledger import Version, version_of
+from connectors.folders._settings import FolderSettings
 
 CLOCK_TICK = 0.02
 """File times come from a coarse clock, which lags the real one by up to this."""
@@ -40,7 +40,7 @@ class Backlog:
     So a file waits for the older ones found with it, but never for one that was found later.
     """
 
-    def __init__(self, settings: FileSettings) -> None:
+    def __init__(self, settings: FolderSettings) -> None:
         self.entries: dict[str, Entry] = {}
         self._line: list[Entry] = []
         self._ripening: list[tuple[int, Entry]] = []
