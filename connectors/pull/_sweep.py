@@ -63,6 +63,8 @@ async def retire_departed(connector: "ApiConnector[Any]", ledger: Ledger, cursor
         )
     names = {id: cursors.progress[id].name for id in departed}
     if doubt:
+        for id in departed:  # If it returns, it is read in full and swept.
+            cursors.save(cursors.progress[id]._replace(recipe="", swept_at=0))
         return dict.fromkeys(names.values(), f"it is no longer read, but its entities stay: {doubt}")
     for id, name in names.items():
         cursors.retire(id)

@@ -43,6 +43,7 @@ from connectors.pull import (
 _KINDS = ("issue", "merge_request")
 _FEATURES = {"issue": ("issues",), "merge_request": ("merge_requests", "repository")}
 """The features of a project that each kind needs. Any can be kept for members, even in a public project."""
+_GUEST = 10
 _UPLOAD = re.compile(r"\]\(/uploads/([0-9a-f]{32})/([^\s)/]+)")
 
 _Listed = tuple[Row, datetime | None]
@@ -92,6 +93,7 @@ class GitLabConnector(ApiConnector[GitLabSettings]):
         """By project, the kinds that it has. A tracker that is switched off answers 403."""
         self._for_members: dict[str, list[str]] = {}
         """By project, the kinds that fewer may see than may see the project."""
+        self._as_guest: set[str] = set()
         self._forbidden: dict[str, set[str]] = {}
         """By project, the kinds that this account's role may not list, although it may list another."""
 
@@ -104,7 +106,8 @@ class GitLabConnector(ApiConnector[GitLabSettings]):
             raise self.client.denied(reply, "It needs the scope read_api.")
 
     def recipe(self, container: CatalogEntry) -> tuple[object, ...]:
-        return tuple(self._for_members[container.id])
+        """A Guest who is promoted gets the older merge requests too."""
+        return (*self._for_members[container.id], *["guest"] * (container.id in self._as_guest))
 
     async def identify(self) -> Person:
         return _person(await self.client.json("/user"))
@@ -117,6 +120,7 @@ class GitLabConnector(ApiConnector[GitLabSettings]):
             if error.status != 405:
                 raise
             projects = await steady_rows(lambda: by_link(self.client, "/projects", params))
+        self._as_guest = {str(project["id"]) for project in projects if _role(project) == _GUEST}
         for project in projects:
             id = str(project["id"])
             self._enabled[id] = [kind for kind in _KINDS if project.get(f"{kind}s_enabled") is not False]
@@ -244,6 +248,12 @@ class GitLabConnector(ApiConnector[GitLabSettings]):
             Attachment(unquote(name), f"{self.base_url}/projects/{project.id}/uploads/{secret}/{name}")
             for secret, name in dict.fromkeys(_UPLOAD.findall(text or ""))
         ]
+
+
+def _role(project: Row) -> int:
+    """The higher of the account's levels in the project and in its group."""
+    grants = filter(None, (project.get("permissions") or {}).values())
+    return max((grant.get("access_level") or 0 for grant in grants), default=0)
 
 
 def _is_for_members(project: Row, kind: str) -> bool:

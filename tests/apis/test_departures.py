@@ -55,6 +55,20 @@ def test_max_loss_is_a_share_of_all_the_entities(site, trial, staying, is_delete
     assert (bodies(trial), trial.status.passed_over) == (["stays"] * staying, {})
 
 
+@on("slack")
+def test_a_channel_that_was_spared_is_read_in_full_on_its_return(site, trial):
+    site.containers = {1: "ENG", 2: "OPS"}
+    edited, gone, *_ = (site.add("old", container=2, at=site.now - 500 * HOUR + n) for n in range(12))
+    trial.run()
+    site.private.add(2)
+    assert trial.run() == []
+    site.edit(edited, "new")
+    site.delete(gone)
+    site.private.clear()
+    trial.run()
+    assert bodies(trial) == ["new", *["old"] * 10]
+
+
 @on("jira-cloud")
 def test_an_interrupted_deletion_is_finished(site, trial):
     two_containers(site, trial, leaving=5)

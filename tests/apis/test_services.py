@@ -72,6 +72,7 @@ def run_of(text, **style):
     return {"type": "text", "text": text, "style": style}
 
 
+BUTTON = {"type": "button", "text": {"type": "plain_text", "text": "Open"}, "url": "https://a/7"}
 SLACK_MESSAGES = {
     "blocks beside a fallback": (
         {
@@ -86,6 +87,23 @@ SLACK_MESSAGES = {
         "Disk full\n\non **db1**\n\nOwner: @Writer\n\nthe graph\n\nsince noon",
     ),
     "blocks with no words": ({"text": "New alert", "blocks": [{"type": "divider"}]}, "New alert"),
+    "only a button": (
+        {"text": "Disk full", "blocks": [{"type": "actions", "elements": [BUTTON]}]},
+        "Disk full\n\n[Open](https://a/7)",
+    ),
+    "a table and Markdown": (
+        {
+            "blocks": [
+                {"type": "markdown", "text": "**due** <b>"},
+                {
+                    "type": "table",
+                    "rows": [[{"type": "raw_text", "text": t} for t in row] for row in ("ab", "cd")],
+                },
+            ],
+            "attachments": [{"fields": [{"title": "Left", "value": 0}]}],
+        },
+        "**due** \\<b>\n\na | b\nc | d\n\nLeft: 0",
+    ),
     "rich text": (
         {
             "text": "see <#C1|eng>",
@@ -231,6 +249,17 @@ def test_a_guest_gets_the_issues_and_loses_the_merge_requests(site, trial):
     site.advance(PAST_A_SWEEP)
     trial.run()
     assert (bodies(trial), "403" in trial.status.passed_over["acme/ENG"]) == (["order"], True)
+
+
+@on("gitlab")
+def test_a_promoted_guest_gets_the_older_merge_requests_with_the_next_run(site, trial):
+    site.add("change", is_other_kind=True)
+    site.advance(HOUR)
+    for level, forbidden in ((10, {"merge_requests"}), (20, set())):
+        site.forbidden = forbidden
+        site.project_fields["permissions"] = {"project_access": {"access_level": level}, "group_access": None}
+        trial.run()
+    assert bodies(trial) == ["change"]
 
 
 EPIC = {"iid": 3, "project_id": None, "type": "Epic"}

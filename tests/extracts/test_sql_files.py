@@ -57,6 +57,12 @@ TYPED = {
     "like_numbers": column("1E5", "12e3"),
     "other_bases": column("0x1F", "1_000"),
     "not_a_number": column("1.5", "nan", "inf"),
+    "a_unit": column("1.5", "12 kg", "1,5"),
+    "json_nested_ids": Case(
+        ['{"l": [9007199254740993, 1.5], "k": [0.30000000000000004]}'],
+        [(["9007199254740993", "1.5"], [0.1 + 0.2])],
+        suffix="json",
+    ),
     "versions": column("1.1", "1.10"),
     "prices": column("9.90", "12.25", "7", gives=[Decimal("9.90"), Decimal("12.25"), Decimal(7)]),
     "fractions": column("2", "1.234", "1e-07", "0.30000000000000004", gives=[2, 1.234, 1e-7, 0.1 + 0.2]),
@@ -115,6 +121,16 @@ AS_SAVED = {
     ),
     "years": Case(["region,2025,2026\nNorth,10,20\n"], [("North", 20)], "SELECT region, \"2026\" FROM '{}'"),
     "index_column": Case([",name,Name\n0,a,b\n"], [(0, "a", "b")], "SELECT column0, name, Name_1 FROM '{}'"),
+    "commas_between_tabs": Case(["a, b\tc, d\ne, f\tg, h\n"], [("e, f", "g, h")], suffix="tsv"),
+    "backslashes": Case(
+        [r"a,b" + "\n" + r'"x\"y",C:\d'], [('x"y', r"C:\d")], r"FROM read_csv('{}', escape = '\')"
+    ),
+    "one_column_of_commas": Case(["n\nLee, Ann\n"], [("Lee, Ann",)], r"FROM read_csv('{}', delim = '\t')"),
+    "json_with_many_keys": Case(
+        [json.dumps({f"c{n}": n for n in range(250)})], [(249,)], "SELECT c249 FROM '{}'", suffix="json"
+    ),
+    "header_by_types": Case([PLAIN], PEOPLE, "FROM read_csv('{}', columns = {{a: 'INT', b: 'TEXT'}})"),
+    "no_header_by_types": Case([PLAIN[8:]], PEOPLE, "FROM read_csv('{}', columns = {{a: 'INT', b: 'TEXT'}})"),
     "tabs_in_txt": Case([PLAIN.replace(",", "\t")], PEOPLE, suffix="txt"),
     "windows": Case(
         ["n\n€ “é”\n".encode("cp1252")], [("€ “é”",)], "FROM read_csv('{}', encoding = 'windows-1252')"
@@ -194,7 +210,11 @@ REFUSED = {
     "short_row": Case(["id,v,w\n1,2,3\n4,5\n6,7,8\n"], "line 3 has 2 fields"),
     "late_long_row": Case([PLAIN, BEYOND_THE_SAMPLE + "1,2,3\n"], "f1.csv: line 30002 has 3 fields"),
     "unclosed_quote": Case(['id,v\n1,2\n3,"4\n5,6\n'], "line 3 has a stray or unclosed quote"),
-    "two_delimiters": Case(["a;b,c\nd;e,f\n"], "both split its rows"),
+    "two_delimiters": Case(["a, b;c, d\ne, f;1,5\n"], "both split its rows"),
+    "commas_in_one_column": Case(["name\nLee, Ann\n"], "if it has just one column"),
+    "json_misfit": Case(
+        ['{"a": 1.5}'], "holds '1.5'", "FROM read_json('{}', columns = {{a: 'INT'}})", suffix="json"
+    ),
     "years_as_data": Case(["Ann,2019,2020\nBo,2018,2021\n"], "its first line looks like data"),
     "unnamed_utf_16": Case([PLAIN.encode("utf-16")], "is not in the encoding utf-8"),
     "utf_16_without_bom": Case(["id,v\n1,2\n".encode("utf-16-le")], "is not in the encoding utf-8"),

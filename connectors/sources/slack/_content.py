@@ -3,12 +3,14 @@
 import html
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from connectors.pull import Row
 
 _LABELLED = re.compile(r"<([#!][^<>|]+)\|[^<>]+>")
 _STYLES = {"code": "`", "strike": "~", "italic": "_", "bold": "*"}
+_NO_WORDS = ("actions", "divider", "image", "file")
 _WORDS = ("title", "text", "alt_text", "description")
 
 
@@ -30,15 +32,18 @@ def _is_preview(card: Row) -> bool:
 def _said(blocks: Any, text: str | None) -> str:
     """Beside blocks, `text` is only what a notification shows. But it alone names channels and groups."""
     labelled = {match[1]: match[0] for match in _LABELLED.finditer(text or "")}
-    return _paragraphs(_texts(blocks, labelled)) or text or ""
+    shown = _paragraphs(_texts(blocks, labelled))
+    has_words = shown and any(block.get("type") not in _NO_WORDS for block in blocks)
+    return shown if has_words else _paragraphs([text, shown])
 
 
 def _card(card: Row) -> str:
     title, url = card.get("title"), card.get("title_link")
-    shared = [each["message"].get("blocks") for each in card.get("message_blocks") or ()]
-    fields = (
-        ": ".join(map(str, filter(None, map(f.get, ("title", "value"))))) for f in card.get("fields") or ()
-    )
+    shared = [
+        block for each in card.get("message_blocks") or () for block in each["message"].get("blocks") or ()
+    ]
+    pairs = ((field.get("title"), field.get("value")) for field in card.get("fields") or ())
+    fields = (": ".join(str(part) for part in pair if part not in (None, "")) for pair in pairs)
     parts = [
         card.get("pretext"),
         card.get("author_name"),
@@ -58,14 +63,25 @@ def _texts(node: Any, labelled: Mapping[str, str]) -> Iterator[str]:
         for inner in node:
             yield from _texts(inner, labelled)
     elif isinstance(node, dict):
-        if node.get("type") == "rich_text":
-            yield "\n".join(_rich(part, labelled).rstrip("\n") for part in node.get("elements") or ())
-            return
-        for key, inner in node.items():
-            if key in _WORDS and isinstance(inner, str):
-                yield inner
-            elif key not in ("confirm", "options", "option_groups"):  # These show only after a click.
-                yield from _texts(inner, labelled)
+        yield from _block(node, labelled)
+
+
+def _block(node: Row, labelled: Mapping[str, str]) -> Iterator[str]:
+    match node:
+        case {"type": "rich_text", "elements": parts}:
+            yield "\n".join(_rich(part, labelled).rstrip("\n") for part in parts)
+        case {"type": "table", "rows": rows}:
+            yield "\n".join(" | ".join(" ".join(_texts(cell, labelled)) for cell in row) for row in rows)
+        case {"type": "markdown", "text": text}:
+            yield _escaped(text).replace("**", "*")
+        case {"type": "button", "url": url, "text": {"text": label}}:
+            yield f"<{url}|{label}>"
+        case _:
+            for key, inner in node.items():
+                if key in _WORDS and isinstance(inner, str):
+                    yield inner
+                elif key not in ("confirm", "options", "option_groups"):  # These show only after a click.
+                    yield from _texts(inner, labelled)
 
 
 def _rich(node: Row, labelled: Mapping[str, str]) -> str:
@@ -91,13 +107,15 @@ def _rich(node: Row, labelled: Mapping[str, str]) -> str:
             return labelled.get(target, f"<{target}>")
         case "broadcast":
             return f"<!{node['range']}>"
+        case "date" if not node.get("fallback"):
+            return f"{datetime.fromtimestamp(node['timestamp'], UTC):%Y-%m-%d %H:%M} UTC"
         case "emoji":
             return f":{node['name']}:"
     return "".join(inner) or _styled(_plain(node), node.get("style") or {})
 
 
 def _plain(element: Row) -> str:
-    words = (element.get(key) for key in ("text", "fallback", "url", "value", "timestamp"))
+    words = (element.get(key) for key in ("text", "fallback", "url", "value"))
     return _escaped(str(next(filter(None, words), "")))
 
 

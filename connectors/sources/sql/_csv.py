@@ -24,6 +24,8 @@ def read_csv(reading: Reading) -> str:
     spelling, types = reading.take_all(Spelling), reading.take("types", {})
     is_all_text = reading.take("all_varchar", False)
     reading.take("auto_detect", True)
+    if reading.value("escape", None) == reading.value("quote", '"'):
+        reading.take("escape", None)
     options = reading.options
     is_ours = options.keys() <= _UNDERSTOOD | _PASSED_ON | _NEEDLESS and len(_delimiter(reading)) <= 1
     if is_ours and reading.can_be_copied:

@@ -5,15 +5,17 @@ from pathlib import Path
 
 import duckdb
 
-from connectors.contract import sql_identifier
+from connectors.contract import Column, sql_identifier
+from connectors.extracts.casts import COMPLEX
 from connectors.sources.sql._copies import Copies
 from connectors.sources.sql._csv import read_csv
 from connectors.sources.sql._extensions import load_extension
-from connectors.sources.sql._json import read_json
+from connectors.sources.sql._json import read_json, with_long_numbers_quoted
 from connectors.sources.sql._matching import anchored, matches
 from connectors.sources.sql._reading import Reading
-from connectors.sources.sql._references import Reference, references
-from connectors.sources.sql._text import call
+from connectors.sources.sql._references import Options, Reference, references
+from connectors.sources.sql._text import call, literally, struct
+from connectors.sources.sql._types import Spelling, declared
 
 _PARQUET = ("read_parquet", "parquet_scan")
 _JSON = ("read_json", "read_ndjson")
@@ -39,9 +41,35 @@ def _rows(
     reading = Reading(db, copies, files, reference.options, names_filename)
     if reader in _PARQUET:
         # By default, DuckDB drops the columns that the first file lacks.
-        paths, options = [file.path for file in files], {"union_by_name": "true"}
-    elif "columns" in reading.options:  # The query names every type.
-        paths, options = reading.in_utf8(), {}
-    else:
-        return read_csv(reading) if reader == "read_csv" else read_json(reading, reader)
-    return reading.with_paths(reading.call(reader, paths, options | reading.options), paths, {})
+        paths, options = [file.path for file in files], {"union_by_name": "true"} | reading.options
+        return reading.with_paths(reading.call(reader, paths, options), paths, {})
+    if "columns" in reading.options:
+        return _with_named_columns(reading, reader)
+    return read_csv(reading) if reader == "read_csv" else read_json(reading, reader)
+
+
+def _with_named_columns(reading: Reading, reader: str) -> str:
+    """The query names every column and type. DuckDB's own casts would round what does not fit."""
+    named = [
+        Column(name, str(reading.db.sqltype(type))) for name, type in reading.take("columns", {}).items()
+    ]
+    plain = [column for column in named if not (column.type == "JSON" or COMPLEX.fullmatch(column.type))]
+    spelling = reading.take_all(Spelling)
+    paths = reading.in_utf8(with_long_numbers_quoted if reader in _JSON else iter)
+    as_read = dict(named) | dict.fromkeys(dict(plain), "VARCHAR")
+    options = reading.options | {"columns": struct(as_read)}
+    if reader == "read_csv" and "header" not in options:
+        options["header"] = str(
+            _has_header(reading, paths[0], reading.options | {"columns": struct(dict(named))})
+        )
+    rows = reading.call(reader, paths, options)
+    return reading.with_paths(rows, paths, {column.name: declared(column, spelling) for column in plain})
+
+
+def _has_header(reading: Reading, path: str, options: Options) -> bool:
+    """DuckDB tells by whether the first line fits the types, which it cannot do once all are text."""
+    if str(reading.value("auto_detect", True)).lower() in ("false", "0"):
+        return False
+    sniff = call("sniff_csv", [literally(path)], options | {"force_match": "false"})
+    [(has_header,)] = reading.db.execute(f"SELECT HasHeader FROM {sniff}").fetchall()
+    return bool(has_header)

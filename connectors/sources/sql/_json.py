@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 
-from connectors.contract import sql_identifier
+from connectors.contract import sql_identifier, sql_text
 from connectors.sources.sql._copies import LONGEST_LINE
 from connectors.sources.sql._errors import QueryError
 from connectors.sources.sql._reading import Reading
@@ -19,22 +19,29 @@ _THOROUGH = {
     "dateformat": _NO_DATE,
     "timestampformat": _NO_DATE,
 }
-_GUESSED = re.compile(r'("(?:[^"]|"")*")|\b(?:UUID|TIME|DATE|TIMESTAMP)\b(?: WITH TIME ZONE)?(?=$|[,)\[])')
+_GUESSED = {"UUID", "TIME", "DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE"}
+_NAME_OR_TYPE = re.compile(r'"(?:[^"]|"")*"|\b[A-Z]+(?: WITH TIME ZONE)?(?=$|[,)\[])')
 _UP_TO_A_LONG_NUMBER = re.compile(
     r'(?:[^"\d-]++|"(?:[^"\\]++|\\.)*+"|[-+.\deE]{1,15}+(?=[^-+.\deE]))*+([-+.\deE]++(?=.))?', re.DOTALL
 )
 _NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d{1,9})?")
-_EXACT_IN_A_DOUBLE = 2**53
+_BEYOND_EXACT = r"(^|[^.\d])\d{16}\.0|\de\+(1[6-9]|[2-9]\d|\d{3})"
+"""How DuckDB prints a DOUBLE so large that it may be a rounded integer."""
 
 
 def read_json(reading: Reading, reader: str) -> str:
     spelling = reading.take_all(Spelling)
+    if "types" in reading.options:
+        raise QueryError("read_json takes no types. Name them in the table's own columns = {…}")
     paths = reading.in_utf8(with_long_numbers_quoted)
     options = _THOROUGH | reading.options
     rows = reading.call(reader, paths, options)
-    found = reading.columns(rows)
-    wanted = {name: _GUESSED.sub(lambda match: match[1] or "VARCHAR", type) for name, type in found.items()}
-    wanted |= dict.fromkeys(_better_as_text(reading, rows, found), "VARCHAR")
+    if (found := reading.columns(rows)).keys() == {"json"} and found["json"].startswith("MAP("):
+        # DuckDB takes records with many keys, or rare ones, for a single map.
+        options = {"map_inference_threshold": "-1", "field_appearance_threshold": "0"} | options
+        found = reading.columns(rows := reading.call(reader, paths, options))
+    doubtful = _doubtful(reading, rows, found)
+    wanted = {name: _as_text(type, _GUESSED | doubtful.get(name, set())) for name, type in found.items()}
     if wanted != found:
         as_text = reading.call(reader, paths, options | {"columns": struct(wanted), "union_by_name": "false"})
         if _counts(reading, as_text, found) != _counts(reading, rows, found):
@@ -66,19 +73,23 @@ def _is_kept(number: str) -> bool:
     return Decimal(repr(float(exact))) == exact if any(match.groups()) else -(2**63) <= exact < 2**63
 
 
-def _better_as_text(reading: Reading, rows: str, columns: dict[str, str]) -> list[str]:
-    """The columns that mix strings with numbers, or fractions with integers that a DOUBLE would round."""
-    tests = {
-        "DOUBLE": f"max(abs({{}})) >= {_EXACT_IN_A_DOUBLE}",
-        "JSON": "bool_and(json_type({}) NOT IN ('OBJECT', 'ARRAY')) IS NOT false",
-    }
-    asked = {
-        name: tests[type].format(sql_identifier(name)) for name, type in columns.items() if type in tests
-    }
+def _as_text(type: str, leaves: set[str]) -> str:
+    return _NAME_OR_TYPE.sub(lambda match: "VARCHAR" if match[0] in leaves else match[0], type)
+
+
+def _doubtful(reading: Reading, rows: str, columns: dict[str, str]) -> dict[str, set[str]]:
+    """By column, a type that stands for strings beside numbers, or for fractions beside long integers."""
+    asked = {}
+    for name, type in columns.items():
+        column = sql_identifier(name)
+        if type == "JSON":
+            asked[name, type] = f"bool_and(json_type({column}) NOT IN ('OBJECT', 'ARRAY')) IS NOT false"
+        elif "DOUBLE" in type:
+            asked[name, "DOUBLE"] = f"bool_or(regexp_matches({column}::VARCHAR, {sql_text(_BEYOND_EXACT)}))"
     if not asked:
-        return []
+        return {}
     [answers] = reading.db.execute(f"SELECT {', '.join(asked.values())} FROM {rows}").fetchall()
-    return [name for name, answer in zip(asked, answers, strict=True) if answer]
+    return {name: {type} for (name, type), answer in zip(asked, answers, strict=True) if answer}
 
 
 def _counts(reading: Reading, rows: str, columns: Iterable[str]) -> object:

@@ -1,6 +1,5 @@
 """One place where a query reads files: which they are, what it says of them, and what their paths add."""
 
-import glob
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
@@ -12,7 +11,7 @@ from connectors.sources.sql._copies import Copies
 from connectors.sources.sql._errors import QueryError
 from connectors.sources.sql._matching import Match
 from connectors.sources.sql._references import Options
-from connectors.sources.sql._text import call
+from connectors.sources.sql._text import call, literally
 from connectors.sources.sql._types import Spelling, typed
 
 T = TypeVar("T")
@@ -84,7 +83,7 @@ class Reading:
 
     def call(self, reader: str, paths: Sequence[str], options: Mapping[str, str]) -> str:
         """Its rows have a further column, for `with_paths`."""
-        exact = [path if "://" in path else glob.escape(path) for path in paths]
+        exact = list(map(literally, paths))
         return call(reader, exact, {"hive_partitioning": "false", "filename": sql_text(_FILE), **options})
 
     def columns(self, rows: str) -> dict[str, str]:

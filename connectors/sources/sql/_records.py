@@ -28,7 +28,6 @@ class Layout:
 
     delim: str | None = None
     quote: str = '"'
-    escape: str = ""
     comment: str = ""
     skip: int = 0
     header: bool | None = None
@@ -77,13 +76,12 @@ class Records:
         return ("\n" if line.startswith(mark) else line for line in lines) if mark else iter(lines)
 
     def _read(self, lines: Iterable[str], delimiter: str, **more: Any) -> Any:
-        quote, escape = self._layout.quote, self._layout.escape
+        quote = self._layout.quote
         return csv.reader(
             lines,
             delimiter=delimiter,
             quotechar=quote or None,
             quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
-            escapechar=escape if escape and escape != quote else None,
             **{"strict": True, **more},
         )
 
@@ -92,13 +90,13 @@ class Records:
             yield from (row for row in self._read(sample, delimiter, strict=False) if "".join(row).strip())
 
     def _find_delimiter(self, sample: list[str]) -> str:
-        """The one that splits the most rows alike. It must split the first row, or most of them."""
+        """The one that splits the most rows alike. It must split the first row, or most. A tab wins a tie."""
         scores = {}
         for delimiter in _DELIMITERS:
             widths = [len(row) for row in self._sampled(sample, delimiter)]
             for width, count in Counter(width for width in widths if width > 1).most_common(1):
                 if widths[0] > 1 or 2 * count >= len(widths):
-                    scores[delimiter] = (count, widths[0] == width, width)
+                    scores[delimiter] = (count, widths[0] == width, delimiter == "\t")
         best = [delimiter for delimiter, score in scores.items() if score == max(scores.values())]
         if len(best) > 1:
             raise self._refusal(
@@ -120,7 +118,8 @@ class Records:
                 if not self._layout.ignore_errors or "end of data" in str(error):
                     raise self._refusal(
                         f"the row at line {self._above + ended_at + 1} has a stray or unclosed quote "
-                        f"({error}). Mend the file; or if it quotes nothing, write read_csv(…, quote = '')"
+                        f"({error}). Mend the file; or write read_csv(…, escape = '\\') if it has \\\" for a "
+                        "quote, or quote = '' if it quotes nothing"
                     ) from None
 
     def _take_header(self) -> list[str]:
@@ -170,12 +169,14 @@ class Records:
             return True
         if self._layout.ignore_errors:
             return False
-        above = self._line - 1 if width == 1 else self._header_line
-        remedy = (
-            "or to fill such rows with NULL, write read_csv(…, null_padding = true)"
-            if is_short
-            else f"or if that is a title, write read_csv(…, skip = {above})"
-        )
+        remedy = f"or if that is a title, write read_csv(…, skip = {self._header_line})"
+        if is_short:
+            remedy = "or to fill such rows with NULL, write read_csv(…, null_padding = true)"
+        elif width == 1:
+            remedy = (
+                "or write read_csv(…, delim = '\\t') if it has just one column, "
+                f"or skip = {self._line - 1} if line {self._line} is its header"
+            )
         raise self._refusal(
             f"line {self._line} has {len(row)} fields, split at {self.delimiter!r}, where line "
             f"{self._header_line} has {width}. Mend the file; {remedy}"

@@ -1,5 +1,6 @@
 """Small pieces of SQL."""
 
+import glob
 from collections.abc import Mapping, Sequence
 
 from connectors.contract import sql_identifier, sql_text
@@ -14,3 +15,8 @@ def call(reader: str, paths: Sequence[str], options: Mapping[str, str]) -> str:
 def struct(types: Mapping[str, str]) -> str:
     """A reader's `columns`."""
     return "{" + ", ".join(f"{sql_text(name)}: {sql_text(type)}" for name, type in types.items()) + "}"
+
+
+def literally(path: str) -> str:
+    """A reader takes each path for a pattern."""
+    return path if "://" in path else glob.escape(path)

@@ -44,7 +44,7 @@ class Spelling:
             return None
         parsed = f"try_strptime({text}, {sql_text(format)})"
         parsed = f"if(year({parsed}) >= 1000, {parsed}, NULL)"
-        return f"CAST({parsed} AS DATE)" if type == "DATE" else parsed
+        return f"if({parsed} = date({parsed}), date({parsed}), NULL)" if type == "DATE" else parsed
 
 
 class _Candidate(NamedTuple):
@@ -70,7 +70,7 @@ def typed(
         for name in columns
         for candidate in (_times if only_times else _all)(_trimmed(name), spelling)
     ]
-    tests = [f"bool_and({c.fits}) FILTER ({_trimmed(name)} IS NOT NULL)" for name, c in candidates]
+    tests = [f"bool_and(({c.fits}) IS true) FILTER ({_trimmed(name)} IS NOT NULL)" for name, c in candidates]
     sampled = _aggregates(db, tests, f"(FROM {rows} LIMIT {_ROWS_SAMPLED})")
     left = [
         (pair, test) for pair, test, fits in zip(candidates, tests, sampled, strict=True) if fits is not False
