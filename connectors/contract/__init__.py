@@ -35,6 +35,19 @@ from connectors.contract._errors import (
     UnsupportedError,
     described,
 )
+from connectors.contract._folder import (
+    LINK_TO_FOLDER,
+    NOT_REGULAR,
+    ChangedError,
+    FileInfo,
+    Folder,
+    Found,
+    HostKeyError,
+    Removal,
+    Subfolder,
+    Unusable,
+    Version,
+)
 from connectors.contract._items import CaughtUp, Failed, Item, Lease, Oversize, RawItem, StreamEvent
 from connectors.contract._moment import Moment
 from connectors.contract._plan import Planned, Plans, Unknown
@@ -72,8 +85,10 @@ from gateway_client.config import (
 )
 
 __all__ = [
+    "LINK_TO_FOLDER",
     "LONGEST_NAME",
     "LOOKAHEAD",
+    "NOT_REGULAR",
     "SQL_NAME",
     "Access",
     "Address",
@@ -88,6 +103,7 @@ __all__ = [
     "CatalogEntry",
     "CaughtUp",
     "ChangeFields",
+    "ChangedError",
     "Column",
     "Comment",
     "ConfigPath",
@@ -100,6 +116,10 @@ __all__ = [
     "Entity",
     "ErrorClass",
     "Failed",
+    "FileInfo",
+    "Folder",
+    "Found",
+    "HostKeyError",
     "IssueFields",
     "Item",
     "Lease",
@@ -122,6 +142,7 @@ __all__ = [
     "RawItem",
     "RemoteCall",
     "RemoteTable",
+    "Removal",
     "Route",
     "Rows",
     "SafetyCopies",
@@ -135,6 +156,7 @@ __all__ = [
     "SourceStatus",
     "Stage",
     "StreamEvent",
+    "Subfolder",
     "Table",
     "TableName",
     "TextList",
@@ -144,8 +166,10 @@ __all__ = [
     "UnavailableError",
     "Unknown",
     "UnsupportedError",
+    "Unusable",
     "Url",
     "Verdict",
+    "Version",
     "Visibility",
     "connector_class",
     "described",

@@ -92,6 +92,9 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
 
     manifest: ClassVar[Manifest]
 
+    program: ClassVar[str | None] = None
+    """Which `doorstep-NAME` runs it too, where that is not its own type."""
+
     lookahead = 0
     """How many items the pump takes beyond the sink's window, so that other keys can pass a held one."""
 

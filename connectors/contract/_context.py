@@ -123,5 +123,8 @@ class Context(Protocol):
     def safeguard(self) -> bool:
         """Writes a safety copy of every perishable item not yet accepted. False if that failed."""
 
+    def stop(self, error: Exception) -> None:
+        """Ends the daemon now, as if `fetch` had raised this. The pump may not be asking for an item."""
+
     async def rest(self, seconds: float) -> bool:
         """Waits that long. Returns True, early, if an operator asks for another try now."""

@@ -1,10 +1,12 @@
-"""The files that stay in the directory but are not to be sent again."""
+"""The files that stay in the folder but are not to be sent again."""
 
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Set
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Set
+from itertools import filterfalse
+
+from connectors.contract import Version
 
 MIGRATIONS = (
     """
@@ -20,6 +22,24 @@ MIGRATIONS = (
     CREATE INDEX ledger_gone ON ledger (gone_since) WHERE gone_since IS NOT NULL;
     CREATE TABLE long_names (private BLOB PRIMARY KEY, name BLOB NOT NULL)
     """,
+    """
+    ALTER TABLE ledger ADD COLUMN tag TEXT NOT NULL DEFAULT '';
+    CREATE TABLE archived (
+        serial INTEGER PRIMARY KEY,
+        root BLOB NOT NULL,
+        path BLOB NOT NULL,
+        name BLOB NOT NULL,
+        identity BLOB NOT NULL,
+        mtime_ns TEXT NOT NULL,
+        size INTEGER NOT NULL,
+        tag TEXT NOT NULL,
+        at REAL NOT NULL,
+        wanted INTEGER NOT NULL DEFAULT 0,
+        UNIQUE (root, path)
+    );
+    CREATE INDEX archived_by_age ON archived (at);
+    CREATE INDEX archived_wanted ON archived (wanted) WHERE wanted
+    """,
 )
 
 SOUND_ROW = """
@@ -27,14 +47,7 @@ SOUND_ROW = """
     AND mtime_ns NOT GLOB '?*[^0-9]*'
 """
 
-_REMEMBER = "REPLACE INTO ledger VALUES (?, ?, ?, ?, ?, NULL)"
-
-Version: TypeAlias = tuple[int, int]
-"""A file's mtime in nanoseconds, and its size."""
-
-
-def version_of(stat: os.stat_result) -> Version:
-    return stat.st_mtime_ns, stat.st_size
+_REMEMBER = "REPLACE INTO ledger VALUES (?, ?, ?, ?, ?, NULL, ?)"
 
 
 class Ledger:
@@ -46,9 +59,9 @@ class Ledger:
         self._db = db
         self._root = os.fsencode(root)
         rows = db.execute(
-            "SELECT name, mtime_ns, size FROM ledger WHERE root = ? AND gone_since IS NULL", [self._root]
+            "SELECT name, mtime_ns, size, tag FROM ledger WHERE root = ? AND gone_since IS NULL", [self._root]
         )
-        self.present = {os.fsdecode(name): (int(mtime_ns), size) for name, mtime_ns, size in rows}
+        self.present = {os.fsdecode(name): (int(mtime_ns), size, tag) for name, mtime_ns, size, tag in rows}
         self._has_gone = self._any_gone()
         self._returned: list[str] = []
         self._reconciled_volume = ""
@@ -57,9 +70,10 @@ class Ledger:
         if name in self.present or not self._has_gone:
             return self.present.get(name) == version
         row = self._db.execute(
-            "SELECT mtime_ns, size FROM ledger WHERE root = ? AND name = ?", [self._root, os.fsencode(name)]
+            "SELECT mtime_ns, size, tag FROM ledger WHERE root = ? AND name = ?",
+            [self._root, os.fsencode(name)],
         ).fetchone()
-        if row is None or (int(row[0]), row[1]) != version:
+        if row is None or (int(row[0]), *row[1:]) != version:
             return False
         self.present[name] = version
         self._returned.append(name)
@@ -82,12 +96,12 @@ class Ledger:
         for name in names:
             self.present.pop(name, None)
 
-    def reconcile(self, listed: Set[str], forget_after: float) -> None:
+    def reconcile(self, listed: Set[str], is_gone: Callable[[str], bool], forget_after: float) -> None:
         """Notes which files have gone or come back, and forgets those gone for long."""
         self.remember_all({name: self.present[name] for name in self._returned if name in self.present})
         self._returned.clear()
         now = time.time()
-        if gone := self.present.keys() - listed:
+        if gone := set(filter(is_gone, filterfalse(listed.__contains__, self.present))):
             rows = ((now, *key) for key in self._keys(gone))
             self._write("UPDATE ledger SET gone_since = ? WHERE root = ? AND name = ?", rows)
             self.present = {name: version for name, version in self.present.items() if name not in gone}
@@ -110,7 +124,7 @@ class Ledger:
 
     def _row(self, name: str, version: Version) -> tuple[object, ...]:
         # As text, because an mtime or an inode can be beyond SQLite's integers.
-        return self._root, os.fsencode(name), str(version[0]), version[1], self.volume
+        return self._root, os.fsencode(name), str(version[0]), version[1], self.volume, version[2]
 
     def _keys(self, names: Iterable[str]) -> Iterable[tuple[bytes, bytes]]:
         return ((self._root, os.fsencode(name)) for name in names)

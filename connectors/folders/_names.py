@@ -4,7 +4,7 @@ import fnmatch
 import mimetypes
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from connectors.folders._settings import FolderSettings
 
@@ -34,7 +34,9 @@ LITTER = (
     "*@SynoResource",
 )
 DEFAULT_EXCLUDES = TEMPORARY + LITTER
+SYSTEM_FOLDERS = ("lost+found", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information", "__MACOSX")
 
+_LEFT = "left by an operating system, by its name"
 _OFFICE = "application/vnd.openxmlformats-officedocument"
 _FURTHER_TYPES = {
     **dict.fromkeys((".ndjson", ".jsonl"), "application/x-ndjson"),
@@ -58,9 +60,14 @@ _FURTHER_TYPES = {
 
 
 class Names:
-    def __init__(self, settings: FolderSettings) -> None:
-        self._included = _any_of(settings.include)
-        self._excluded = _any_of(settings.exclude)
+    def __init__(self, settings: FolderSettings, state: str | None = None) -> None:
+        """`state` is the state directory's name, if that lies below the root."""
+        self.has_subfolders = settings.recursive
+        self._settings = settings
+        self._state = state
+        self._included = _matcher(settings.include)
+        self._excluded = _matcher(settings.exclude)
+        self._system = _any_of(SYSTEM_FOLDERS if settings.default_excludes else (), re.IGNORECASE)
         self._temporary = _any_of(TEMPORARY if settings.default_excludes else (), re.IGNORECASE)
         self._litter = _any_of(LITTER if settings.default_excludes else (), re.IGNORECASE)
         self._order_by = re.compile(settings.order_by) if settings.order_by else None
@@ -68,7 +75,7 @@ class Names:
         self._markers = re.compile(".+".join(map(re.escape, re.split(r"\{\w+\}", self._marker or "/"))), re.S)
         given = settings.content_type or {}
         by_glob = {"*": given} if isinstance(given, str) else given
-        self._content_types = [(_any_of([glob]), content_type) for glob, content_type in by_glob.items()]
+        self._content_types = [(_matcher([glob]), content_type) for glob, content_type in by_glob.items()]
         # Python's own table, so that every machine guesses alike.
         self._by_ending = mimetypes.MimeTypes().types_map[True] | _FURTHER_TYPES
 
@@ -77,19 +84,23 @@ class Names:
         return "{stem}" in (self._marker or "")
 
     def why_ignored(self, name: str) -> str | None:
-        if self._temporary.match(name):
-            return "hidden or temporary, by its name"
-        if self._litter.match(name):
-            return "left by an operating system, by its name"
-        if self._excluded.match(name):
-            return "matches source.exclude"
-        return None if self._included.match(name) else "does not match source.include"
+        return self._why_excluded(name) or (None if self._included(name) else "does not match source.include")
+
+    def why_not_entered(self, folder: str) -> str | None:
+        if folder == self._state:
+            return "the state directory"
+        if self._settings.is_archive(folder):
+            return "the archive"
+        return _LEFT if self._system.match(_last(folder)) else self._why_excluded(folder)
 
     def is_marker(self, name: str) -> bool:
-        return self._markers.fullmatch(name) is not None
+        return bool(self._marker and self._markers.fullmatch(_last(name)))
 
     def marker_for(self, name: str) -> str | None:
-        return self._marker and self._marker.format(name=name, stem=os.path.splitext(name)[0])
+        if not self._marker:
+            return None
+        folder, slash, file = name.rpartition("/")
+        return folder + slash + self._marker.format(name=file, stem=os.path.splitext(file)[0])
 
     def key(self, name: str) -> str | None:
         """Its ordering key. Names that the pattern does not match share one."""
@@ -99,10 +110,42 @@ class Names:
         return "/".join(match.groups("") or [match[0]]) if match else ""
 
     def content_type(self, name: str) -> str | None:
-        for glob, content_type in self._content_types:
-            if glob.match(name):
+        for matches, content_type in self._content_types:
+            if matches(name):
                 return content_type
         return self._by_ending.get(os.path.splitext(name)[1].lower())
+
+    def _why_excluded(self, name: str) -> str | None:
+        if self._temporary.match(last := _last(name)):
+            return "hidden or temporary, by its name"
+        if self._litter.match(last):
+            return _LEFT
+        return "matches source.exclude" if self._excluded(name) else None
+
+
+def _last(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def _matcher(globs: Collection[str]) -> Callable[[str], bool]:
+    """A glob with a slash is for the whole name: `*` stays within a folder, and `**` spans any number."""
+    for_last = _any_of(glob for glob in globs if "/" not in glob)
+    for_whole = [
+        [None if part == "**" else _any_of([part]) for part in glob.strip("/").split("/")]
+        for glob in globs
+        if "/" in glob
+    ]
+    return lambda name: (
+        bool(for_last.match(_last(name))) or any(_fits(glob, name.split("/")) for glob in for_whole)
+    )
+
+
+def _fits(glob: list[re.Pattern[str] | None], parts: list[str]) -> bool:
+    if not glob:
+        return not parts
+    if first := glob[0]:
+        return bool(parts and first.match(parts[0])) and _fits(glob[1:], parts[1:])
+    return any(_fits(glob[1:], parts[skipped:]) for skipped in range(len(parts) + 1))
 
 
 def _any_of(globs: Iterable[str], flags: int = 0) -> re.Pattern[str]:

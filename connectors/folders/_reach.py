@@ -24,7 +24,39 @@ class Reach(NamedTuple):
 
     @classmethod
     def of(cls, settings: FolderSettings) -> Self:
-        return cls(*(getattr(settings, key) for key in cls._fields))
+        """Over subfolders, it errs towards a clash: here a `*` matches a slash too."""
+        include = settings.include
+        if settings.recursive:
+            at_any_depth = [f"*/{pattern}" for pattern in include if "/" not in pattern]
+            include = [*(pattern.strip("/").replace("**/", "*") for pattern in include), *at_any_depth]
+        exclude = settings.exclude
+        if settings.recursive:
+            exclude = [*exclude, *(f"{pattern.strip('/')}/*" for pattern in exclude)]
+        return cls(settings.after, include, exclude, settings.default_excludes, settings.marker)
+
+    @classmethod
+    def clash_between(
+        cls, ours: FolderSettings, here: str, theirs: FolderSettings, there: str, whose: str
+    ) -> SettingError | None:
+        """`here` and `there` are their folders, of which one may lie below the other."""
+        reach, other = cls.of(ours), cls.of(theirs)
+        here, there = here.rstrip("/"), there.rstrip("/")
+        if there.startswith(f"{here}/") and ours.would_scan(ours.path_of(below := there[len(here) + 1 :])):
+            other = other._below(below)
+        elif here.startswith(f"{there}/") and theirs.would_scan(
+            theirs.path_of(below := here[len(there) + 1 :])
+        ):
+            reach = reach._below(below)
+        elif here != there:
+            return None
+        return reach.clash(other, whose)
+
+    def _below(self, folder: str) -> Self:
+        """As seen from the root of a connector in which ours has this name."""
+        prefix = f"{glob.escape(folder)}/"
+        return self._replace(
+            include=[prefix + g for g in self.include], exclude=[prefix + g for g in self.exclude]
+        )
 
     def clash(self, other: "Reach", whose: str) -> SettingError | None:
         """Why the two cannot share a directory, if one can remove what the other has yet to read."""

@@ -1,35 +1,45 @@
 """The `[source]` keys that every type of folder has."""
 
+import posixpath
 import re
+from abc import abstractmethod
 from collections.abc import Collection
 from functools import cached_property
-from typing import Literal
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
-from connectors.contract import ConfigPath, Duration, Period, SettingError, SourceSettings, TextList
-from gateway_client.template import BUILT_IN, OF_A_FILE, PathTemplate
+from connectors.contract import Duration, Moment, Period, SettingError, SourceSettings, TextList
+from gateway_client.template import BUILT_IN, OF_A_FILE, Lookup, PathTemplate
 
 _MARKER = re.compile(r"[^{}/]*\{(name|stem)\}[^{}/]*")
 _CONTENT_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+( *;[ -~]*)?", re.ASCII)
 
 
 class FolderSettings(SourceSettings):
-    path: ConfigPath
-    """The directory to poll. It must be readable at the start. Its subdirectories are not read."""
+    has_stamps: ClassVar[bool] = False
+    """Whether a look at a folder tells if its names have changed."""
+    outage_remedy: ClassVar[str] = "Check the server, the way to it, and this account's rights"
+
+    path: Any
+    recursive: bool = False
+    """Whether its subfolders are read too, up to 32 deep. Links to folders are not followed."""
     poll_interval: Period = 1
     """How often to look for new files."""
     min_age: Duration = 1
     """How long a file's size, mtime and ctime must have stood still."""
     after: Literal["keep", "delete", "move"] = "keep"
     """What becomes of a file once it is accepted."""
-    move_to: ConfigPath | None = None
-    """The folder where `after = "move"` puts files. It is created if its parent exists. A template, as in
-    `archive/{date}`."""
+    move_to: Any = None
+    keep_for: Period | None = None
+    """How long after its move a file is removed from `move_to`. Only those that this connector moved are."""
+    ignore_before: Moment | None = None
+    """Files with an older mtime are left alone. In UTC, unless it has an offset."""
     include: TextList = Field(default=["*"], min_length=1)
-    """Globs for the names to send. Case counts."""
+    """Globs for the names to send. Case counts. One with a slash is for the path below `path`."""
     exclude: TextList = Field(default=[])
-    """Globs for names to leave alone, beside the default ones."""
+    """Globs for files and subfolders to leave alone, beside the default ones."""
     default_excludes: bool = True
     """Whether to leave these names alone, in any case: `.*`, `~$*`, `*~`, `*.tmp`, `*.temp`, `*.part`,
     `*.partial`, `*.filepart`, `*.crdownload`, `*.swp` and `#*#`; and what operating systems leave, such as
@@ -38,8 +48,8 @@ class FolderSettings(SourceSettings):
     """A regular expression, such as `'^([^_]+)_'`. Files whose names agree in its groups, or else in its
     whole match, go one after another; others go side by side."""
     match: str | None = None
-    """A regular expression on a file's name, such as `'^(?P<partner>[^_]+)_'`. Its named groups become
-    placeholders for templates."""
+    """A regular expression on a file's path below `path`, such as `'^(?P<partner>[^_]+)_'`. Its named
+    groups become placeholders for templates."""
     marker: str | None = None
     """A file waits until this one exists too, such as `"{name}.done"` or `"{stem}.ok"`."""
     content_type: str | dict[str, str] | None = None
@@ -52,13 +62,35 @@ class FolderSettings(SourceSettings):
     mtime_resolution: Literal["second", "nanosecond"] = "second"
     """How exact the mtime in an identity is."""
     identity_root: str | None = None
-    """Stands for `path` in identities and the ledger, so that the directory can be mounted elsewhere."""
+    """Stands for `path` in identities and the ledger, so that the folder can be reached another way."""
     forget_after: Duration = 7 * 24 * 3600
     """How long the ledger remembers a kept file after it has gone."""
+    timeout: Period = 15
+    """The deadline for one call to the folder, or for each piece of a file or a listing."""
+    connections: int = Field(default=32, ge=1, le=256)
+    """How many calls to the folder may be under way at once."""
+    max_entries: int = Field(default=5_000_000, ge=1)
+    """The most names that a listing may have."""
+    listing_timeout: Period = 600
+    """The deadline for listing the folder and all its subfolders."""
 
     @property
+    @abstractmethod
+    def location(self) -> str:
+        """The folder's path or URL, with no secret."""
+
+    @cached_property
     def root(self) -> str:
-        return (self.identity_root or str(self.path)).rstrip("/")
+        """What an identity begins with."""
+        return (self.identity_root or self.location).rstrip("/")
+
+    def path_of(self, name: str) -> str:
+        """The server's own path for a name below the root, or for an archived file's."""
+        return name[1:] if name.startswith("/") else self.prefix + name
+
+    @cached_property
+    def prefix(self) -> str:
+        return f"{str(self.path).rstrip('/')}/"
 
     @property
     def placeholders(self) -> Collection[str]:
@@ -66,7 +98,36 @@ class FolderSettings(SourceSettings):
 
     @cached_property
     def archive(self) -> PathTemplate | None:
-        return PathTemplate(self.move_to, self.placeholders) if self.move_to else None
+        return PathTemplate(Path("/", self.move_to), self.placeholders) if self.move_to else None
+
+    @cached_property
+    def archive_base(self) -> str:
+        """The part of `move_to` that has no placeholder."""
+        return self._as_written(self.archive.base) if self.archive else ""
+
+    @cached_property
+    def unsorted(self) -> str:
+        """Where a file goes whose values for `move_to` are not known."""
+        if not self._is_archive_at_the_root:
+            return self.archive_base
+        return posixpath.join(self.archive_base, self._archive_name() or "unsorted")
+
+    def archive_folder(self, lookup: Lookup) -> str:
+        assert self.archive
+        return self._as_written(self.archive.fill(lookup))
+
+    def is_archive(self, folder: str) -> bool:
+        """For a subfolder's name. Case does not count, since on some servers it does not."""
+        if self._is_archive_at_the_root:
+            return folder.rpartition("/")[2].casefold() == self._archive_name().casefold()
+        return posixpath.normpath(self.path_of(folder)).casefold() == self.archive_base.casefold()
+
+    def would_scan(self, path: str) -> bool:
+        """Whether the files in the folder at this path are read."""
+        below = posixpath.relpath(f"/{path.lstrip('/')}", f"/{self.prefix.lstrip('/')}").split("/")
+        if below[0] in (".", "..") or not self.recursive:
+            return below == ["."]
+        return not any(self.is_archive("/".join(below[: end + 1])) for end in range(len(below)))
 
     def values_in(self, filename: str) -> dict[str, str]:
         match = self.match and re.search(self.match, filename)
@@ -74,6 +135,45 @@ class FolderSettings(SourceSettings):
 
     def templates(self) -> dict[str, str]:
         return {"move_to": str(self.move_to)} if "{" in str(self.move_to) else {}
+
+    def _archive_name(self) -> str:
+        """In a `move_to` such as `PATH/{dir}/done`, the first folder's name that is written out."""
+        if not (self.archive and self.recursive):
+            return ""
+        segments = self.archive.template.segments()[len(self.archive.base.parts) :]
+        return next((segment.text for segment in segments if not segment.names), "")
+
+    @property
+    def _is_archive_at_the_root(self) -> bool:
+        return self.archive_base == posixpath.normpath(self.prefix)
+
+    def _as_written(self, path: Path) -> str:
+        """A `PathTemplate` is absolute, but a server may take a path from the login's own folder."""
+        return posixpath.normpath(str(path) if str(self.move_to).startswith("/") else f".{path}")
+
+    @model_validator(mode="after")
+    def _check_archive(self) -> Self:
+        if self.after == "move" and not self.move_to:
+            raise SettingError("is missing", 'With after = "move", say where to.', key="move_to")
+        for key in ("move_to", "keep_for"):
+            if getattr(self, key) and self.after != "move":
+                raise SettingError("has no effect", 'Set after = "move", or remove it.', key=key)
+        if self.archive and self._is_archive_at_the_root:
+            if not self.archive.template.names:
+                raise SettingError("is the directory being polled", "Choose another.", key="move_to")
+            if self.recursive and not self._archive_name():
+                remedy = 'Give it a folder with a fixed name, as in "archive/{date}".'
+                raise SettingError("would be read again, with the other subfolders", remedy, key="move_to")
+        return self
+
+    @model_validator(mode="after")
+    def _check_slashes(self) -> Self:
+        for key in ("include", "exclude"):
+            for glob in getattr(self, key):
+                if "/" in glob and not self.recursive:
+                    remedy = "To read subfolders, set recursive = true."
+                    raise SettingError(f"{glob!r} would match no name", remedy, key=key)
+        return self
 
     @field_validator("match")
     @classmethod
@@ -97,7 +197,7 @@ class FolderSettings(SourceSettings):
         for glob in globs:
             if glob != glob.strip():
                 raise SettingError(f"{glob!r} has a space at one end", 'Remove it, or write it as "[ ]".')
-            if "/" in glob or re.search(r"[,;|] *\*|\{.*,.*\}", glob):
+            if re.search(r"[,;|] *\*|\{.*,.*\}", glob):
                 raise SettingError(
                     f"{glob!r} would match no name",
                     'Give one glob for each kind of name: ["*.xml", "*.csv"].',

@@ -50,7 +50,7 @@ async def trace(config: Path | None, wanted: str) -> Trace:
     at_source = await _whereabouts(config, state, dict.fromkeys((name, wanted)))
     exact = {wanted, wanted.lower(), wire_identity(wanted)}
     forms = "|".join(map(re.escape, {wire_identity(name), printable(name)}))
-    by_name = re.compile(rf"/({forms}):-?\d+:\d+$|^\w+:{re.escape(wire_identity(wanted))}@\w+$")
+    by_name = re.compile(rf"/({forms}):-?\d+:\d+(:[^:/]+)?$|^\w+:{re.escape(wire_identity(wanted))}@\w+$")
 
     def matches(correlation: str, *identities: str) -> bool:
         return correlation in exact or any(text in exact or by_name.search(text) for text in identities)

@@ -143,7 +143,8 @@ class Actions:
     def _with_new_values(self, record: Record, message: Message | None) -> Message | None:
         """A corrected config may find values in its name that it lacked. Those that it had stay."""
         stored = record.message(b"")
-        found = self._parts.settings.source.values_in(stored.filename) if stored.filename else {}
+        name = stored.values.get("path") or stored.filename
+        found = self._parts.settings.source.values_in(name) if name else {}
         if found.keys() <= stored.values.keys() or not (message or record.has_body):
             return message
         return replace(message or self._records.message(record), values={**found, **stored.values})

@@ -104,6 +104,6 @@ async def assemble(
         context = RuntimeContext(
             pump, log, settings.delivery.backoff, state.scratch, source_database, pump.custody.safeguard, once
         )
-        context.copies = PumpCopies(pump)
+        context.copies, context.on_stop = PumpCopies(pump), pump.stop
         connector = pump.connector = connector_class(settings.source.type)(settings.source, context)
         yield Assembly(settings, state, connector, context, pump, events, journal, history, source_databases)

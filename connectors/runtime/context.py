@@ -51,10 +51,14 @@ class RuntimeContext:
     status: SourceStatus = field(default_factory=SourceStatus)
     routes: dict[str, Route] = field(default_factory=dict)
     copies: SafetyCopies = field(default_factory=NoCopies)
+    on_stop: Callable[[Exception], None] = lambda error: None
     _nudge: asyncio.Event = field(default_factory=asyncio.Event)
 
     def database(self, migrations: Sequence[str]) -> sqlite3.Connection:
         return self.open_database(migrations)
+
+    def stop(self, error: Exception) -> None:
+        self.on_stop(error)
 
     async def rest(self, seconds: float) -> bool:
         with suppress(TimeoutError):

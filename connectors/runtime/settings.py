@@ -244,9 +244,13 @@ def _source_type(source: Any, only_type: str | None) -> str:
         raise SettingError(
             "is missing", f"Under [source], set type to one of: {', '.join(installed_types())}."
         )
-    if only_type and named != only_type:
+    if only_type and named != only_type and not _is_run_by(only_type, named):
         raise SettingError(
             f"is {named!r}, but doorstep-{only_type} runs only {only_type!r}",
             "Use `doorstep run`, or correct the type.",
         )
     return named
+
+
+def _is_run_by(program: str, source_type: str) -> bool:
+    return source_type in installed_types() and connector_class(source_type).program == program

@@ -1,6 +1,7 @@
 """The door as a sink."""
 
 import asyncio
+import posixpath
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -30,6 +31,7 @@ class DoorSink(Sink):
         in_url = set(url_and_flow.names) - {"connector"}
         self._names_messages = not in_url.isdisjoint(_OF_ONE_MESSAGE)
         self._names_nothing_else = in_url <= _OF_ONE_MESSAGE
+        self._names_paths = "path" in in_url
         self._log = log
         self._warned_of_page = False
         self._ceiling_in = lru_cache(_FLOWS_REMEMBERED)(self._new_ceiling)
@@ -51,7 +53,7 @@ class DoorSink(Sink):
                 flow=lookup("flow") if self.door.flow_varies else None,
                 ceiling=self._ceiling_in(self._flow_files.fill(lookup)) if self._flow_files else None,
                 family=self._family(lookup) if self._names_messages else None,
-                family_is_all=self._names_nothing_else,
+                family_is_all=self._names_nothing_else and not (self._names_paths and lookup("dir")),
             )
         except TemplateError:
             return Destination()  # Its attempt says why.
@@ -81,7 +83,12 @@ class DoorSink(Sink):
         return [*await probe_stages(self.door), ceiling_stage(self.door, self.ceiling, self._flow_files)]
 
     def _family(self, lookup: Lookup) -> str:
-        return self.door.target(lambda name: "*" if name in _OF_ONE_MESSAGE else lookup(name))
+        def shared(name: str) -> str | None:
+            if name == "path":
+                return posixpath.join(lookup("dir") or "", "*")
+            return "*" if name in _OF_ONE_MESSAGE else lookup(name)
+
+        return self.door.target(shared)
 
     def _new_ceiling(self, flow_file: Path | None) -> Ceiling:
         key = self.door.settings.ceiling_key

@@ -159,6 +159,7 @@ class Trial:
             context = RuntimeContext(
                 pump, log, delivery.backoff, folder / "scratch", database, pump.custody.safeguard, once=True
             )
+            context.on_stop = pump.stop
             pump.connector, self.status = self.connector(settings, context), context.status
             try:
                 yield pump

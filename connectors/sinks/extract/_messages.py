@@ -49,7 +49,7 @@ class Messages:
             "received_at": datetime.now(UTC).replace(tzinfo=None),
             "correlation": correlation,
             "content_type": message.content_type and _utf8(message.content_type),
-            "filename": message.filename and _utf8(message.filename),
+            "filename": message.filename and _utf8(message.values.get("path", message.filename)),
             "headers": {_utf8(name): _utf8(value) for name, value in message.headers.items()},
             "size": message.size,
             "sha256": hashlib.sha256(message.body).hexdigest(),

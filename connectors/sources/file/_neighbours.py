@@ -16,7 +16,7 @@ class Neighbours:
         self._folder = settings.path
         self._reach = Reach.of(settings)
         self._state = str(context.scratch.parent)
-        self._log = context.log
+        self._warning: str | None = None
         self._board: NoticeBoard | None = None
 
     def join(self) -> None:
@@ -29,16 +29,20 @@ class Neighbours:
             self._board.pin(json.dumps({"state": self._state, **self._reach._asdict()}).encode())
             others = list(_running(self._board))
         except OSError as error:
-            detail = (
+            self._warning = (
                 f"Cannot tell whether another daemon reads {self._folder} ({error.strerror}). Run "
                 "`doorstep check` on all configs together."
             )
-            self._log.warning("sharing_unknown", detail=detail)
             return
         for state, reach in others:
             if clash := self._reach.clash(reach, _daemon(state)):
                 self.leave()
                 raise clash
+
+    def take_warning(self) -> str | None:
+        """`join` runs on a thread, which must not log."""
+        warning, self._warning = self._warning, None
+        return warning
 
     def leave(self) -> None:
         if self._board:

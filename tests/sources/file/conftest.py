@@ -27,7 +27,7 @@ class Source:
             self.db = open_database(state / "file.db", migrations, survives_power_cut=False)
             return self.db
 
-        sink = SimpleNamespace(ceiling=1000)
+        sink = SimpleNamespace(ceiling=1000, window=0)  # so that nothing is read before the test asks
         context = RuntimeContext(sink, make_log(None), Backoff(0.01, 0.1), state / "scratch", database, bool)
         self.status = context.status
         self.connector = FileConnector(settings, context)

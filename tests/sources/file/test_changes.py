@@ -105,7 +105,7 @@ def test_any_failure_is_shown_and_retried(open_source, inbox, monkeypatch, step,
         "read": (os, "pread"),
         "fstat": (os, "fstat"),
         "ledger": (Ledger, "knows"),
-        "listing": (os, "listdir"),
+        "listing": (os, "scandir"),
     }[step]
     real, shown = getattr(owner, call), []
 

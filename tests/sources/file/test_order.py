@@ -3,7 +3,7 @@
 import os
 import time
 
-from connectors.sources.file import _item
+from connectors.folders import _item
 
 
 def test_a_ripe_file_does_not_wait_for_an_older_one_that_was_found_later(open_source, inbox):

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from connectors.folders._backlog import CLOCK_TICK, Entry
+from connectors.sources.file import _local_folder
 from rig.inbox import Inbox
 from rig.waiting import wait_until
 
@@ -53,7 +54,7 @@ def test_a_backlog_of_100_000_comes_out_in_order_for_little_work_a_file(open_sou
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "stat", counted("stats", os.stat))
-        patch.setattr(os, "listdir", counted("names listed", os.listdir, len))
+        patch.setattr(_local_folder, "_page", counted("names listed", _local_folder._page, len))
         patch.setattr(Entry, "__lt__", counted("comparisons", tuple.__lt__))
         names = open_source(after="delete").deliver(COUNT)
     assert names == sorted(mtimes, key=lambda name: (mtimes[name], name))

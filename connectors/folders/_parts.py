@@ -1,0 +1,82 @@
+"""Puts a folder source together."""
+
+import posixpath
+import sqlite3
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from connectors.contract import Context, FileInfo, discard_damaged_rows
+from connectors.folders._access import Access
+from connectors.folders._archive import Archive
+from connectors.folders._backlog import Backlog
+from connectors.folders._disposal import Disposal
+from connectors.folders._inventory import Inventory
+from connectors.folders._keyed_backlog import KeyedBacklog
+from connectors.folders._ledger import MIGRATIONS, SOUND_ROW, Ledger
+from connectors.folders._markers import Markers
+from connectors.folders._names import Names
+from connectors.folders._open_file import OpenFile
+from connectors.folders._poller import Poller
+from connectors.folders._private import PrivateNames
+from connectors.folders._reader import Reader
+from connectors.folders._scanner import Scanner
+from connectors.folders._settings import FolderSettings
+
+
+class Parts:
+    def __init__(
+        self,
+        settings: FolderSettings,
+        context: Context,
+        access: Access,
+        open_file: Callable[[str, FileInfo], OpenFile],
+        prepare: Callable[[], Awaitable[None]],
+        state: str | None,
+    ) -> None:
+        db, log = context.database(MIGRATIONS), context.log
+        resent, kept = (
+            "Their files are sent again, under the same identity.",
+            "Their files stay in the archive.",
+        )
+        self.damage = discard_damaged_rows(db, "ledger", log, effect=resent, sound=SOUND_ROW)
+        if settings.archive:
+            self.damage = (
+                discard_damaged_rows(db, "archived", log, effect=kept, sound=SOUND_ROW) or self.damage
+            )
+        self.ledger = Ledger(db, settings.root)
+        self.archive = Archive(db, settings, access, log)
+        self.names = Names(settings, state and posixpath.relpath(state, settings.path_of("")))
+        backlog = KeyedBacklog(settings, self._key_of) if settings.order_by else Backlog(settings)
+        self.inventory = inventory = Inventory(backlog, context)
+        private, markers = PrivateNames(db), Markers(settings, access, self.names)
+        self.disposal = Disposal(
+            settings, inventory, self.ledger, self.archive, private, markers, open_file, state
+        )
+        self.scanner = Scanner(
+            settings, context, access, inventory, self.ledger, self.names, private, markers
+        )
+        self.poller = Poller(
+            settings, context, access, inventory, self.scanner, self.ledger, self._before, self._after
+        )
+        self.reader = Reader(context, access, self.names, self.disposal, self.poller)
+        self._settings = settings
+        self._context = context
+        self._access = access
+        self._prepare = prepare
+
+    def _key_of(self, name: str) -> str | None:
+        return self.names.key(self.reader.public_name(name))
+
+    async def _before(self) -> None:
+        await self._prepare()
+        self.inventory.altered |= dict.fromkeys(self.archive.wanted)
+
+    async def _after(self) -> None:
+        strays, self.scanner.stray_markers = self.scanner.stray_markers - self.inventory.taken, set()
+        for name in strays if self._settings.after != "keep" else ():
+            with suppress(OSError):
+                if isinstance(found := await self._access.look(self._settings.path_of(name)), FileInfo):
+                    await self.disposal.dispose_of_stray(name, found)
+        with suppress(sqlite3.Error):  # This only puts the removals off.
+            while await self.archive.expire() and self._context.once:
+                self._context.status.progress += 1

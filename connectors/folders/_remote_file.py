@@ -1,0 +1,163 @@
+"""One version of a file on a server, by whichever means the server has."""
+
+import hashlib
+import posixpath
+import time
+from contextlib import aclosing, suppress
+
+from connectors.contract import ChangedError, FileInfo, Removal
+from connectors.folders._access import OUTAGES, Access
+from connectors.folders._open_file import Destination, Load, OpenFile, Placed, ShortReadError
+from connectors.folders._private import free_names
+
+_FRESH = 0.25
+"""For this long after a read, a look before the claim would tell nothing new."""
+
+
+class RemoteFile(OpenFile):
+    def __init__(self, path: str, info: FileInfo, access: Access, removal: Removal) -> None:
+        super().__init__(path, info)
+        self._access = access
+        self._folder = access.folder
+        self._removal = removal
+        self._read_at = 0.0
+        self._may_be_renamed = self._is_claimed = False
+        self._may_be_at: str | None = None
+        """Its place in the archive, from before a call that failed."""
+
+    async def load(self, what: Load) -> FileInfo | None:
+        got = self.info.size
+        if what is not Load.NOTHING:
+            try:
+                got = await self._read(what)
+            except ChangedError:
+                return await self._look()
+        is_proven = self.info.tag and what is not Load.NOTHING
+        if got != self.info.size or (self._access.can_look and not is_proven):
+            if not self._is_same(found := await self._look()):
+                return found
+            if got != self.info.size:
+                raise ShortReadError(got, self.info.size)
+        self._read_at = time.monotonic()
+        return None
+
+    async def has_changed(self) -> bool:
+        return not self._is_same(await self._look())
+
+    async def can_be_kept(self) -> bool:
+        return True
+
+    async def claim(self, private: str) -> bool:
+        with suppress(FileNotFoundError, ChangedError):
+            self._is_claimed = self._is_claimed or await self._claim(private)
+        return self._is_claimed
+
+    async def dispose(self, destination: Destination | None) -> bool:
+        try:
+            if destination and not self.placed:
+                self.placed = await self._place(destination)
+            if not (self.placed and self._removal is Removal.RENAME):
+                with suppress(FileNotFoundError):
+                    await self._access.call(self._folder.remove, self.path, self.info.tag)
+        except ChangedError:
+            return False
+        return True
+
+    async def _read(self, what: Load) -> int:
+        """How many bytes came. It stops once they are too many."""
+        chunks, digest, got = [], hashlib.sha256() if what is Load.DIGEST else None, 0
+        async with aclosing(self._access.read(self.path, self.info)) as stream:
+            async for chunk in stream:
+                if (got := got + len(chunk)) > self.info.size:
+                    break
+                digest.update(chunk) if digest else chunks.append(chunk)
+        self.body, self.digest = (None, digest.hexdigest()) if digest else (b"".join(chunks), "")
+        return got
+
+    async def _look(self) -> FileInfo:
+        if not isinstance(found := await self._access.look(self.path), FileInfo):
+            raise FileNotFoundError(self.path)
+        return found
+
+    def _is_same(self, found: FileInfo) -> bool:
+        if self.info.tag:
+            return (found.tag, found.size) == (self.info.tag, self.info.size)
+        return found.version == self.info.version
+
+    async def _claim(self, private: str) -> bool:
+        if self._removal is Removal.CONDITIONAL:
+            return True
+        if self._removal is Removal.NEITHER:
+            # This leaves a gap before the removal, which only unique names close.
+            return not await self.has_changed() if self.info.tag else await self._holds_body()
+        if self._may_be_renamed and self.path != private and await self._access.is_taken(private):
+            self.path = private
+        if self.path != private:
+            # Renaming a newer version, perhaps in mid-upload, loses nothing but troubles its writer.
+            is_doubtful = self.body is not None and time.monotonic() - self._read_at > _FRESH
+            if is_doubtful and self._access.can_look and await self.has_changed():
+                return False
+            self._may_be_renamed = True
+            await self._access.call(self._folder.rename, self.path, private)
+            self.path = private
+        return await self._holds_body()
+
+    async def _holds_body(self) -> bool:
+        """By its bytes, since a server's times are too coarse to tell two versions apart."""
+        if self.body is None:
+            return True
+        offset = 0
+        async with aclosing(self._access.read(self.path, self.info)) as stream:
+            async for chunk in stream:
+                if not self.body.startswith(chunk, offset):
+                    return False
+                offset += len(chunk)
+        return offset == len(self.body)
+
+    async def _place(self, destination: Destination) -> Placed | None:
+        """None if the file has gone."""
+        is_copied = self._removal is not Removal.RENAME
+        if self._may_be_at and not is_copied and not await self._access.is_taken(self.path):
+            return Placed(self._may_be_at, self.info)
+        has_made_folders, names = False, free_names(destination.name)
+        path = posixpath.join(destination.folder, next(names))
+        while True:
+            if await self._access.is_taken(path):
+                path = posixpath.join(destination.folder, next(names))
+                continue
+            try:
+                return await (self._copy_to(path) if is_copied else self._rename_to(path))
+            except OUTAGES:
+                raise
+            except OSError:
+                if await self._access.is_taken(path):
+                    continue
+                if not await self._access.is_taken(self.path):
+                    return None
+                if has_made_folders:
+                    raise
+            has_made_folders = True
+            for folder in (destination.base, *destination.folders_to_make()):
+                await self._make(folder)
+
+    async def _rename_to(self, path: str) -> Placed:
+        self._may_be_at = path
+        await self._access.call(self._folder.rename, self.path, path)
+        return Placed(path, self.info)
+
+    async def _copy_to(self, path: str) -> Placed:
+        if self.body is None:
+            await self._read(Load.BODY)  # A marker.
+        await self._access.call(self._folder.copy, self.path, self.info, self.body, path)
+        found = await self._access.look(path)
+        if not (isinstance(found, FileInfo) and found.size == self.info.size):
+            raise ConnectionError(f"the copy at {path} did not arrive whole")
+        return Placed(path, found)
+
+    async def _make(self, folder: str) -> None:
+        try:
+            await self._access.call(self._folder.make_folder, folder)
+        except OUTAGES:
+            raise
+        except OSError:
+            pass  # It may be there already. If not, the move says so.

@@ -1,0 +1,221 @@
+"""Lists the folder, looks at its files, and puts those in line that are to be sent."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+
+from connectors.contract import Context, FileInfo, Found, Subfolder, Unusable, Version
+from connectors.folders._access import Access, cause_of
+from connectors.folders._backlog import CLOCK_TICK, Entry
+from connectors.folders._inventory import Inventory
+from connectors.folders._ledger import Ledger
+from connectors.folders._listing import Listing
+from connectors.folders._markers import Markers
+from connectors.folders._names import Names
+from connectors.folders._private import PrivateNames, is_private
+from connectors.folders._settings import FolderSettings
+
+AT_ONCE = 3200
+"""How many names are looked at between two turns of the event loop."""
+
+_TOO_OLD = "older than source.ignore_before"
+
+
+class Scanner:
+    def __init__(
+        self,
+        settings: FolderSettings,
+        context: Context,
+        access: Access,
+        inventory: Inventory,
+        ledger: Ledger,
+        names: Names,
+        private: PrivateNames,
+        markers: Markers,
+    ) -> None:
+        self.stray_markers: set[str] = set()
+        """Markers that a crash left under a private name."""
+        self.too_new: dict[str, Version] = {}
+        """The files that this scan leaves for the next."""
+        self._settings = settings
+        self._context = context
+        self._access = access
+        self._inventory = inventory
+        self._ledger = ledger
+        self._names = names
+        self._private = private
+        self._markers = markers
+        self._horizon_ns = settings.ignore_before and settings.ignore_before.timestamp() * 1e9
+        self._began_ns: float | None = None
+        self._left_before: dict[str, Version] = {}
+        self._former: dict[str, Entry | None] = {}
+
+    def begin(self, *, skip_newest: bool) -> None:
+        """What is found from now on waits until `end`, when its order is known.
+
+        A listing may show a file and miss one made just before it. With `skip_newest`, such files are left
+        for the next scan, so that the order holds.
+        """
+        self._inventory.let_go = set()
+        self._began_ns = time.time_ns() - CLOCK_TICK * 1e9 if skip_newest else None
+        self._left_before, self.too_new = self.too_new, {}
+
+    def end(self) -> None:
+        self._inventory.backlog.close_round()
+        self._inventory.let_go = None
+        self._inventory.changed.set()
+
+    async def list(self) -> Listing:
+        listing = Listing(
+            self._access, self._settings, self._ledger.present, self._why_not_entered, self._step
+        )
+        await listing.walk()
+        return listing
+
+    async def scan(self) -> Listing:
+        """Lists, and looks at the names that are new, or that the listing shows to have changed."""
+        inventory, began = self._inventory, time.time() - CLOCK_TICK
+        listing = await self.list()
+        inventory.forget(listing.names, lambda name: not name.startswith("/") and listing.shows_gone(name))
+        for name in listing.folders:
+            if name not in listing.failed:
+                inventory.passed_over.pop(name, None)
+            inventory.ignored.pop(name, None)
+        for name, reason in listing.not_entered.items():
+            inventory.ignore(name, reason)
+        for name, error in listing.failed.items():
+            inventory.pass_over(name, f"a folder that cannot be read ({cause_of(error)}); the others go on")
+        self._markers.note_listing(began, listing)
+        new = listing.names.difference(self._ledger.present).difference(inventory.backlog.entries)
+        new = new.difference(inventory.ignored, listing.folders, listing.failed)
+        for name in listing.told.keys() & inventory.backlog.entries.keys():
+            if (
+                isinstance(told := listing.told[name], FileInfo)
+                and told != inventory.backlog.entries[name].info
+            ):
+                inventory.look_again(name, inventory.backlog.entries[name])
+                inventory.backlog.drop([name])
+        await self.examine(new.union(listing.told), listing)
+        return listing
+
+    async def examine(self, names: Iterable[str], listing: Listing | None = None) -> None:
+        """Looks at these, and at all that wait to be looked at again."""
+        inventory = self._inventory
+        self._former = dict(inventory.altered)
+        inventory.altered.clear()
+        try:
+            await self._examine_batches(iter(self._former), None)
+            await self._examine_batches(iter(names), listing)
+        except BaseException:
+            inventory.altered |= self._former
+            raise
+
+    async def unsent(self, before: float) -> dict[str, Version]:
+        """Every wanted file older than `before` that is not in the ledger, whatever it waits for."""
+        listing = await self.list()
+        names = listing.names.difference(listing.folders, listing.failed, listing.not_entered)
+        if listing.tells_all:
+            names &= listing.told.keys()
+        wanted = [
+            n for n in names if not (is_private(n) or self._names.is_marker(n) or self._names.why_ignored(n))
+        ]
+        files = {}
+        for at in range(0, len(wanted), AT_ONCE):
+            for name, found in (await self._details(wanted[at : at + AT_ONCE], listing.told)).items():
+                if isinstance(found, FileInfo) and found.mtime_ns < before * 1e9:
+                    files[name] = found.version
+        return {name: version for name, version in files.items() if not self._ledger.knows(name, version)}
+
+    async def _examine_batches(self, names: Iterable[str], listing: Listing | None) -> None:
+        while batch := [*islice(names, AT_ONCE)]:
+            found = await self._details([*filter(self._is_wanted, batch)], listing.told if listing else {})
+            for name in [name for name in found if name.startswith("/")]:
+                self._admit_from_archive(name, found.pop(name))
+            files = {name: info for name, info in found.items() if self._is_unsent(name, info)}
+            needed = {self._names.marker_for(name) for name in files if not is_private(name)}
+            there = [marker for marker in needed if marker and (not listing or marker in listing.names)]
+            markers = await self._details(there, listing.told if listing else {})
+            for name, info in files.items():
+                if isinstance(info, FileInfo) and self._is_free(name):
+                    self._admit(name, info, markers)
+            self._step()
+            await asyncio.sleep(0)
+
+    async def _details(self, names: Sequence[str], told: Mapping[str, Found]) -> dict[str, Found | Exception]:
+        untold = [name for name in names if name not in told]
+        looked = await self._access.look_all([*map(self._settings.path_of, untold)])
+        return {name: told[name] for name in names if name in told} | dict(zip(untold, looked, strict=True))
+
+    def _is_free(self, name: str) -> bool:
+        inventory = self._inventory
+        is_stale = name in (inventory.let_go or ()) and name not in self._former
+        return not (is_stale or name in inventory.taken or name in inventory.backlog.entries)
+
+    def _is_wanted(self, name: str) -> bool:
+        if not self._is_free(name):
+            return False
+        if name.startswith("/"):
+            return True
+        public_name = self._private.public_name(name)
+        if self._names.is_marker(public_name):
+            if public_name != name:
+                self.stray_markers.add(name)
+            return False
+        if reason := self._names.why_ignored(public_name):
+            self._inventory.ignored[name] = reason
+        return not reason
+
+    def _is_unsent(self, name: str, found: Found | Exception) -> bool:
+        """If not, the reason is noted."""
+        inventory = self._inventory
+        if isinstance(found, FileInfo):
+            try:
+                is_known = self._ledger.knows(name, found.version)
+            except Exception as error:
+                inventory.cannot_read(name, error)
+                return False
+            is_too_old = self._horizon_ns and found.mtime_ns < self._horizon_ns and not is_private(name)
+            if is_too_old and not is_known:
+                inventory.ignored[name] = _TOO_OLD
+            else:
+                inventory.ignored.pop(name, None)
+            if not (is_known or is_too_old):
+                return True
+            inventory.passed_over.pop(name, None)
+        elif isinstance(found, Unusable):
+            inventory.ignore(name, found.reason)
+        elif not isinstance(found, Subfolder | FileNotFoundError | NotADirectoryError):
+            inventory.cannot_read(name, found)
+        return False
+
+    def _admit(self, name: str, found: FileInfo, markers: Mapping[str, Found | Exception]) -> None:
+        inventory = self._inventory
+        reason = inventory.why_aside(name, found)
+        if not (reason or found.size or self._settings.send_empty):
+            reason = "empty, so taken for a placeholder; set source.send_empty to send it"
+        if reason := reason or (
+            None if is_private(name) else self._markers.why_waiting(name, found, markers)
+        ):
+            return inventory.pass_over(name, reason)
+        inventory.is_sendable(name)
+        # Left only once for its ctime, or a file that is chmodded all the time would never be seen.
+        is_newest = self._began_ns and self._began_ns <= found.ctime_ns <= time.time_ns()
+        if is_newest and self._left_before.get(name) != found.version:
+            self.too_new[name] = found.version
+            return inventory.look_again(name, self._former.get(name))
+        return None if name in self.too_new else inventory.backlog.add(name, found, self._former.get(name))
+
+    def _admit_from_archive(self, name: str, found: Found | Exception) -> None:
+        """It was whole and wanted once. If it is missing, its reading says so."""
+        info = found if isinstance(found, FileInfo) else FileInfo(0, 0)
+        if self._is_free(name) and not self._inventory.why_aside(name, info):
+            self._inventory.backlog.add(name, info)
+
+    def _why_not_entered(self, folder: str) -> str | None:
+        if not self._settings.recursive:
+            return "a subfolder; set source.recursive to read it"
+        return self._names.why_not_entered(folder)
+
+    def _step(self) -> None:
+        self._context.status.progress += 1

@@ -1,0 +1,155 @@
+"""Threads for blocking calls. They take work in batches, and a hung one does not keep the process alive."""
+
+import asyncio
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from queue import SimpleQueue
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+_SLOW_CALL = 0.0004
+_QUICK_CALL = 0.0001
+_LOOK_EVERY = 0.02
+
+
+class _Job(NamedTuple):
+    future: asyncio.Future[Any]
+    work: Callable[[], Any]
+    calls: int
+
+
+class Workers:
+    """One thread while calls are quick, since more would only compete for Python's lock; more as they slow.
+
+    Waking a thread, or the event loop, costs more than a quick call does. So all the work of one turn of the
+    loop is handed over together, and comes back together.
+    """
+
+    def __init__(self, most: int, timeout: float = math.inf) -> None:
+        self._most = most
+        self._timeout = timeout
+        self._width = 1
+        self._threads = self._awake = 0
+        self._alarms: SimpleQueue[bool] = SimpleQueue()
+        self._gathered: list[_Job] = []
+        self._queue: deque[_Job] = deque()
+        self._done: deque[tuple[asyncio.Future[Any], Any, Exception | None]] = deque()
+        self._deadlines: dict[asyncio.Future[Any], float] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._has_moved = False
+
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.get_running_loop()
+
+    def run(self, work: Callable[[], T], *, calls: int = 1, timeouts: float = 1) -> asyncio.Future[T]:
+        """It makes about so many system `calls`. After so many `timeouts` it fails, but may still go on."""
+        loop = self._loop
+        future: asyncio.Future[T] = loop.create_future()
+        if not self._gathered:
+            loop.call_soon(self._hand_over)
+        self._gathered.append(_Job(future, work, calls))
+        self._deadlines[future] = time.monotonic() + timeouts * self._timeout
+        return future
+
+    def run_unwatched(self, work: Callable[[], object]) -> None:
+        """For clearing up. Nobody waits for it, and it has no deadline."""
+        self.run(work, timeouts=math.inf)
+
+    def close(self) -> None:
+        """The threads end once they have done what waits. Later work starts new ones."""
+        if self._gathered:
+            self._hand_over()
+        for _ in range(self._threads):
+            self._alarms.put(False)
+        self._alarms, self._threads, self._awake = SimpleQueue(), 0, 0
+
+    def _hand_over(self) -> None:
+        self._queue.extend(self._gathered)
+        self._gathered.clear()
+        self._timer = self._timer or self._loop.call_later(_LOOK_EVERY, self._look)
+        self._wake()
+
+    def _wake(self) -> None:
+        for _ in range(min(self._width - self._awake, len(self._queue))):
+            if self._awake == self._threads and not self._start_thread():
+                return
+            self._awake += 1
+            self._alarms.put(True)
+
+    def _start_thread(self) -> bool:
+        try:
+            threading.Thread(target=self._work, args=[self._alarms], daemon=True).start()
+        except (RuntimeError, MemoryError) as error:
+            while self._queue and not self._threads:
+                self._resolve(self._queue.popleft().future, None, error)
+            return False
+        self._threads += 1
+        return True
+
+    def _work(self, alarms: SimpleQueue[bool]) -> None:
+        while alarms.get():
+            while self._do_next():
+                if self._width > 1:
+                    self._tell(None)
+            self._tell(alarms)
+
+    def _do_next(self) -> bool:
+        try:
+            future, work, calls = self._queue.popleft()
+        except IndexError:
+            return False
+        if not future.done():
+            began = time.monotonic()
+            try:
+                self._done.append((future, work(), None))
+            except Exception as error:
+                self._done.append((future, None, error))
+            each = (time.monotonic() - began) / calls
+            self._width = min(max(self._width + (each > _SLOW_CALL) - (each < _QUICK_CALL), 1), self._most)
+        return True
+
+    def _tell(self, sleeps_on: SimpleQueue[bool] | None) -> None:
+        with suppress(RuntimeError):  # The loop has ended.
+            self._loop.call_soon_threadsafe(self._collect, sleeps_on)
+
+    def _collect(self, sleeps_on: SimpleQueue[bool] | None = None) -> None:
+        self._awake -= sleeps_on is self._alarms
+        while self._done:
+            self._has_moved = True
+            self._resolve(*self._done.popleft())
+        if self._queue:
+            self._wake()
+
+    def _resolve(self, future: asyncio.Future[Any], result: Any, error: Exception | None) -> None:
+        self._deadlines.pop(future, None)
+        if not future.done():
+            future.set_exception(error) if error else future.set_result(result)
+
+    def _look(self) -> None:
+        """Work must not wait behind a call that takes long, nor anyone for a call that hangs."""
+        self._collect()
+        if self._queue and not self._has_moved:
+            self._width = min(2 * max(self._width, self._awake), self._most)
+            self._wake()
+        self._has_moved, now = False, time.monotonic()
+        if late := [
+            future for future, deadline in self._deadlines.items() if now > deadline or future.done()
+        ]:
+            for future in late:
+                self._resolve(future, None, no_answer(self._timeout))
+            with suppress(IndexError):  # While every thread hangs, nothing else empties the queue.
+                while self._queue[0].future.done():
+                    if not (job := self._queue.popleft()).future.done():
+                        self._queue.appendleft(job)
+        self._timer = self._loop.call_later(_LOOK_EVERY, self._look) if self._deadlines else None
+
+
+def no_answer(timeout: float) -> TimeoutError:
+    return TimeoutError(f"no answer within {timeout:g} s")
