@@ -13,6 +13,7 @@ from connectors.contract import (
     FileInfo,
     Folder,
     Found,
+    Subfolder,
     UnsupportedError,
     Unusable,
     described,
@@ -149,11 +150,21 @@ async def together(steps: Sequence[Awaitable[T]]) -> list[T]:
             task.cancel()
 
 
+def as_outage(error: Exception) -> Exception:
+    """For a failure of the network or of TLS, which the system reports as it does a file's."""
+    if isinstance(error, ssl.SSLCertVerificationError | CredentialError | TimeoutError):
+        return error
+    if isinstance(error, ConnectionRefusedError):
+        return ConnectionError("connection refused")
+    return ConnectionError(cause_of(error) if str(error) else "the connection was closed")
+
+
 def cause_of(error: Exception) -> str:
     return getattr(error, "strerror", None) or described(error)
 
 
 def _harmless(name: str, found: Found | None) -> tuple[str, Found | None]:
-    if name and not _CLIMBS.search(name):
+    bare = name.removesuffix("/") if isinstance(found, Subfolder) else name
+    if bare not in ("", ".") and not _CLIMBS.search(bare):
         return name, found
     return repr(name).replace("/", "\\x2f"), _CLIMBING

@@ -30,6 +30,7 @@ class Listing:
         on_page: Callable[[], None],
     ) -> None:
         self.names: set[str] = set()
+        """Of all but folders."""
         self.told: dict[str, Found] = {}
         """What the listing said of each name, unless that is a kept file, unchanged."""
         self.tells_all = True
@@ -85,7 +86,8 @@ class Listing:
             if found is None:
                 self.tells_all = False
             elif isinstance(found, Subfolder):
-                self._meet(name)
+                self._meet(name.removesuffix("/"))
+                continue
             elif not (isinstance(found, FileInfo) and self._kept.get(name) == found.version):
                 self.told[name] = found
             self.names.add(name)
@@ -100,7 +102,7 @@ class Listing:
 
     def _check_limits(self) -> None:
         settings = self._settings
-        if len(self.names) + len(self.folders) - 1 > settings.max_entries:
+        if len(self.names) + len(self.folders) + len(self.not_entered) - 1 > settings.max_entries:
             raise LimitError(
                 f"it has over {settings.max_entries} entries; clear it, or raise source.max_entries"
             )

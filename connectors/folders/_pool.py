@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -35,6 +35,13 @@ class Connection(Generic[ClientT]):
             raise explained from None
         self.is_sound = was_sound
         return result
+
+    @contextmanager
+    def in_the_middle(self) -> Iterator[None]:
+        """For a transfer of several steps. One that is broken off leaves the connection unusable."""
+        self.is_sound = False
+        yield
+        self.is_sound = True
 
 
 class Pool(Generic[ClientT]):

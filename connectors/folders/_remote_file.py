@@ -60,7 +60,8 @@ class RemoteFile(OpenFile):
                 with suppress(FileNotFoundError):
                     await self._access.call(self._folder.remove, self.path, self.info.tag)
         except ChangedError:
-            return False
+            # Some stores say so of an object that is gone, as after a removal whose answer was lost.
+            return not await self._access.is_taken(self.path)
         return True
 
     async def _read(self, what: Load) -> int:
@@ -117,19 +118,21 @@ class RemoteFile(OpenFile):
     async def _place(self, destination: Destination) -> Placed | None:
         """None if the file has gone."""
         is_copied = self._removal is not Removal.RENAME
-        if self._may_be_at and not is_copied and not await self._access.is_taken(self.path):
-            return Placed(self._may_be_at, self.info)
+        if placed := await self._earlier_place(is_copied):
+            return placed
         has_made_folders, names = False, free_names(destination.name)
         path = posixpath.join(destination.folder, next(names))
         while True:
             if await self._access.is_taken(path):
                 path = posixpath.join(destination.folder, next(names))
                 continue
+            self._may_be_at = path
             try:
                 return await (self._copy_to(path) if is_copied else self._rename_to(path))
             except OUTAGES:
                 raise
             except OSError:
+                self._may_be_at = None
                 if await self._access.is_taken(path):
                     continue
                 if not await self._access.is_taken(self.path):
@@ -140,8 +143,16 @@ class RemoteFile(OpenFile):
             for folder in (destination.base, *destination.folders_to_make()):
                 await self._make(folder)
 
+    async def _earlier_place(self, is_copied: bool) -> Placed | None:
+        """Where the last call put it, if that took effect."""
+        if not (path := self._may_be_at):
+            return None
+        if not is_copied:
+            return None if await self._access.is_taken(self.path) else Placed(path, self.info)
+        found = await self._access.look(path)
+        return Placed(path, found) if isinstance(found, FileInfo) and found.size == self.info.size else None
+
     async def _rename_to(self, path: str) -> Placed:
-        self._may_be_at = path
         await self._access.call(self._folder.rename, self.path, path)
         return Placed(path, self.info)
 
@@ -149,10 +160,9 @@ class RemoteFile(OpenFile):
         if self.body is None:
             await self._read(Load.BODY)  # A marker.
         await self._access.call(self._folder.copy, self.path, self.info, self.body, path)
-        found = await self._access.look(path)
-        if not (isinstance(found, FileInfo) and found.size == self.info.size):
+        if not (placed := await self._earlier_place(is_copied=True)):
             raise ConnectionError(f"the copy at {path} did not arrive whole")
-        return Placed(path, found)
+        return placed
 
     async def _make(self, folder: str) -> None:
         try:

@@ -4,7 +4,7 @@ import posixpath
 import re
 from contextlib import suppress
 from importlib.util import find_spec
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
@@ -33,6 +33,9 @@ def needs_extra(module: str, extra: str) -> None:
 
 
 class RemoteSettings(FolderSettings):
+    has_home: ClassVar[bool] = True
+    """Whether a login starts in a folder of its own. If not, every path starts at the top."""
+
     path: str
     """The folder on the server. Without a leading slash, it starts at the login's own."""
     move_to: str | None = None
@@ -56,7 +59,7 @@ class RemoteSettings(FolderSettings):
             raise SettingError(
                 "is not a folder's path", 'Write one such as "/outbound", with no scheme, host or "..".'
             )
-        return posixpath.normpath(re.sub("^/+", "/", path.removeprefix("~/")))
+        return posixpath.normpath(re.sub("^/+", "/", path.removeprefix("~/") if cls.has_home else f"/{path}"))
 
     @model_validator(mode="after")
     def _check_alike(self) -> Self:

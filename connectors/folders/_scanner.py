@@ -77,19 +77,19 @@ class Scanner:
         """Lists, and looks at the names that are new, or that the listing shows to have changed."""
         inventory, began = self._inventory, time.time() - CLOCK_TICK
         listing = await self.list()
-        inventory.forget(listing.names, lambda name: not name.startswith("/") and listing.shows_gone(name))
-        for name in listing.folders:
-            if name not in listing.failed:
-                inventory.passed_over.pop(name, None)
-            inventory.ignored.pop(name, None)
+        noted = listing.not_entered.keys() | listing.failed.keys()
+        inventory.forget(
+            listing.names, lambda n: not (n.startswith("/") or n in noted) and listing.shows_gone(n)
+        )
         for name, reason in listing.not_entered.items():
             inventory.ignore(name, reason)
         for name, error in listing.failed.items():
             inventory.pass_over(name, f"a folder that cannot be read ({cause_of(error)}); the others go on")
         self._markers.note_listing(began, listing)
         new = listing.names.difference(self._ledger.present).difference(inventory.backlog.entries)
-        new = new.difference(inventory.ignored, listing.folders, listing.failed)
-        for name in listing.told.keys() & inventory.backlog.entries.keys():
+        new = new.difference(inventory.ignored)
+        # A change in a waiting file shows when it is read, unless the server tells only in listings.
+        for name in () if self._access.can_look else listing.told.keys() & inventory.backlog.entries.keys():
             if (
                 isinstance(told := listing.told[name], FileInfo)
                 and told != inventory.backlog.entries[name].info
@@ -114,9 +114,7 @@ class Scanner:
     async def unsent(self, before: float) -> dict[str, Version]:
         """Every wanted file older than `before` that is not in the ledger, whatever it waits for."""
         listing = await self.list()
-        names = listing.names.difference(listing.folders, listing.failed, listing.not_entered)
-        if listing.tells_all:
-            names &= listing.told.keys()
+        names = listing.told if listing.tells_all else listing.names
         wanted = [
             n for n in names if not (is_private(n) or self._names.is_marker(n) or self._names.why_ignored(n))
         ]

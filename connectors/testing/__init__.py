@@ -2,15 +2,18 @@
 
 import pytest
 
-pytest.register_assert_rewrite("connectors.testing._conformance")
+pytest.register_assert_rewrite("connectors.testing._conformance", "connectors.testing._folder_rules")
 
 from connectors.testing._conformance import ApiConformance, SourceConformance, TableConformance  # noqa: E402
+from connectors.testing._folder_rules import FolderConformance, FolderUpstream  # noqa: E402
 from connectors.testing._trial import Trial  # noqa: E402
 from connectors.testing._upstream import ApiUpstream, TableUpstream, Upstream  # noqa: E402
 
 __all__ = [
     "ApiConformance",
     "ApiUpstream",
+    "FolderConformance",
+    "FolderUpstream",
     "SourceConformance",
     "TableConformance",
     "TableUpstream",

@@ -49,6 +49,7 @@ class _Collector(Sink):
     def __init__(self, room: int | None) -> None:
         self.messages: list[Message] = []
         self.stop: Callable[[Exception], None] = lambda error: None
+        self.during: Callable[[Message], object] = lambda message: None
         self.extract: Sink | None = None
         self._room = room
 
@@ -59,6 +60,7 @@ class _Collector(Sink):
                 return answer
             item = Message(item.name, b"")
         self.messages.append(item)
+        self.during(item)
         if self._room is not None and len(self.messages) > self._room:
             self.stop(_StoppedError())
             return Answer(Outcome.UNAVAILABLE, detail="the reply was lost")
@@ -83,9 +85,20 @@ class Trial:
         self._folder = folder
         self._identities: set[str] = set()
 
-    def run(self, *, stop_after: int | None = None, patience: float = 30) -> list[Message]:
-        """All that reached the sink. After `stop_after` of them, a reply is lost and the run ends."""
+    def run(
+        self,
+        *,
+        stop_after: int | None = None,
+        patience: float = 30,
+        in_flight: int = 1,
+        during: Callable[[Message], object] | None = None,
+    ) -> list[Message]:
+        """All that reached the sink. After `stop_after` of them, a reply is lost and the run ends.
+
+        `during` is called with each, before the sink answers.
+        """
         sink = _Collector(stop_after)
+        sink.window, sink.during = in_flight, during or sink.during
         try:
             asyncio.run(self._run(sink, patience))
         except _StoppedError:
@@ -167,7 +180,9 @@ class Trial:
                 await pump.connector.aclose()
 
     def _apply(self, message: Message) -> None:
-        is_entity = message.identity.startswith(f"{self.connector.manifest.type}:")
+        source_type = self.connector.manifest.type
+        # A remote file's identity begins with its type too, as a URL's scheme.
+        is_entity = message.identity.startswith(f"{source_type}:") and message.filename is None
         if is_entity and message.identity not in self._identities:
             self._identities.add(message.identity)
             entity = json.loads(message.body)

@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote
 import httpx
 
 from connectors.contract import PermanentError, printable
-from connectors.sources._sigv4 import sign
+from connectors.sources._sigv4 import Signer
 from connectors.sources.keboola._replies import AwsFile, AzureFile, File, GcpFile, parsed
 
 _WHAT = "the export's file"
@@ -30,7 +30,8 @@ def _from_aws(file: AwsFile, address: str, now: float) -> httpx.Request:
         return httpx.Request("GET", address)  # Signed already.
     url = home + quote(_key(address, f"s3://{bucket}/"))
     request = httpx.Request("GET", url, headers={"x-amz-security-token": credentials.session_token})
-    sign(request, credentials.key_id, credentials.secret, file.region, now)
+    signer = Signer(credentials.key_id, credentials.secret, file.region)
+    request.headers.update(signer.headers("GET", request.url.raw_path.decode(), request.headers, b"", now))
     return request
 
 
