@@ -58,5 +58,5 @@ def _daemon(source_type: str, purpose: str) -> typer.Typer:
     return app
 
 
-file_app = _daemon("file", "Deliver the files in a directory to a queue door.")
+file_app = _daemon("file", "Deliver the files in a folder, here or on a server, to a queue door.")
 stomp_app = _daemon("stomp", "Deliver the messages in a STOMP queue to a queue door.")

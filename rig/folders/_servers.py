@@ -140,7 +140,7 @@ class Samba(FileServer):
 
 
 class Vsftpd(FileServer):
-    """Over TLS, with each transfer bound to the login's session. `options` are further lines of its config."""
+    """Over TLS, with each transfer bound to the login's session. `options` are lines for its config."""
 
     program, login_mark = "vsftpd", "OK LOGIN"
 

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from connectors.contract import Context, FileInfo, Folder, Manifest, SettingError, Stage, Verdict, register
@@ -12,6 +12,7 @@ from connectors.folders._access import cause_of
 from connectors.folders._open_file import OpenFile
 from connectors.folders._reach import Reach
 from connectors.folders._workers import Workers
+from connectors.sources.file._closer import Closer
 from connectors.sources.file._local_file import LocalFile
 from connectors.sources.file._local_folder import LocalFolder
 from connectors.sources.file._neighbours import Neighbours
@@ -45,7 +46,7 @@ class FileConnector(FolderConnector[FileSettings]):
         return LocalFolder(self._workers)
 
     def open_file(self, name: str, info: FileInfo) -> OpenFile:
-        return LocalFile(self.settings.path_of(name), info, self._workers)
+        return LocalFile(self.settings.path_of(name), info, self._workers, self._closer)
 
     def state_path(self) -> str:
         return self._state
@@ -60,6 +61,8 @@ class FileConnector(FolderConnector[FileSettings]):
 
     async def aclose(self) -> None:
         await super().aclose()
+        if "_closer" in vars(self):
+            self._closer.stop()
         with suppress(TimeoutError, RuntimeError):
             await asyncio.wait_for(self._workers.run(self._neighbours.leave), _CLOSING_DEADLINE)
         self._workers.close()
@@ -87,6 +90,10 @@ class FileConnector(FolderConnector[FileSettings]):
             self._workers.run(partial(among, batch), calls=len(batch), timeouts=timeouts) for batch in batches
         )
         return [name for found in await asyncio.gather(*jobs) for name in found]
+
+    @cached_property
+    def _closer(self) -> Closer:
+        return Closer(self._workers)
 
     def _make_ready(self) -> None:
         if self.settings.archive:

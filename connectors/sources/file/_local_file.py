@@ -12,6 +12,7 @@ from typing import TypeVar
 from connectors.contract import FileInfo
 from connectors.folders._open_file import Destination, Load, OpenFile, ShortReadError
 from connectors.folders._workers import Workers
+from connectors.sources.file._closer import Closer
 from connectors.sources.file._local_folder import info_of
 from connectors.sources.file._moving import place
 
@@ -25,12 +26,13 @@ _COMPARISONS = 3
 class LocalFile(OpenFile):
     """It keeps its descriptor open, so that its inode cannot be reused for another file meanwhile."""
 
-    def __init__(self, path: str, info: FileInfo, workers: Workers) -> None:
+    def __init__(self, path: str, info: FileInfo, workers: Workers, closer: Closer) -> None:
         super().__init__(path, info)
         self._workers = workers
+        self._closer = closer
         self._descriptor = -1
         self._seen: os.stat_result | None = None
-        self._is_claimed = self._is_closed = self._is_done = False
+        self._is_claimed = self._is_closed = False
         self._lock = threading.Lock()
         """A step that has timed out may still be running when the next begins."""
 
@@ -54,8 +56,7 @@ class LocalFile(OpenFile):
 
     def close(self) -> None:
         self._is_closed = True
-        if not self._is_done:
-            self._workers.run_unwatched(self._close_when_free)
+        self._closer.add(self._close_when_free)
 
     def _run(self, step: Callable[[], T], calls: int) -> asyncio.Future[T]:
         def alone() -> T:
@@ -142,9 +143,9 @@ class LocalFile(OpenFile):
         except FileNotFoundError:
             return False
         self._is_claimed = not self._seen or self._holds_what_was_sent()
-        if self._is_claimed:
-            self._close_descriptor()  # A network file system cannot unlink an open file.
-            self._is_done = True
+        # A network file system, which has no device of its own, cannot unlink an open file.
+        if self._is_claimed and self._seen and not (os.major(self._seen.st_dev) and self._closer.has_room):
+            self._close_descriptor()
         return self._is_claimed
 
     def _dispose(self, destination: Destination | None) -> bool:
