@@ -13,6 +13,7 @@ from rig.chaos import report
 from rig.chaos.plan import make_plan
 from rig.chaos.run import run
 from rig.chaos.scenarios import SCENARIOS
+from rig.chaos.server import ServerMissingError
 
 
 def main() -> int:
@@ -50,5 +51,5 @@ def main() -> int:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except BrokerMissingError as missing:
+    except (BrokerMissingError, ServerMissingError) as missing:
         sys.exit(str(missing))

@@ -1,33 +1,42 @@
-"""The producer's side of a directory, and what can be seen there."""
+"""The producer's side of a folder, here or on a server, and what can be seen there."""
 
-import os
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from rig.chaos.evidence import Evidence, Produced
 from rig.chaos.scenarios import Scenario
-from rig.inbox import Inbox
+from rig.chaos.server import Server
+from rig.chaos.shelves import BucketShelf, DiskShelf
+from rig.folders import ObjectStore, Tree
+from rig.ports import HOST
+from rig.waiting import wait_until
 
 
 class Files:
-    def __init__(self, scenario: Scenario, folder: Path, evidence: Evidence) -> None:
+    def __init__(self, scenario: Scenario, folder: Path, evidence: Evidence, cleanup: ExitStack) -> None:
         self.settles_unseen = scenario.source == "keep"
+        self.server = Server(scenario.server, folder / "server", cleanup) if scenario.server else None
+        self.shelf = _shelf_on(self.server, folder.absolute() / "files")
         self._scenario = scenario
         self._evidence = evidence
-        self._inbox = Inbox(folder / "inbox")
-        self._archive = {"keep": self._inbox.path, "move": folder / "done"}.get(scenario.source)
         self._names: dict[bytes, str] = {}
         self._present: set[bytes] = set()
+        self._arriving: bytes | None = None
 
     def settings(self) -> dict[str, Any]:
-        return self._inbox.source(
-            after=self._scenario.source,
-            move_to=self._archive if self._scenario.source == "move" else None,
+        return {
+            **self.shelf.place.settings(),
+            **(self.server.settings() if self.server else {}),
+            "poll_interval": "50ms",
+            "min_age": "50ms",
+            "after": self._scenario.source,
+            "move_to": self.shelf.place.archive if self._scenario.source == "move" else None,
             # Passing over a file that got a 413 gives up the order, on purpose.
-            oversize="hold" if self._scenario.in_flight == 1 or self._scenario.keyed else None,
-            order_by=r"^key\d+" if self._scenario.keyed else None,
-        )
+            "oversize": "hold" if self._scenario.in_flight == 1 or self._scenario.keyed else None,
+            "order_by": r"^key\d+" if self._scenario.keyed else None,
+        }
 
     def produce(self, bodies: list[bytes]) -> None:
         for body in bodies:
@@ -38,16 +47,17 @@ class Files:
         self._put(self._withdraw(old), b"successor of " + old)
 
     def grow(self, old: bytes) -> None:
-        path, more = self._inbox.path / self._withdraw(old), b" and more"
-        with path.open("ab") as file:
-            file.write(more)
-        self._note(path.name, old + more, path.stat().st_mtime)
+        assert isinstance(self.shelf, DiskShelf)
+        name, more = self._withdraw(old), b" and more"
+        self._note(name, old + more, self.shelf.append(name, more))
 
     def remove(self, old: bytes) -> None:
-        (self._inbox.path / self._withdraw(old)).unlink()
+        self.shelf.place.remove(self._withdraw(old))
 
     def before_acceptance(self, body: bytes) -> None:
-        if body in self._present and not (self._inbox.path / self._names[body]).exists():
+        # An object's identity is read from the store, so it must stay until that is done.
+        wait_until(lambda: body != self._arriving, "the file to be noted")
+        if body in self._present:
             self._note_absent({body})
 
     def observe(self) -> None:
@@ -55,22 +65,24 @@ class Files:
             self._note_absent(self._present.copy())
 
     def take_stock(self) -> None:
-        if not self.settles_unseen:
-            self._evidence.left = [path.read_bytes() for path in self._inbox.path.iterdir()]
-        if self._archive:
-            self._evidence.archive = {path.read_bytes() for path in self._archive.glob("*")}
+        place = self.shelf.place
+        if self.settles_unseen:
+            self._evidence.archive = set(place.files().values())
+            return
+        self._evidence.left = list(place.files().values())
+        if self._scenario.source == "move":
+            self._evidence.archive = set(place.archived().values())
 
     def _put(self, name: str, body: bytes) -> None:
-        # The daemon may take the file before anything more is known of it, so its time is chosen here.
-        mtime = 1_600_000_000 + len(self._names)
-        self._names[body] = name
-        self._inbox.put(name, body, mtime=mtime)
-        self._note(name, body, mtime)
+        self._arriving = body
+        try:
+            self._note(name, body, self.shelf.put(name, body))
+        finally:
+            self._arriving = None
 
-    def _note(self, name: str, body: bytes, mtime: float) -> None:
+    def _note(self, name: str, body: bytes, identity: str) -> None:
         self._names[body] = name
         self._present.add(body)
-        identity = f"{self._inbox.path / name}:{int(mtime)}:{len(body)}"
         key = name.partition("_")[0] if self._scenario.keyed else None
         self._evidence.produced.append(Produced(body, identity, key))
 
@@ -80,10 +92,17 @@ class Files:
         return self._names[body]
 
     def _note_absent(self, bodies: set[bytes]) -> None:
-        """A file that the daemon has given a private name, which ends in its own, is still there."""
-        listed = {name.rpartition("-")[2] for name in os.listdir(self._inbox.path)}
+        absent = self.shelf.absent({self._names[body] for body in bodies})
         now = time.monotonic()
         for body in bodies:
-            if self._names[body] not in listed and body in self._present:
+            if self._names[body] in absent and body in self._present:
                 self._present.discard(body)
                 self._evidence.settled.setdefault(body, now)
+
+
+def _shelf_on(server: Server | None, local_folder: Path) -> DiskShelf | BucketShelf:
+    if not server:
+        return DiskShelf(Tree(local_folder, str(local_folder), {"type": "file"}))
+    if isinstance(server.service, ObjectStore):
+        return BucketShelf(server.service)
+    return DiskShelf(server.service.new_place(), f"sftp://{HOST}")

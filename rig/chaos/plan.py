@@ -49,6 +49,14 @@ _BROKERS: dict[str, tuple[Moment, ...]] = {
     "broker connection stalled": _ALL,
     "broker connection half-open": _ALL,
 }
+_SERVERS: dict[str, tuple[Moment, ...]] = {
+    "server killed": _ALL,
+    "server frozen": _ALL,
+    "server connections cut": _ALL,
+    "server connections stalled": _ALL,
+    "server connections half-open": _ALL,
+    "server answers lost": _ALL,
+}
 _PARKING = ("refused until parked", "parked body altered", "disk full of parked")
 _REMOVALS = ("dropped while stopped", "dropped while paused", "corrected while stopped")
 _COSTLY = ("terminated with a large prefetch", "killed with a large prefetch", "terminated on a slow link")
@@ -127,6 +135,10 @@ def _kinds(scenario: Scenario, deck: int) -> dict[str, tuple[Moment, ...]]:
             fault for fault in _DELIVERY_LIMIT if fault not in _COSTLY or deck % _DECKS_PER_COSTLY == 0
         ]
     kinds = _COMMON | (_FILES if scenario.files else _BROKERS) | dict.fromkeys(special, (Moment.REQUEST,))
+    if scenario.server:
+        kinds |= _SERVERS
+    if scenario.server == "s3":
+        del kinds["file grown"]  # an object can only be replaced
     if deck and scenario.source in ("classic", "quorum"):
         del kinds["broker killed"]  # RabbitMQ takes long to start
     return kinds

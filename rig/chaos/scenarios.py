@@ -16,6 +16,7 @@ class Scenario:
     parks: bool = False
     keyed: bool = False  # order_by is set
     limited: bool = False  # a quorum queue with DELIVERY_LIMIT, which gets large messages too
+    server: Literal["sftp", "s3"] | None = None  # the source's type, where the files are not local
 
     @property
     def name(self) -> str:
@@ -23,7 +24,8 @@ class Scenario:
         options = (
             "-ids" * self.ids + "-parks" * self.parks + "-keyed" * self.keyed + "-limited" * self.limited
         )
-        return f"{family.get(self.source, 'file-')}{self.source}{options}-{self.in_flight}"
+        prefix = family.get(self.source, f"{self.server or 'file'}-")
+        return f"{prefix}{self.source}{options}-{self.in_flight}"
 
     @property
     def files(self) -> bool:
@@ -59,4 +61,6 @@ SCENARIOS = (
     Scenario("delete", 8),
     Scenario("delete", 8, keyed=True),
     Scenario("keep", 8),
+    Scenario("move", 8, server="sftp"),
+    Scenario("delete", 8, server="s3"),
 )

@@ -14,6 +14,7 @@ from rig.chaos.files import Files
 from rig.chaos.operator import Operator
 from rig.chaos.queues import Queues
 from rig.chaos.scenarios import PARK_AFTER, Scenario
+from rig.chaos.server import Server
 from rig.daemon import Daemon
 from rig.local_door import LocalDoor
 from rig.waiting import wait_until
@@ -29,11 +30,7 @@ class Stage:
     ) -> None:
         self.scenario = scenario
         self.evidence = evidence
-        self.source = (
-            Files(scenario, folder, evidence)
-            if scenario.files
-            else Queues(scenario, folder, evidence, cleanup)
-        )
+        self.source = (Files if scenario.files else Queues)(scenario, folder, evidence, cleanup)
         disk_size = (640 if scenario.limited else 48) * MIB
         self.disk = cleanup.enter_context(closing(Disk(folder / "disk", disk_size)))
         self.door = cleanup.enter_context(LocalDoor(folder / "door"))
@@ -43,6 +40,7 @@ class Stage:
         self.daemon = cleanup.enter_context(
             Daemon(
                 folder / "daemon",
+                run_with="doorstep-file" if scenario.files else "doorstep-stomp",
                 bin_dir=bin_dir,
                 state_dir=str(self.disk.folder / "state"),
                 source=self.source.settings(),
@@ -67,6 +65,11 @@ class Stage:
     def files(self) -> Files:
         assert isinstance(self.source, Files)
         return self.source
+
+    @property
+    def server(self) -> Server:
+        assert self.files.server
+        return self.files.server
 
     @property
     def queues(self) -> Queues:

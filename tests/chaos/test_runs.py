@@ -5,10 +5,13 @@ import sys
 import pytest
 
 from rig.brokers import BrokerMissingError
+from rig.chaos.faults import FAULTS
 from rig.chaos.plan import Moment, Plan, Step, make_plan
 from rig.chaos.run import run
 from rig.chaos.scenarios import SCENARIOS
+from rig.chaos.server import ServerMissingError
 from rig.commands import BIN_DIR
+from rig.folders import OpenSSH
 
 BY_NAME = {scenario.name: scenario for scenario in SCENARIOS}
 
@@ -42,7 +45,7 @@ def play(tmp_path_factory):
     def play(plan, bin_dir=BIN_DIR):
         try:
             return run(plan, tmp_path_factory.mktemp("chaos"), bin_dir)
-        except BrokerMissingError as missing:
+        except (BrokerMissingError, ServerMissingError) as missing:
             pytest.skip(str(missing))
 
     return play
@@ -90,6 +93,21 @@ def test_a_pair_fails_over_and_back_over_tls(play):
     assert result.landed == {"broker killed": 2}
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["sftp-move-8", "s3-delete-8"])
+def test_the_faults_of_a_server_break_no_rule(play, name):
+    faults = ["file replaced", *(fault for fault in FAULTS if fault.startswith("server"))]
+    result = play(Plan(BY_NAME[name], 1, tuple(step(fault, Moment.REPLY) for fault in faults)))
+    assert result.violations == []
+    assert result.landed.keys() == set(faults)
+
+
+def test_a_missing_server_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr(OpenSSH, "is_installed", lambda: False)
+    with pytest.raises(ServerMissingError, match="openssh-server"):
+        run(Plan(BY_NAME["sftp-move-8"], 1, ()), tmp_path)
+
+
 def test_a_parked_file_and_a_refused_credential_break_no_rule(play):
     steps = (step("refused until parked"), step("status", status=401), step("status", status=302))
     result = play(Plan(BY_NAME["file-move-parks-1"], 1, steps))
@@ -107,6 +125,15 @@ def test_a_build_that_acks_early_is_caught(play, build):
 def test_a_build_that_deletes_early_is_caught(play, build):
     deletes_early = build("file", SETTLES_ON_PICKUP.format(source="file", connector="FileConnector"))
     result = play(Plan(BY_NAME["file-delete-1"], 1, (step("door killed"),)), deletes_early)
+    assert "settled early" in broken(result)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["sftp-move-8", "s3-delete-8"])
+def test_a_build_that_removes_early_from_a_server_is_caught(play, build, name):
+    server = BY_NAME[name].server
+    patch = SETTLES_ON_PICKUP.format(source=server, connector=f"{server.capitalize()}Connector")
+    result = play(Plan(BY_NAME[name], 1, (step("door killed"),)), build("file", patch))
     assert "settled early" in broken(result)
 
 

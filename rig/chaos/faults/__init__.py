@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from rig.chaos.faults import damage, delivery_limit, general, removal
+from rig.chaos.faults import damage, delivery_limit, general, removal, server
 from rig.chaos.plan import Step
 from rig.chaos.stage import Stage
 
@@ -31,6 +31,12 @@ FAULTS: dict[str, Callable[[Stage, Step], None]] = {
     "broker connection cut": general.cut_broker_connection,
     "broker connection stalled": general.stall_broker_connection,
     "broker connection half-open": general.half_open_broker_connection,
+    "server killed": server.kill,
+    "server frozen": server.freeze,
+    "server connections cut": server.cut_connections,
+    "server connections stalled": server.stall_connections,
+    "server connections half-open": server.half_open_connections,
+    "server answers lost": server.lose_answers,
     "oversized header": delivery_limit.oversized_header,
     "terminated with a large prefetch": delivery_limit.terminate_with_large_prefetch,
     "killed with a large prefetch": delivery_limit.kill_with_large_prefetch,
