@@ -1,4 +1,4 @@
-"""`make demo`: the door, a real RabbitMQ, both daemons and an extract, from the shipped configs."""
+"""`make demo`: the door, a real RabbitMQ, both daemons, folders on SFTP and S3, and an extract."""
 
 import json
 import os
@@ -13,11 +13,13 @@ import textwrap
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import tomlkit
 from rich.console import Console
 
 from rig.brokers import BrokerMissingError, Queue, RabbitMQ, install_rabbitmq
 from rig.commands import BIN_DIR, doorstep, environment
 from rig.events import Event, EventLog, matching
+from rig.folders import OpenSSH, SeaweedFS
 from rig.ports import HOST, Ports
 from rig.process import Process
 from rig.waiting import wait_until
@@ -156,6 +158,32 @@ def show_wrong_token(terminal: Terminal, file_daemon: Job) -> None:
     terminal.run("doorstep door messages door.toml --flow documents")
 
 
+def show_server(terminal: Terminal, kind: type[OpenSSH | SeaweedFS], protocol: str, door_url: str) -> None:
+    heading(f"A folder on {protocol}: deliver a file from {kind.__name__}, and move it to an archive there")
+    name = protocol.lower()
+    with ExitStack() as cleanup:
+        try:
+            if not kind.is_installed():
+                raise FileNotFoundError(f"{kind.__name__} is not installed")
+            server = kind(terminal.folder / f"{name}-server")
+            cleanup.enter_context(server)
+        except OSError as error:
+            say(f"Skipped: {str(error).splitlines()[0].rstrip(':.')}.", "yellow")
+            return
+        place = server.new_place()
+        place.put(f"from-{name}.csv", b"sku,count\nB-2,5\n")
+        config = {
+            "name": name,
+            "source": {**place.settings(), "after": "move", "move_to": place.archive},
+            "door": {"url": door_url, "flow": "documents", "token_file": "documents.token"},
+        }
+        (terminal.folder / f"{name}.toml").write_text(tomlkit.dumps(config))
+        terminal.run(f"grep . {name}.toml")
+        terminal.run(f"doorstep-file {name}.toml --once 2>{name}.log")
+        terminal.run("doorstep door messages door.toml --flow documents")
+        say(f"Left in the folder: {len(place.files())}. In the archive: {', '.join(place.archived())}.")
+
+
 def show_extract(terminal: Terminal) -> None:
     heading("The other sink: publish a folder of CSV files as an extract, and query it")
     terminal.run("doorstep run sales.toml --once 2>sales.log")
@@ -172,11 +200,14 @@ def demo(cleanup: ExitStack) -> None:
 
     heading("Start the local door, which stands in for the platform")
     door = terminal.start("doorstep door serve door.toml", "door.log")
-    say(f"It listens on {door.wait_for('listening')['url']}.")
+    door_url = door.wait_for("listening")["url"]
+    say(f"It listens on {door_url}.")
     file_daemon = send_files(terminal)
     stomp_daemon = send_orders(terminal, broker) if broker else None
     show_arrivals(terminal, (stomp_daemon or file_daemon).wait_for("delivered")["correlation"])
     show_wrong_token(terminal, file_daemon)
+    show_server(terminal, OpenSSH, "SFTP", door_url)
+    show_server(terminal, SeaweedFS, "S3", door_url)
 
     heading("Stop the daemons and the door")
     for job in filter(None, (stomp_daemon, door)):

@@ -10,8 +10,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from rig import demo as tour
 from rig.brokers import BrokerMissingError
 from rig.brokers._install import find_rabbitmq
+from rig.folders import OpenSSH, SeaweedFS
 from rig.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -21,6 +23,7 @@ class Demo:
     """The demo in a process group of its own, as under a terminal, with a private temporary folder."""
 
     def __init__(self, cleanup, rabbitmq_sbin):
+        SeaweedFS.is_installed()  # A first download would leave its cache in the private HOME.
         self.tmp = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         env = {
             **os.environ,
@@ -83,11 +86,22 @@ def assert_shows_the_files(output):
     assert re.findall(r"([AB]-\d)\W+(\d+)", section(output, "The other sink")) == [("A-1", "8"), ("B-2", "1")]
 
 
+def assert_shows_the_servers(output):
+    for kind, name in ((OpenSSH, "sftp"), (SeaweedFS, "s3")):
+        stop = section(output, f"A folder on {name.upper()}")
+        if kind.is_installed():
+            assert re.search(rf"documents .* from-{name}\.csv", stop)
+            assert f"Left in the folder: 0. In the archive: from-{name}.csv." in stop
+        else:
+            assert f"Skipped: {kind.__name__} is not installed." in stop
+
+
 @pytest.mark.broker
 def test_the_demo_shows_files_and_messages_arriving_and_leaves_nothing_behind(cleanup, real_sbin):
     output = Demo(cleanup, real_sbin).finish()
 
     assert_shows_the_files(output)
+    assert_shows_the_servers(output)
     for order in ("order-1001", "order-1002", "order-1003"):
         assert order in section(output, "See what the door has accepted")
     assert "No broker" not in output
@@ -111,6 +125,14 @@ def test_a_broker_that_cannot_start_does_not_end_the_demo(cleanup, tmp_path):
 
     assert "No broker could be had" in output
     assert_shows_the_files(output)
+
+
+def test_a_server_that_is_not_installed_is_skipped_in_one_line(cleanup, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(OpenSSH, "is_installed", lambda: False)
+
+    tour.show_server(tour.Terminal(tmp_path, cleanup), OpenSSH, "SFTP", "http://127.0.0.1:1")
+
+    assert capsys.readouterr().out.splitlines()[2:] == ["  Skipped: OpenSSH is not installed."]
 
 
 @pytest.mark.broker
