@@ -6,7 +6,9 @@ import pytest
 
 from rig.commands import toml_text
 from rig.console import Console
+from rig.daemon import Daemon
 from rig.deploy.supplies import CHECKOUT, debian, run
+from rig.folders import SERVERS
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -52,6 +54,20 @@ def test_a_queue_is_delivered(root, execute, door, rabbitmq):
     execute("doorstep-stomp", "/root/orders.toml", "--once")
 
     assert (door.bodies, rabbitmq.drain(queue)) == ([b"an order"], [])
+
+
+@pytest.mark.parametrize("server", ["openssh", "samba", "seaweedfs", "pyftpdlib"])
+def test_a_folder_on_a_server_is_delivered(adopt, tmp_path_factory, tmp_path, door, server):
+    """An extra's library is imported late, so only its use shows that all of it was packed."""
+    assert SERVERS[server].is_installed()
+    place = adopt(SERVERS[server](tmp_path_factory.mktemp(server))).start().new_place()
+    place.put("a.txt", b"hello")
+    config = {"source": place.settings() | {"after": "delete"}, "door": door.settings()}
+    daemon = adopt(Daemon(tmp_path, run_with="doorstep-file", bin_dir=CHECKOUT / "dist/doorstep", **config))
+
+    assert daemon.once() == 0, daemon.log
+
+    assert (door.bodies, place.files()) == ([b"hello"], {})
 
 
 def test_the_console_has_its_pages_and_styles(tmp_path):
