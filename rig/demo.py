@@ -179,7 +179,13 @@ def show_server(terminal: Terminal, kind: type[OpenSSH | SeaweedFS], protocol: s
         }
         (terminal.folder / f"{name}.toml").write_text(tomlkit.dumps(config))
         terminal.run(f"grep . {name}.toml")
-        terminal.run(f"doorstep-file {name}.toml --once 2>{name}.log")
+        try:
+            terminal.run(f"doorstep-file {name}.toml --once 2>{name}.log")
+        except ChildProcessError:
+            if "account is locked" not in server.log:
+                raise
+            say("Skipped: sshd lets nobody log in to this user's account, which is locked.", "yellow")
+            return
         terminal.run("doorstep door messages door.toml --flow documents")
         say(f"Left in the folder: {len(place.files())}. In the archive: {', '.join(place.archived())}.")
 
