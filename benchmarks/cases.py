@@ -3,12 +3,15 @@
 import operator
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from statistics import median
 
+from benchmarks import folders
 from benchmarks.auto import CAPACITIES, shares_of_the_best
 from benchmarks.bench import Bench, Race
 from benchmarks.idle import NEW_FILES, REWRITES, measure_idle
@@ -43,6 +46,13 @@ _BACKLOG = Work("A long backlog of files", "files-delete", count=1_000_000, runs
 _IDLE = Work("Idle, with kept files", "files-keep", count=100_000)
 _START = Work("Start to first delivery", "files-delete", in_flight=1, count=100, min_age=0, runs=7)
 _AUTO = Work('in_flight = "auto"', "files-delete", count=8_000, runs=1)
+_SFTP = Work("SFTP", "sftp", count=5_000, peers=(RCLONE,))
+_S3 = replace(_SFTP, title="S3", source="s3", count=3_000)
+_SFTP_FAR = replace(_SFTP, title="SFTP, 20 ms away", source="sftp-far", count=3_000)
+_S3_FAR = replace(_S3, title="S3, 20 ms away", source="s3-far")
+_SLOW_MOUNT = Work("A mount with 2 ms a call", "files-delete", count=32_000, runs=1)
+_TRICKLE = Work("A file every 2 s", "files-keep", count=200_000)
+_LISTING = Work("A long listing", "files-delete", count=200_000)
 _IMPORTS = "import httpx, typer, pydantic_settings, structlog"
 
 _RELATIONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
@@ -132,6 +142,42 @@ def _idle(bench: Bench, work: Work) -> list[Verdict]:
     ]
 
 
+def _served(bench: Bench, work: Work) -> list[Verdict]:
+    race = bench.race(work)
+    peak = race[DOORSTEP].median("peak_memory") / MB
+    return [*_against(race, {RCLONE: 1}), judge("Peak memory", peak, "<", 120, _MEGABYTES)]
+
+
+def _slow_mount(_: Bench, work: Work) -> list[Verdict]:
+    with feeds(work.source) as make_feed:
+        rate = measure(replace(work, count=work.count // 4), make_feed, folders.on_slow_mount).rate
+    kept = replace(work, count=work.count * 5 // 8)
+    delays = folders.trickle(kept, folders.on_slow_mount)[1]
+    return [
+        judge("Files a second", rate, "≥", 500, "{:,.0f}"),
+        judge(f"A new file among {kept.count:,}, worst of {len(delays)}", max(delays), "≤", 5, _SECONDS),
+        Verdict(f"`--once` on {work.count:,} files", _SECONDS.format(folders.seconds_for_once(work))),
+    ]
+
+
+def _trickle(_: Bench, work: Work) -> list[Verdict]:
+    share, delays = folders.trickle(work, doorstep)
+    return [
+        judge(f"Share of a core, among {work.count:,} kept", share, "<", 0.1, _SHARE),
+        Verdict("A file's delay", _with_range(delays)),
+    ]
+
+
+def _listing(_: Bench, work: Work) -> list[Verdict]:
+    verdicts, counts = [], (work.count, work.count // 10)
+    for name, source in {"Local": work.source, "SFTP": "sftp"}.items():
+        with feeds(source) as make_feed, tempfile.TemporaryDirectory() as scratch:
+            long, short = (folders.seconds_to_list(make_feed(Path(scratch, str(n))), n) for n in counts)
+        what = f"{name}: {counts[0]:,} ({long:.1f} s) against {counts[1]:,}"
+        verdicts.append(judge(what, long / short, "≤", 12, _TIMES))
+    return verdicts
+
+
 def _memory(bench: Bench, _: Work) -> list[Verdict]:
     verdicts = []
     for source, work in {"Files": _FILES, "STOMP": _STOMP}.items():
@@ -186,4 +232,8 @@ CASES = {
     "start": Case(_START, _start),
     "idle": Case(_IDLE, _idle),
     "backlog": Case(_BACKLOG, _backlog),
+    "trickle": Case(_TRICKLE, _trickle),
+    "slow-mount": Case(_SLOW_MOUNT, _slow_mount),
+    "listing": Case(_LISTING, _listing),
+    **{work.source: Case(work, _served) for work in (_SFTP, _SFTP_FAR, _S3, _S3_FAR)},
 }

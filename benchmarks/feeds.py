@@ -2,11 +2,13 @@
 
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
 
 from benchmarks.tally import BODY_SIZE, body
 from rig.brokers import RabbitMQ
+from rig.folders import ObjectStore
 
 
 class Feed(Protocol):
@@ -20,9 +22,9 @@ class Feed(Protocol):
 
 
 class Files:
-    def __init__(self, path: Path, after: str) -> None:
+    def __init__(self, path: Path, after: str, server: dict[str, Any] | None = None) -> None:
         path.mkdir(parents=True)
-        self.source: dict[str, Any] = {"type": "file", "path": str(path), "after": after}
+        self.source: dict[str, Any] = {"type": "file", "path": str(path), "after": after, **(server or {})}
         self._path = str(path)
 
     def produce(self, numbers: range, size: int = BODY_SIZE) -> None:
@@ -43,6 +45,20 @@ class Files:
 
     def unsettled(self) -> int:
         return 0 if self.source["after"] == "keep" else len(os.listdir(self._path))
+
+
+class Objects:
+    def __init__(self, store: ObjectStore, port: int) -> None:
+        self._place = store.new_place()
+        endpoint = store.url.replace(f":{store.port}", f":{port}")
+        self.source = self._place.settings() | {"after": "delete", "endpoint": endpoint}
+
+    def produce(self, numbers: range, size: int = BODY_SIZE) -> None:
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(lambda number: self._place.put(f"{number:012}.bin", body(number, size)), numbers))
+
+    def unsettled(self) -> int:
+        return len(self._place.files())
 
 
 class Messages:

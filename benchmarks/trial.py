@@ -5,24 +5,29 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from benchmarks.distance import Distance
 from benchmarks.door import CountingDoor
-from benchmarks.feeds import Feed, Files, Messages
+from benchmarks.feeds import Feed, Files, Messages, Objects
 from benchmarks.pace import AT_ONCE, Pace
 from benchmarks.senders import Job
 from benchmarks.tally import BODY_SIZE, BenchmarkError, Tally
 from benchmarks.usage import Meter
 from rig.brokers import BrokerMissingError, RabbitMQ, install_rabbitmq
 from rig.daemon import Daemon
+from rig.folders import ObjectStore, OpenSSH, SeaweedFS
 from rig.process import tail
 from rig.service import Service
 
 FILE_CASES = {"files-keep": "keep", "files-delete": "delete"}
 CASES = [*FILE_CASES, "rabbitmq"]
+ROUND_TRIP = 0.02
+"""What "-far" adds to a server's case."""
+_SERVERS: dict[str, type[OpenSSH | SeaweedFS]] = {"sftp": OpenSSH, "s3": SeaweedFS}
 _PATIENCE = 180.0  # A million files are listed before the first is sent.
 _POLL_INTERVAL = 0.05
 
@@ -71,6 +76,17 @@ def feeds(case: str) -> Iterator[Callable[[Path], Feed]]:
     """Gives the maker of this case's feeds. A broker runs only while its own case does."""
     if case in FILE_CASES:
         yield lambda folder: Files(folder / "inbox", FILE_CASES[case])
+    elif kind := _SERVERS.get(case.removesuffix("-far")):
+        if not kind.is_installed():
+            raise BenchmarkError(f"{kind.__name__} is not installed")
+        with _scratch() as folder, kind(Path(folder)) as server, ExitStack() as relay:
+            port = server.port
+            if case.endswith("-far"):
+                port = relay.enter_context(Distance(Path(folder), port, ROUND_TRIP)).port
+            if isinstance(store := server, ObjectStore):
+                yield lambda _: Objects(store, port)
+            else:
+                yield lambda folder: Files(folder / "inbox", "delete", server.source() | {"port": port})
     else:
         install_rabbitmq()
         with _scratch() as folder, RabbitMQ(Path(folder)) as broker:

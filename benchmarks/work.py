@@ -21,7 +21,7 @@ from rig.service import Service
 class Work:
     title: str
     source: str
-    """One of `trial.CASES`."""
+    """A case that `trial.feeds` knows."""
     in_flight: int = 32
     count: int = 10_000
     size: int = BODY_SIZE
