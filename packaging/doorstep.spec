@@ -15,6 +15,7 @@ analysis = Analysis(
     # Sources are found by name while running.
     hiddenimports=[
         *(module for package in OURS for module in collect_submodules(package)),
+        *collect_submodules("asyncssh"),  # It imports its algorithms by name.
         *(plugin.module for plugin in plugins),
     ],
     datas=[

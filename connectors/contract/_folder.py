@@ -103,6 +103,10 @@ class Folder(ABC):
     async def connect(self) -> None:  # noqa: B027
         """Reaches the server and logs in."""
 
+    async def real_path(self, path: str) -> str:
+        """With its links resolved, where the server has any."""
+        return path
+
     async def removal(self, path: str) -> Removal:
         """What the server offers in this folder."""
         return Removal.NEITHER

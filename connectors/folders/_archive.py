@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from connectors.contract import ChangedError, FileInfo, Log, transaction
+from connectors.contract import ChangedError, FileInfo, Log, Version, transaction
 from connectors.folders._access import OUTAGES, Access, cause_of, together
 from connectors.folders._open_file import Placed
 from connectors.folders._settings import FolderSettings
@@ -24,6 +24,7 @@ class Wanted(NamedTuple):
     serial: int
     name: str
     identity: str
+    version: Version
 
 
 class Archive:
@@ -68,10 +69,8 @@ class Archive:
         self._db.execute("UPDATE archived SET wanted = 0 WHERE serial = ?", [self.wanted[name].serial])
         del self.wanted[name]
 
-    def is_missing(self, name: str) -> None:
-        self._log.warning(
-            "resend_failed", file=self.wanted[name].name, detail=f"{name[1:]} is no longer there."
-        )
+    def is_lost(self, name: str, how: str) -> None:
+        self._log.warning("resend_failed", file=self.wanted[name].name, detail=f"{name[1:]} {how}.")
         self._db.execute("DELETE FROM archived WHERE serial = ?", [self.wanted.pop(name).serial])
 
     def place_of(self, name: str) -> str | None:
@@ -136,6 +135,8 @@ class Archive:
                     folder = posixpath.dirname(folder)
 
     def _load_wanted(self) -> None:
-        query = "SELECT path, serial, name, identity FROM archived WHERE wanted AND root = ?"
-        for path, serial, *texts in self._db.execute(query, [self._root]):
-            self.wanted[f"/{os.fsdecode(path)}"] = Wanted(serial, *map(os.fsdecode, texts))
+        columns = "path, serial, name, identity, mtime_ns, size, tag"
+        rows = self._db.execute(f"SELECT {columns} FROM archived WHERE wanted AND root = ?", [self._root])
+        for path, serial, name, identity, mtime_ns, size, tag in rows:
+            wanted = Wanted(serial, os.fsdecode(name), os.fsdecode(identity), (int(mtime_ns), size, tag))
+            self.wanted[f"/{os.fsdecode(path)}"] = wanted

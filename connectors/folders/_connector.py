@@ -106,6 +106,7 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
             removal = await self.access.call(self.access.folder.removal, self.settings.path_of(""))
             if removal is Removal.NEITHER and not self._names_are_unique:
                 raise _probe.unsafe_removal(self.settings)
+            await _probe.refuse_archive_loop(self.access, self.settings)
             self._removal = removal
 
     async def check_connection(self) -> list[Stage]:

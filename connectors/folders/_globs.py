@@ -88,7 +88,9 @@ def _alphabet(globs: Sequence[str]) -> list[str]:
     """One character for each way in which these globs can treat one. Letters come first, to be readable."""
     parts = {token for glob in globs for token in tokens(glob)}
     codes = {ord(char) + step for char in "".join(parts) + "/" for step in (-1, 0, 1)}
-    chars = {chr(code) for code in codes if 0 < code <= sys.maxunicode} - {"/"}
+    chars = {chr(code) for code in codes if 0 < code <= sys.maxunicode}
+    if "/" not in parts:
+        chars.remove("/")  # Only a glob for a subfolder can want one.
     kinds: dict[tuple[bool, ...], str] = {}
     for char in ["x", *sorted(chars, key=lambda char: (not char.isalnum(), char))]:
         kinds.setdefault(tuple(fnmatchcase(char, token) for token in parts), char)

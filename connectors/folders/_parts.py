@@ -53,7 +53,7 @@ class Parts:
             settings, inventory, self.ledger, self.archive, private, markers, open_file, state
         )
         self.scanner = Scanner(
-            settings, context, access, inventory, self.ledger, self.names, private, markers
+            settings, context, access, inventory, self.ledger, self.names, private, markers, self.archive
         )
         self.poller = Poller(
             settings, context, access, inventory, self.scanner, self.ledger, self._before, self._after

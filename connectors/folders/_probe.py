@@ -1,11 +1,12 @@
 """The stages of `doorstep check` for a folder on a server."""
 
 import os
+import posixpath
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 
 from connectors.contract import CredentialError, FileInfo, HostKeyError, Removal, SettingError, Stage, Verdict
-from connectors.folders._access import Access, CertificateError, cause_of
+from connectors.folders._access import OUTAGES, Access, CertificateError, cause_of
 from connectors.folders._private import PREFIX
 from connectors.folders._settings import FolderSettings
 
@@ -22,6 +23,29 @@ def unsafe_removal(settings: FolderSettings) -> SettingError:
         'If no producer writes to a name twice, set names_are_unique = true. If one may, set after = "keep".',
         key="source.after",
     )
+
+
+async def refuse_archive_loop(access: Access, settings: FolderSettings) -> None:
+    """A link, or another spelling, can make `move_to` a folder that is read. Its files would go for ever."""
+    if not settings.archive:
+        return
+    written = settings.archive_base, posixpath.normpath(settings.path_of(""))
+    try:
+        real = [await access.call(access.folder.real_path, path) for path in written]
+    except OUTAGES:
+        raise
+    except OSError:
+        return  # The archive is yet to be made, or the server does not tell.
+    # On many servers case does not count, and nothing says on which.
+    below = posixpath.relpath(*(posixpath.join("/", path.casefold()) for path in real))
+    as_written = posixpath.relpath(*(posixpath.join("/", path) for path in written))
+    is_another = below != as_written.casefold() or (below == ".") != (as_written == ".")
+    if is_another and settings.would_scan(settings.path_of(below)):
+        raise SettingError(
+            f"is moved into itself: {settings.archive_base} is {real[0]}, which is read",
+            "Choose another move_to. If it lies below path, spell it as path is spelt, with no link.",
+            key="source.move_to",
+        )
 
 
 def probe_name() -> str:
@@ -72,9 +96,8 @@ async def removal_stages(
     try:
         removal = await access.call(folder.removal, settings.path_of(""))
         if removal is Removal.NEITHER and not names_are_unique:
-            error = unsafe_removal(settings)
-            yield Stage("remove", Verdict.FAILED, f"it {error.cause}", error.remedy)
-            return
+            raise unsafe_removal(settings)
+        await refuse_archive_loop(access, settings)
         how = _HOW.get(
             removal, "it can neither rename nor delete on condition, so this rests on names_are_unique"
         )
@@ -89,6 +112,8 @@ async def removal_stages(
             return
         await access.call(folder.remove, path)
         yield Stage("remove", Verdict.PASSED, how)
+    except SettingError as error:
+        yield Stage("remove", Verdict.FAILED, f"it {error.cause}", error.remedy)
     except Exception as error:
         remedy = 'Let this account remove files there, or set after = "keep".'
         yield Stage("remove", Verdict.FAILED, f"{path}: {cause_of(error)}", remedy)

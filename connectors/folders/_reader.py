@@ -180,7 +180,7 @@ class Reader:
                 self._poller.fail(OSError(f"{entry.name}: {error}"))
             inventory.cannot_read(entry.name, error)
         elif self.disposal.archive.is_wanted(entry.name):
-            self.disposal.archive.is_missing(entry.name)
+            self.disposal.archive.is_lost(entry.name, "is no longer there")
 
     def _abandon(self, reading: _Reading) -> None:
         reading.file.close()

@@ -6,7 +6,7 @@ import time
 from contextlib import aclosing, suppress
 
 from connectors.contract import ChangedError, FileInfo, Removal
-from connectors.folders._access import OUTAGES, Access
+from connectors.folders._access import OUTAGES, Access, cause_of
 from connectors.folders._open_file import Destination, Load, OpenFile, Placed, ShortReadError
 from connectors.folders._private import free_names
 
@@ -131,14 +131,17 @@ class RemoteFile(OpenFile):
                 return await (self._copy_to(path) if is_copied else self._rename_to(path))
             except OUTAGES:
                 raise
-            except OSError:
+            except OSError as error:
                 self._may_be_at = None
                 if await self._access.is_taken(path):
                     continue
                 if not await self._access.is_taken(self.path):
                     return None
                 if has_made_folders:
-                    raise
+                    remedy = (
+                        "see that the folder is there, or can be made, and that this account may write to it"
+                    )
+                    raise OSError(f"it cannot be moved to {path} ({cause_of(error)}); {remedy}") from None
             has_made_folders = True
             for folder in (destination.base, *destination.folders_to_make()):
                 await self._make(folder)

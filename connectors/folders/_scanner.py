@@ -7,6 +7,7 @@ from itertools import islice
 
 from connectors.contract import Context, FileInfo, Found, Subfolder, Unusable, Version
 from connectors.folders._access import Access, cause_of
+from connectors.folders._archive import Archive
 from connectors.folders._backlog import CLOCK_TICK, Entry
 from connectors.folders._inventory import Inventory
 from connectors.folders._ledger import Ledger
@@ -33,6 +34,7 @@ class Scanner:
         names: Names,
         private: PrivateNames,
         markers: Markers,
+        archive: Archive,
     ) -> None:
         self.stray_markers: set[str] = set()
         """Markers that a crash left under a private name."""
@@ -46,6 +48,7 @@ class Scanner:
         self._names = names
         self._private = private
         self._markers = markers
+        self._archive = archive
         self._horizon_ns = settings.ignore_before and settings.ignore_before.timestamp() * 1e9
         self._began_ns: float | None = None
         self._left_before: dict[str, Version] = {}
@@ -205,9 +208,13 @@ class Scanner:
         return None if name in self.too_new else inventory.backlog.add(name, found, self._former.get(name))
 
     def _admit_from_archive(self, name: str, found: Found | Exception) -> None:
-        """It was whole and wanted once. If it is missing, its reading says so."""
+        """It was whole and wanted once. If it cannot be looked at, its reading says why."""
+        if not (self._archive.is_wanted(name) and self._is_free(name)):
+            return  # It was sent while this scan looked at it.
         info = found if isinstance(found, FileInfo) else FileInfo(0, 0)
-        if self._is_free(name) and not self._inventory.why_aside(name, info):
+        if info is found and info.version != self._archive.wanted[name].version:
+            self._archive.is_lost(name, "has been changed since it was moved there")
+        elif not self._inventory.why_aside(name, info):
             self._inventory.backlog.add(name, info)
 
     def _why_not_entered(self, folder: str) -> str | None:

@@ -28,7 +28,7 @@ class FolderSettings(SourceSettings):
     poll_interval: Period = 1
     """How often to look for new files."""
     min_age: Duration = 1
-    """How long a file's size, mtime and ctime must have stood still."""
+    """How long a file's size and times must have stood still."""
     after: Literal["keep", "delete", "move"] = "keep"
     """What becomes of a file once it is accepted."""
     move_to: Any = None

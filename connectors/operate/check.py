@@ -57,7 +57,7 @@ async def check_all(configs: Sequence[Path], *, offline: bool) -> list[Report]:
 
 
 def valid_stage(settings: Settings) -> Stage:
-    return Stage("valid", Verdict.PASSED, f"{settings.name}, a {settings.source.type} connector")
+    return Stage("valid", Verdict.PASSED, f"{settings.name}, a connector of type {settings.source.type}")
 
 
 def template_stages(settings: Settings) -> Iterator[Stage]:

@@ -122,7 +122,8 @@ class Draft:
         source = [s for s in self.form.values() if s.table == "source" and step_of(s) is Step.CONNECTION]
         for before, setting in pairwise(source):
             if self.has_file(setting):
-                has_name = before.kind == "text" and before.default is None and not before.required
+                is_plain = before.kind == "text" or before.key == "source.key_file"
+                has_name = is_plain and before.default is None and not before.required
                 yield before.key if has_name else None, setting.key
 
     def _usual_questions(self) -> Iterator[str]:

@@ -19,17 +19,20 @@ starts at the config's folder. Give a secret or its `_file`, not both. The envir
 
 
 def reference(source_types: Sequence[str]) -> str:
+    from connectors.folders import FolderSettings
     from connectors.pull import ApiSettings, TableSourceSettings
 
     forms = {source_type: form(source_type) for source_type in source_types}
     shared = forms[source_types[0]]
     families: list[str] = []
     bases: dict[str, type[BaseModel]] = {
+        "every folder": FolderSettings,
         "every API source": ApiSettings,
         "every source of tables": TableSourceSettings,
     }
     for title, base in bases.items():
         common = {setting.key: setting for setting in settings_of(model_schema(base), "source.")}
+        common = {key: setting for key, setting in common.items() if setting.meaning}  # The rest vary.
         members = {name: forms.pop(name) for name in list(forms) if common.keys() <= forms[name].keys()}
         families += _family(title, common, members)
     parts = [_OPENING, "## At the top", *_section(shared, "")]

@@ -60,7 +60,7 @@ class Actions:
             count = await self._parts.connector.resend(pattern)
         if not count:
             raise _not_done(
-                f"Nothing that was kept or skipped matches {pattern!r}. Quote the glob of a name."
+                f"Nothing that was kept, skipped or archived matches {pattern!r}. Quote the glob of a name."
             )
         self._note("resend", count)
         return f"Forgot {count}. Those still there will be sent again, under the same identity."

@@ -190,6 +190,23 @@ class FolderConformance:
         trial.run()
         assert upstream.files() == {"done/theirs": b"x", "done/acme/b.xml": b"now theirs"}
 
+    def test_resend_sends_each_unchanged_file_once(self, upstream: FolderUpstream, trial: Trial) -> None:
+        files = {f"{number:02}": b"%d" % number for number in range(40)}
+        _put_all(upstream, files)
+        trial.settings |= {
+            "after": "move",
+            "move_to": f"{trial.settings['path']}/done",
+            "poll_interval": "1ms",
+        }
+        first = {message.body: message.identity for message in trial.run(in_flight=8)}
+        upstream.put("done/00", b"not what was sent")
+        del first[b"0"]
+        archived = upstream.files()
+        assert trial.ask(lambda connector: connector.resend("*")) == 40
+        again = trial.run(during=lambda _: time.sleep(0.002))
+        assert sorted((message.body, message.identity) for message in again) == sorted(first.items())
+        assert upstream.files() == archived
+
     def test_older_files_are_left_alone_and_counted(self, upstream: FolderUpstream, trial: Trial) -> None:
         upstream.put("a", b"a")
         _set_after(trial, upstream, "delete", ignore_before="2999-01-01")

@@ -127,6 +127,11 @@ class SeaweedFS(ObjectStore):
         }
         (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
 
+    def wait_until_ready(self) -> None:
+        """It takes a first object at once, but stalls on others until its seven first volumes are made."""
+        super().wait_until_ready()
+        self.process.wait_until(lambda: any(self.folder.glob(f"{BUCKET}_7.dat")), "its volumes", 2 * TIMEOUT)
+
     def _launch(self) -> Process:
         options = (
             f"-ip={HOST} -ip.bind={HOST} -dir=. -s3 -s3.config=s3.json -s3.port={self.port} "

@@ -12,7 +12,21 @@ from connectors.folders._names import TEMPORARY
 from connectors.operate.reference import reference
 from rig.commands import doorstep
 
-BUNDLED = ["bigquery", "confluence", "file", "gitlab", "jira", "keboola", "slack", "sql", "stomp"]
+BUNDLED = [
+    "bigquery",
+    "confluence",
+    "file",
+    "ftp",
+    "gitlab",
+    "jira",
+    "keboola",
+    "s3",
+    "sftp",
+    "slack",
+    "smb",
+    "sql",
+    "stomp",
+]
 ROOT = Path(__file__).parents[2]
 FILE = 'door.endpoint = "http://erp/in"\nsource.type = "file"\nsource.path = "inbox"\n'
 STOMP = 'door.endpoint = "http://erp/in"\nsource.type = "stomp"\nsource.queue = "q"\nsource.brokers = "a:1"\n'

@@ -78,7 +78,7 @@ def test_a_module_in_the_custom_folder_is_found_by_its_name(tmp_path, monkeypatc
     monkeypatch.setattr(custom.__spec__, "submodule_search_locations", [str(tmp_path)])
     monkeypatch.setattr(custom, "__path__", [str(tmp_path)])
     monkeypatch.setattr(_registry, "_registered", dict(_registry._registered))
-    expected = "bigquery confluence file gitlab greeter jira keboola slack sql stomp"
+    expected = "bigquery confluence file ftp gitlab greeter jira keboola s3 sftp slack smb sql stomp"
     assert installed_types() == expected.split()
     assert connector_class("greeter").manifest.title == "Greeter"
 

@@ -9,12 +9,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import mkdtemp
 
-import httpx
 import pytest
 
 from connectors.contract import CredentialError, PermanentError, Verdict
 from connectors.pull import Published, ThrottledError, TransientError
-from connectors.sources._sigv4 import sign
+from connectors.sources._sigv4 import Signer
 from connectors.sources.keboola import KeboolaConnector
 from connectors.testing import Trial
 from rig.keboola import PROVIDERS, Keboola, Response
@@ -64,19 +63,10 @@ def requests_for(keboola, part):
 
 
 def test_a_signature_matches_the_example_in_the_s3_reference():
-    url = "https://examplebucket.s3.amazonaws.com/test.txt"
-    request, moment = (
-        httpx.Request("GET", url, headers={"Range": "bytes=0-9"}),
-        datetime(2013, 5, 24, tzinfo=UTC),
-    )
-    sign(
-        request,
-        "AKIAIOSFODNN7EXAMPLE",
-        "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY",
-        "us-east-1",
-        moment.timestamp(),
-    )
-    assert request.headers["authorization"] == (
+    signer = Signer("AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY", "us-east-1")
+    headers = {"host": "examplebucket.s3.amazonaws.com", "range": "bytes=0-9"}
+    signed = signer.headers("GET", "/test.txt", headers, b"", datetime(2013, 5, 24, tzinfo=UTC).timestamp())
+    assert signed["authorization"] == (
         "AWS4-HMAC-SHA256 Credential=AKIAIOSFODNN7EXAMPLE/20130524/us-east-1/s3/aws4_request, "
         "SignedHeaders=host;range;x-amz-content-sha256;x-amz-date, "
         "Signature=f0e8bdb87c964420e857bd35b5d6ed310bd44f0170aba48dd91039c6036bdb41"

@@ -25,6 +25,8 @@ from connectors.sources.ftp._session import Session, explained
 from connectors.sources.ftp._settings import FtpSettings
 
 _LONGEST_LINE = 8192
+_MASK = re.compile("[?\ufffd]")
+_MASKED = Unusable("the server masks a character of its name, so it cannot be asked for; rename it")
 _UNIX_LINE = re.compile(r"(?P<kind>\S)\S{9}.*? \d+ \w{3} +\d\d? +(\d\d?:\d\d|\d{4}) (?P<name>.+)", re.DOTALL)
 _DOS_LINE = re.compile(r"[\d-]+ +[\d:]+[AP]?M? +((?P<folder><DIR>) +|\d+ )(?P<name>.+)")
 
@@ -38,19 +40,17 @@ class FtpFolder(Folder):
         await self._pool.run(lambda session: None)
 
     async def list(self, path: str) -> AsyncIterator[Mapping[str, Found | None]]:
-        def command(session: Session) -> str:
-            session.ask("CWD", path)  # LIST would take a path for a pattern.
-            return "MLSD" if session.has_facts else "LIST -a"
-
-        parse = _from_facts if await self._pool.run(lambda session: session.has_facts) else _from_line
-        rest = b""
-        async with aclosing(self._fetch(command)) as chunks:
-            async for chunk in chunks:
-                *lines, rest = (rest + chunk).split(b"\r\n" if b"\r\n" in rest + chunk else b"\n")
-                if len(rest) > _LONGEST_LINE:
-                    raise ConnectionError("its listing has a line without end")
-                yield dict(filter(None, map(parse, map(os.fsdecode, lines))))
-        yield dict(filter(None, [parse(os.fsdecode(rest))]))
+        doubtful: dict[str, Found | None] = {}
+        async with aclosing(self._pages(path)) as pages:
+            async for page in pages:
+                doubtful |= {name: page.pop(name) for name in [*filter(_MASK.search, page)]}
+                yield page
+        for name in doubtful:
+            try:
+                await self.look(posixpath.join(path, name))
+            except FileNotFoundError:
+                doubtful[name] = _MASKED
+        yield doubtful
 
     async def look(self, path: str) -> Found:
         return await self._pool.run(partial(_look, path))
@@ -63,6 +63,13 @@ class FtpFolder(Folder):
         except OSError as error:
             await self._raise_if_missing(path, error)
             raise
+
+    async def real_path(self, path: str) -> str:
+        def ask(session: Session) -> str:
+            session.ask("CWD", path)
+            return session.folder()
+
+        return await self._pool.run(ask)
 
     async def removal(self, path: str) -> Removal:
         try:
@@ -92,6 +99,21 @@ class FtpFolder(Folder):
 
     async def aclose(self) -> None:
         self._pool.close()
+
+    async def _pages(self, path: str) -> AsyncGenerator[dict[str, Found | None], None]:
+        def command(session: Session) -> str:
+            session.ask("CWD", path)  # LIST would take a path for a pattern.
+            return "MLSD" if session.has_facts else "LIST -a"
+
+        parse = _from_facts if await self._pool.run(lambda session: session.has_facts) else _from_line
+        rest = b""
+        async with aclosing(self._fetch(command)) as chunks:
+            async for chunk in chunks:
+                *lines, rest = (rest + chunk).split(b"\r\n" if b"\r\n" in rest + chunk else b"\n")
+                if len(rest) > _LONGEST_LINE:
+                    raise ConnectionError("its listing has a line without end")
+                yield dict(filter(None, map(parse, map(os.fsdecode, lines))))
+        yield dict(filter(None, [parse(os.fsdecode(rest))]))
 
     async def _fetch(self, command: Callable[[Session], str]) -> AsyncGenerator[bytes, None]:
         async with self._pool.connection() as connection:

@@ -34,10 +34,13 @@ class Session(ftplib.FTP_TLS):
             self.has_facts = "MLST" in self._optional("FEAT").upper()
             self._optional("OPTS UTF8 ON")
             self.voidcmd("TYPE I")
-            self._home = os.fsdecode(self.pwd().encode("latin-1"))
+            self._home = self.folder()
         except BaseException:
             self.close()
             raise
+
+    def folder(self) -> str:
+        return os.fsdecode(self.pwd().encode("latin-1"))
 
     def ask(self, command: str, path: str) -> str:
         return self.sendcmd(f"{command} {self.spelt(path)}")

@@ -22,6 +22,8 @@ _NO_OBJECTS_TAG = "0" * 32
 class S3Folder(Folder):
     def __init__(self, settings: S3Settings) -> None:
         self._settings = settings
+        self._probe_name = probe_name()
+        """The same for each trial, so that one removes what an earlier, broken one has left."""
         self._bucket = Bucket(settings)
         self._is_conditional = True
         self.proof = "certificate" if self._bucket.is_secure else ""
@@ -60,7 +62,8 @@ class S3Folder(Folder):
     async def removal(self, path: str) -> Removal:
         """Some stores delete whatever `If-Match` says. Only a trial tells, with an object of our own."""
         if self._settings.endpoint:
-            self._is_conditional = await self._honours_conditions(posixpath.join(path, probe_name()))
+            await self.connect()  # To the trial, a wrong key would look like a missing right.
+            self._is_conditional = await self._honours_conditions(posixpath.join(path, self._probe_name))
         return Removal.CONDITIONAL if self._is_conditional else Removal.NEITHER
 
     async def remove(self, path: str, tag: str = "") -> None:

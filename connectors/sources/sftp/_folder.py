@@ -83,6 +83,10 @@ class SftpFolder(Folder):
                 closing.add_done_callback(self._closing.discard)
         await asyncio.sleep(0)  # The close is sent before whatever follows, and nothing waits for its reply.
 
+    async def real_path(self, path: str) -> str:
+        with self._errors():
+            return os.fsdecode(await (await self._client()).realpath(os.fsencode(path)))
+
     async def removal(self, path: str) -> Removal:
         """A server that can rename says that a file which is not there is not there."""
         try:

@@ -18,14 +18,14 @@ class _Server(SourceSettings):
     """The account."""
     key_file: ConfigPath | None = None
     """The account's private key. It is read at each login."""
-    password: SecretStr | None = None
-    """The account's password, in place of a key or beside it."""
-    password_file: ConfigPath | None = None
-    """A file that holds the password. It is read at each login."""
     passphrase: SecretStr | None = None
     """What unlocks `key_file`."""
     passphrase_file: ConfigPath | None = None
     """A file that holds the passphrase."""
+    password: SecretStr | None = None
+    """The account's password, in place of a key or beside it."""
+    password_file: ConfigPath | None = None
+    """A file that holds the password. It is read at each login."""
     known_hosts_file: ConfigPath | None = None
     """A file with the server's key, in OpenSSH's form."""
     host_key: str | None = None

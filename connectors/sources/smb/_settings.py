@@ -38,7 +38,7 @@ class SmbSettings(RemoteSettings, _Server):
     def location(self) -> str:
         return self.url("smb", self.host, self.share)
 
-    @field_validator("path", "move_to", mode="before")
+    @field_validator("path", "move_to", mode="before", json_schema_input_type=str)
     @classmethod
     def _with_slashes(cls, path: object) -> object:
         if isinstance(path, str) and path.startswith("\\\\"):
