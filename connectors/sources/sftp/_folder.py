@@ -21,10 +21,12 @@ from connectors.contract import (
     Unusable,
 )
 from connectors.folders import as_outage, probe_name
+from connectors.sources.sftp._batching import start_batching_client
 from connectors.sources.sftp._login import log_in
 from connectors.sources.sftp._settings import SftpSettings
 
 _CHUNK = 512 * 1024
+_ONE_REPLY = 16 * 1024
 _PAGE = 1000
 _ERRNO = {
     asyncssh.FX_NO_SUCH_FILE: errno.ENOENT,
@@ -70,7 +72,9 @@ class SftpFolder(Folder):
 
     async def read(self, path: str, info: FileInfo) -> AsyncIterator[bytes]:
         with self._errors():
-            file, offset = await (await self._client()).open(os.fsencode(path), "rb"), 0
+            # In blocks, asyncssh would ask once more after a short reply, which costs a round trip.
+            blocks = 0 if info.size < _ONE_REPLY else -1
+            file, offset = await (await self._client()).open(os.fsencode(path), "rb", block_size=blocks), 0
             try:
                 # With a byte more than is due, the last reply also shows that the file ends there.
                 while chunk := await file.read(asked := min(max(info.size - offset, 0) + 1, _CHUNK), offset):
@@ -141,7 +145,7 @@ class SftpFolder(Folder):
             self._connection = await log_in(self._settings)
         except OSError as error:
             raise as_outage(error) from None
-        client = await self._connection.start_sftp_client()
+        client = await start_batching_client(self._connection)
         try:
             await client.lstat(".")
         except asyncssh.SFTPError as error:

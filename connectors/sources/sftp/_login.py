@@ -61,6 +61,9 @@ async def log_in(settings: "SftpSettings") -> asyncssh.SSHClientConnection:
         "password": settings.secret("password"),
         "client_keys": private_keys(settings),
         "known_hosts": known,
+        # In Python, the default cipher and compression cost several times as much for each small packet.
+        "encryption_algs": "^aes256-gcm@openssh.com,aes128-gcm@openssh.com",
+        "compression_algs": ["none", "zlib@openssh.com"],
         "keepalive_interval": _KEEPALIVE,
         **dict.fromkeys(("config", "agent_path", "gss_host", "x509_trusted_certs")),
     }
