@@ -1,6 +1,7 @@
 """A folder on a slow mount, and one that is crowded with kept files."""
 
 import asyncio
+import gc
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -64,6 +65,7 @@ def seconds_to_list(feed: Feed, count: int) -> float:
 
     async def scan(connector: Any) -> float:
         await connector.access.call(connector.access.folder.connect)
+        gc.collect()
         began = asyncio.get_running_loop().time()
         await connector.survey()
         if connector.context.status.backlog != count:
@@ -71,6 +73,8 @@ def seconds_to_list(feed: Feed, count: int) -> float:
         return asyncio.get_running_loop().time() - began
 
     feed.produce(range(count), size=16)
+    gc.collect()
+    gc.freeze()  # As a daemon does. Otherwise only the long listing would meet a full collection.
     with tempfile.TemporaryDirectory() as state:
         source = testing.Trial(connector_class(feed.source["type"]), feed.source, Path(state))
         return min(source.ask(scan) for _ in range(3))
