@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,7 +113,8 @@ class StoredTable:
                     "Publish it again: an extract cannot be moved. "
                     "If that is the path for a reader elsewhere, give --reader-dir.",
                 )
-            if os.path.isabs(path) and not Path(path).resolve().is_relative_to(self.extract.resolve()):
+            found = self._matches(path) if os.path.isabs(path) else []
+            if not all(file.resolve().is_relative_to(self.extract.resolve()) for file in found):
                 raise ExtractError(
                     f"its view reads {path}, outside it. A copy's views still read the original's files",
                     "Publish a moved extract again, by starting its daemon once. "
@@ -151,8 +153,11 @@ class StoredTable:
     def _matches(self, pattern: str) -> list[Path]:
         """Only the extract's own folder is searched. What a pattern means outside is left to DuckDB."""
         path = self._here(pattern)
-        if os.path.isfile(path):
-            return [path]
+        for literal in (path, Path(re.sub(r"\[([*?[])\]", r"\1", str(path)))):  # As written, or unescaped.
+            if os.path.isfile(literal):
+                return [literal]
+        if path.is_relative_to(escaped := glob.escape(str(self.extract))):
+            path = self.extract / path.relative_to(escaped)
         if not path.is_relative_to(self.extract) or ".." in path.parts:
             fixed = next((parent for parent in path.parents if not glob.has_magic(str(parent))), path)
             return [path] if glob.has_magic(pattern) and os.path.isdir(fixed) else []
