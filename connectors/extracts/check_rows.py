@@ -106,14 +106,13 @@ class StoredTable:
             if missing := [path for path in self.view_paths or () if not self._matches(path)]:
                 raise ExtractError(f"its view reads {missing[0]}, which is missing", "Publish it again.")
             return self._parquet(self._view_files())
-        for path in self.view_paths or ():
-            if os.path.isabs(path) and not self._matches(path):
+        for path in filter(os.path.isabs, self.view_paths or ()):
+            if not (found := self._matches(path)):
                 raise ExtractError(
                     f"its view reads {path}, which is missing",
                     "Publish it again: an extract cannot be moved. "
                     "If that is the path for a reader elsewhere, give --reader-dir.",
                 )
-            found = self._matches(path) if os.path.isabs(path) else []
             if not all(file.resolve().is_relative_to(self.extract.resolve()) for file in found):
                 raise ExtractError(
                     f"its view reads {path}, outside it. A copy's views still read the original's files",
