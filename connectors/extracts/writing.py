@@ -1,7 +1,6 @@
 """Publishing by rename: a reader sees the old file or the new, and a power cut leaves one of the two."""
 
 import fcntl
-import os
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -9,17 +8,10 @@ from pathlib import Path
 
 import duckdb
 
+from connectors._sync import sync
+
 # By default, DuckDB 2 writes a format that 1.x cannot open.
 _OLDEST_FORMAT = "v1.0.0"
-
-
-def sync(path: Path) -> None:
-    """A file or a folder."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def make_folder(path: Path) -> None:

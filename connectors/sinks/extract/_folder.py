@@ -10,8 +10,9 @@ from pathlib import Path
 import duckdb
 from pydantic import ValidationError
 
+from connectors._sync import sync
 from connectors.contract import SQL_NAME, Log, SettingError
-from connectors.extracts.writing import locked, make_folder, seal, sync
+from connectors.extracts.writing import locked, make_folder, seal
 from connectors.sinks.extract._catalog import Entry, Part, read_catalog, write_catalog
 from connectors.sinks.extract._engine import Engine, Staged, parquet
 from connectors.sinks.extract._versions import retire, version_name

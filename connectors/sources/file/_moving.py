@@ -5,6 +5,7 @@ import os
 import shutil
 from contextlib import suppress
 
+from connectors._sync import sync
 from connectors.contract import FileInfo
 from connectors.folders._open_file import Destination, Placed
 from connectors.folders._private import free_names
@@ -57,9 +58,9 @@ def _copy_across(source: str, destination: Destination) -> str:
     _remove(partial)
     try:
         shutil.copy2(source, partial)
-        _sync(partial)
+        sync(partial)
         target = _link(partial, destination)
-        _sync(destination.folder)
+        sync(destination.folder)
         return target
     finally:
         _remove(partial)
@@ -68,11 +69,3 @@ def _copy_across(source: str, destination: Destination) -> str:
 def _remove(path: str) -> None:
     with suppress(FileNotFoundError):
         os.unlink(path)
-
-
-def _sync(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
