@@ -103,11 +103,9 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
     async def prepare(self) -> None:
         """Before each poll. A `SettingError` stops the start, or later holds the polls."""
         if self._removal is None and self.settings.after != "keep":
-            removal = await self.access.call(self.access.folder.removal, self.settings.path_of(""))
-            if removal is Removal.NEITHER and not self._names_are_unique:
-                raise _probe.unsafe_removal(self.settings)
-            await _probe.refuse_archive_loop(self.access, self.settings)
-            self._removal = removal
+            self._removal = await _probe.safe_removal(
+                self.access, self.settings, names_are_unique=self._names_are_unique
+            )
 
     async def check_connection(self) -> list[Stage]:
         stages = await _probe.login_stages(self.access, self.settings)

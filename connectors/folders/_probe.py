@@ -16,7 +16,16 @@ _HOW = {
 }
 
 
-def unsafe_removal(settings: FolderSettings) -> SettingError:
+async def safe_removal(access: Access, settings: FolderSettings, *, names_are_unique: bool) -> Removal:
+    """What the server offers. A `SettingError` says why `after` cannot be carried out with it."""
+    removal = await access.call(access.folder.removal, settings.path_of(""))
+    if removal is Removal.NEITHER and not names_are_unique:
+        raise _unsafe_removal(settings)
+    await _refuse_archive_loop(access, settings)
+    return removal
+
+
+def _unsafe_removal(settings: FolderSettings) -> SettingError:
     return SettingError(
         f"cannot {settings.after} files safely: this account can neither rename one nor delete it on "
         "condition, so a version that replaces it at that moment would be lost",
@@ -25,7 +34,7 @@ def unsafe_removal(settings: FolderSettings) -> SettingError:
     )
 
 
-async def refuse_archive_loop(access: Access, settings: FolderSettings) -> None:
+async def _refuse_archive_loop(access: Access, settings: FolderSettings) -> None:
     """A link, or another spelling, can make `move_to` a folder that is read. Its files would go for ever."""
     if not settings.archive:
         return
@@ -94,10 +103,7 @@ async def removal_stages(
         return
     folder, path = access.folder, settings.path_of(probe_name())
     try:
-        removal = await access.call(folder.removal, settings.path_of(""))
-        if removal is Removal.NEITHER and not names_are_unique:
-            raise unsafe_removal(settings)
-        await refuse_archive_loop(access, settings)
+        removal = await safe_removal(access, settings, names_are_unique=names_are_unique)
         how = _HOW.get(
             removal, "it can neither rename nor delete on condition, so this rests on names_are_unique"
         )
