@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks import folders
+from benchmarks import folders, parts
 from benchmarks.auto import CAPACITIES, shares_of_the_best
 from benchmarks.bench import Bench, Race
 from benchmarks.idle import NEW_FILES, REWRITES, measure_idle
@@ -53,6 +53,7 @@ _S3_FAR = replace(_S3, title="S3, 20 ms away", source="s3-far")
 _SLOW_MOUNT = Work("A mount with 2 ms a call", "files-delete", count=32_000, runs=1)
 _TRICKLE = Work("A file every 2 s", "files-keep", count=200_000)
 _LISTING = Work("A long listing", "files-delete", count=200_000)
+_SPLITTING = Work(f"Splitting into batches of {parts.BATCH}", "files-keep", count=300_000, runs=5)
 _IMPORTS = "import httpx, typer, pydantic_settings, structlog"
 
 _RELATIONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
@@ -206,6 +207,15 @@ def _start(bench: Bench, work: Work) -> list[Verdict]:
     ]
 
 
+def _splitting(_: Bench, work: Work) -> list[Verdict]:
+    verdicts = []
+    for name, sample in parts.SAMPLES.items():
+        speed = parts.speed_of(sample, work.count, work.runs)
+        what = f"{name} ({speed.bytes_a_second / MB:,.0f} MB a second), against a bare loop"
+        verdicts.append(judge(what, speed.against_bare, "≥", 0.5, _TIMES))
+    return verdicts
+
+
 def _with_range(seconds: list[float]) -> str:
     return f"{median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
 
@@ -235,5 +245,6 @@ CASES = {
     "trickle": Case(_TRICKLE, _trickle),
     "slow-mount": Case(_SLOW_MOUNT, _slow_mount),
     "listing": Case(_LISTING, _listing),
+    "splitting": Case(_SPLITTING, _splitting),
     **{work.source: Case(work, _served) for work in (_SFTP, _SFTP_FAR, _S3, _S3_FAR)},
 }
