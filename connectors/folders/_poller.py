@@ -3,8 +3,8 @@
 import asyncio
 import sqlite3
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from connectors.contract import Context, CredentialError, SettingError, Subfolder, is_milestone
 from connectors.folders._access import OUTAGES, Access, cause_of
@@ -12,35 +12,19 @@ from connectors.folders._backlog import CLOCK_TICK
 from connectors.folders._inventory import Inventory
 from connectors.folders._ledger import Ledger
 from connectors.folders._listing import LimitError, Listing
+from connectors.folders._ration import Ration
 from connectors.folders._scanner import Scanner
 from connectors.folders._settings import FolderSettings
 
 _TICK = 0.5
 _LISTING_SHARE = 1 / 20
+_LISTING_SAVES = 30.0
+"""After a quiet while, the next few files do not wait for a listing's rest."""
 _SWEEP_SHARE = 1 / 40
-_LONGEST_REST = 60.0
 _SWEEP_SLICE = 0.1
 """For how many seconds a sweep may keep a new file waiting."""
 _SWEEP_STEP = 3200
 _COARSEST_MTIME = 2.0
-
-
-class _Ration:
-    """Keeps a kind of work to a share of one core."""
-
-    def __init__(self, share: float) -> None:
-        self._share = share
-        self._due_at = 0.0
-
-    @property
-    def is_due(self) -> bool:
-        return time.monotonic() >= self._due_at
-
-    @contextmanager
-    def spending(self) -> Iterator[None]:
-        began, spent = time.monotonic(), time.process_time()
-        yield
-        self._due_at = began + min((time.process_time() - spent) / self._share, _LONGEST_REST)
 
 
 class Poller:
@@ -68,7 +52,7 @@ class Poller:
         self._ledger = ledger
         self._prepare = prepare
         self._tidy = tidy
-        self._listings, self._sweeps = _Ration(_LISTING_SHARE), _Ration(_SWEEP_SHARE)
+        self._listings, self._sweeps = Ration(_LISTING_SHARE, _LISTING_SAVES), Ration(_SWEEP_SHARE)
         self._folders = [""]
         self._tells_all = False
         self._unswept: list[str] = []
@@ -114,7 +98,7 @@ class Poller:
         if isinstance(error, CredentialError):
             context.stop(error)
         self.ready, self._stamps = False, None
-        self._listings = _Ration(_LISTING_SHARE)
+        self._listings.end_rest()
         self._failures += 1
         wait = (
             context.backoff.delay(self._failures)
