@@ -43,7 +43,7 @@ def _headers(file: Forward) -> Iterator[tarfile.TarInfo]:
     try:
         file.budget = _LARGEST_HEADERS
         archive = tarfile.TarFile(
-            fileobj=cast(IO[bytes], file), tarinfo=_StrictHeader, encoding="utf-8", errors="backslashreplace"
+            fileobj=cast(IO[bytes], file), tarinfo=_StrictHeader, encoding="utf-8", errors="replace"
         )
         while header := archive.next():
             if header.size < 0:

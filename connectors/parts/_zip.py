@@ -14,6 +14,7 @@ from connectors.parts._streams import Chunks, OverBudgetError, Seekable
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError, NotImplementedError)
 _ENCRYPTED = 0x41
+_SPANNING_MARK = 4  # Bytes that some programs write before the first entry.
 _INDEX_PER_MEMBER = 256
 _INDEX_ALLOWANCE = 256 * 1024
 
@@ -31,6 +32,10 @@ def zip_entries(file: Seekable, max_members: int) -> Iterator[Entry]:
     finally:
         file.budget = None
     with archive:
+        # Cut short, an archive can end in one that it stores, which `zipfile` would take for the whole.
+        first = min((info.header_offset for info in archive.infolist()), default=archive.start_dir)
+        if first > _SPANNING_MARK:
+            raise damaged("zip", "is truncated, or has other data before it")
         # A damaged length in one entry of the index can hide the entries after it, without an error.
         if any(zipfile.stringCentralDir in info.comment + info.extra for info in archive.infolist()):  # type: ignore[attr-defined]
             raise damaged("zip")
