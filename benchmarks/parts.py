@@ -81,7 +81,7 @@ def _bare_json(file: Path) -> None:
 
 
 def _bare_xml(file: Path) -> None:
-    parser = pyexpat.ParserCreate(namespace_separator=" ")
+    parser = pyexpat.ParserCreate()
     parser.StartElementHandler = lambda name, attributes: None
     parser.EndElementHandler = lambda name: None
     with file.open("rb") as stream:

@@ -15,6 +15,8 @@ from connectors.parts._window import Window
 
 _DEEPEST = 200
 _MOST_NAMES = 50_000
+_MOST_NAME_CHARACTERS = 2_000_000
+_LARGEST_FEED = 1024 * 1024
 _DECLARED = re.compile(rb"""<\?xml\s[^>]*?\sencoding\s*=\s*["']([A-Za-z][\w.-]*)["']""")
 _START_TAG = re.compile(rb"""<([^\s/>]++)(?>[^"'>]++|"[^"]*+"|'[^']*+')*+>""")
 _DECLARATION = Frame(b'<?xml version="1.0" encoding="UTF-8"?>\n')
@@ -44,10 +46,11 @@ class _Reader:
         self._window = window
         self._at = at
         self._names: dict[str, str] = {}
-        self._parser = parser = ParserCreate("utf-8", " ", self._names)
-        parser.namespace_prefixes = parser.ordered_attributes = True
+        self._names_checked = 0
+        # Prefixes stay unresolved: expat would copy a namespace's URI, however long, into each name.
+        self._parser = parser = ParserCreate("utf-8", None, self._names)
+        parser.ordered_attributes = True
         parser.StartDoctypeDeclHandler = self._refuse_dtd
-        parser.StartNamespaceDeclHandler = lambda *_: None  # So that prefixes count among the names.
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
         if hasattr(parser, "SetReparseDeferralEnabled"):  # It would blur how far the parser has come.
             parser.SetReparseDeferralEnabled(False)
@@ -61,6 +64,8 @@ class _Reader:
         self._runs: list[Run] = []
         self._run: Run | None = None
         self._has_record = False
+        self._has_others = False
+        """Elements below the root that are no records."""
 
     def runs(self) -> Iterator[Run]:
         window, used = self._window, 0
@@ -68,30 +73,43 @@ class _Reader:
             parsed = len(window.data) - used
             window.advance(used)
             self._offset += used
-            failure = self._parse(window.data[parsed:])
-            yield from self._runs
-            if failure:
-                raise failure
-            self._runs, self._run = [], None
+            for start in range(parsed, len(window.data), _LARGEST_FEED):
+                yield from self._runs_in(window.data[start : start + _LARGEST_FEED])
             needed_from = self._record_start if self._depth else self._parser.CurrentByteIndex
             used = max(needed_from - self._offset, 0)
-        if self._at and not self._has_record:
+        yield from self._runs_in(b"")
+        if self._has_others and not self._has_record:  # An empty root is an export of nothing.
             raise self._error(f'the document has no element "{self._at}"', "Correct parts.at.")
 
-    def _parse(self, data: bytes) -> PartsError | None:
+    def _runs_in(self, data: bytes) -> Iterator[Run]:
         """An error waits until the records before it are out."""
+        failure = self._parse(data)
+        yield from self._runs
+        if failure:
+            raise failure
+        self._runs, self._run = [], None
+
+    def _parse(self, data: bytes) -> PartsError | None:
+        """No data is the document's end."""
         try:
-            self._parser.Parse(data, False)
-            if self._window.is_last:
-                self._parser.Parse(b"", True)
+            self._parser.Parse(data, not data)
         except ExpatError as error:
             cause = f"the XML is truncated or not valid: {ErrorString(error.code)}"
             return PartsError(cause, "Correct it, or check parts.split.", line=error.lineno)
         except PartsError as error:
             return error
-        if len(self._names) > _MOST_NAMES:  # Expat never forgets one.
-            return self._error(f"the document has over {_MOST_NAMES:,} different names", "Send smaller ones.")
-        return None
+        return self._check_names() if len(self._names) > self._names_checked else None
+
+    def _check_names(self) -> PartsError | None:
+        """Expat never forgets one."""
+        self._names_checked = len(self._names)
+        if len(self._names) > _MOST_NAMES:
+            excess = f"over {_MOST_NAMES:,} different names"
+        elif sum(map(len, self._names)) > _MOST_NAME_CHARACTERS:
+            excess = f"over {_MOST_NAME_CHARACTERS:,} characters in its different names"
+        else:
+            return None
+        return self._error(f"the document has {excess}", "Have it sent as smaller documents.")
 
     def _start(self, name: str, _attributes: object) -> None:
         if depth := self._depth:
@@ -118,16 +136,13 @@ class _Reader:
     def _is_record(self, name: str) -> bool:
         if self._at is None:
             return len(self._ancestors) == 2
-        # Expat gives "name", "uri name" or "uri name prefix".
-        words = name.split(" ")
-        if len(words) == 3:
-            return self._at in (words[1], f"{words[2]}:{words[1]}")
-        return self._at == words[-1]
+        return name == self._at or name.partition(":")[2] == self._at
 
     def _enter_ancestor(self) -> None:
         tag = self._start_tag(self._parser.CurrentByteIndex - self._offset)
         self._ancestors.append(Frame(tag[0], b"</%b>" % tag[1]))
         self._ancestors_size += len(tag[0])
+        self._has_others |= len(self._ancestors) > 2
         self._run = None
         if len(self._ancestors) > _DEEPEST + 1:
             raise self._too_deep()
