@@ -12,6 +12,8 @@ from connectors.parts._text import Text
 from connectors.parts._window import Window
 
 _USUAL_SEPARATORS = b",;\t|"
+_TITLE_ROWS = 20
+_TITLE_BYTES = 64 * 1024
 _SEP_LINE = re.compile(rb'"?sep=([^"\r\n\x80-\xff])"?[,;\t| ]*[\r\n]*', re.IGNORECASE)
 # Each repeated group is atomic as well: before 3.11.5, Python misplaces a possessive one that fails.
 _QUOTED = rb'"[^"]*+(?>""[^"]*+)*+"'
@@ -27,8 +29,16 @@ class _Grammar:
         # Text after a closing quote is harmless within a line. Across lines it betrays a quote left open.
         quotes = rb'%(start)b(?:%(quoted)b(?= *[%(sep)b\r\n])|%(short)b)|(?!%(start)b)"' % slots
         fields = rb'[^"\r\n]*+(?>(?:%b)[^"\r\n]*+)*+' % quotes
+        self.has_blank_separator = any(bytes([each]).isspace() for each in separators)
+        self.blanks = b" \t\r\n\v\f".translate(None, separators)
         self.fields = re.compile(fields)
         self.record = re.compile(rb"(%b(?:\r\n?|\n))|(?s:.+)" % fields)
+
+    def without_blanks(self, rows: list[bytes]) -> list[bytes]:
+        """A row of empty fields is a record, even if tabs separate them."""
+        if self.has_blank_separator:
+            return [row for row in rows if row.lstrip(self.blanks)]
+        return without_blanks(rows)
 
 
 def split_csv(chunks: Chunks, settings: PartsSettings, _content_type: str) -> Document:
@@ -53,9 +63,9 @@ class _Reader:
         if not self._stated:
             self._grammar = _Grammar(_separators_in(header) or b",")
             if _may_be_title(header):
-                yield Run(frames, text.restored(self._first_record(header)))
+                yield Run(frames, text.restored(self._first_records(header)))
         for records in self._rest():
-            yield Run(frames, text.restored(without_blanks(records)))
+            yield Run(frames, text.restored(self._grammar.without_blanks(records)))
 
     def _header(self) -> bytes | None:
         while row := self._next_row():
@@ -66,15 +76,19 @@ class _Reader:
                 return row
         return None
 
-    def _first_record(self, header: bytes) -> list[bytes]:
+    def _first_records(self, header: bytes) -> list[bytes]:
         """Refuses to repeat a title in each part, and to send the real header as a record."""
         line = self._window.line_at(self._used - len(header))
-        while (row := self._next_row()) and row.isspace():
-            pass
-        if row and _separators_in(row):
-            cause = "the header names one column, but the row below it has several"
-            raise PartsError(cause, "Remove the title above the header, or set parts.separator.", line=line)
-        return [row] if row else []
+        rows: list[bytes] = []
+        size = 0
+        while len(rows) < _TITLE_ROWS and size < _TITLE_BYTES and (row := self._next_row()):
+            if not row.isspace() and _separators_in(row):
+                cause = "the header names one column, but a row below it has several"
+                remedy = "Remove the title above the header, or set parts.separator."
+                raise PartsError(cause, remedy, line=line)
+            rows += self._grammar.without_blanks([row])
+            size += len(row)
+        return rows
 
     def _next_row(self) -> bytes | None:
         window = self._window
@@ -82,6 +96,8 @@ class _Reader:
             found = self._grammar.record.match(window.data, self._used)
             if found and found[1] and (found.end() < len(window.data) or not found[1].endswith(b"\r")):
                 self._used = found.end()
+                if window.is_grown:
+                    window.shrink_to(self._used)
                 return found[1]
             if window.is_last:
                 return self._last_row()
@@ -91,6 +107,8 @@ class _Reader:
         window = self._window
         while True:
             count = None
+            if window.is_grown and (row := self._next_row()):  # Which shrinks it again.
+                yield [row]
             if self._used == 0 and b'"' not in window.data:
                 records, self._used = whole_lines(window)
                 count = len(records)

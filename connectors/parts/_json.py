@@ -47,6 +47,8 @@ class _Reader:
         self._has_array = False
 
     def runs(self, path: str | None) -> Iterator[Run]:
+        if not self._peek():
+            raise self._error("the JSON document is empty", "Have it sent again, whole.")
         if path is None and self._peek() == "{":
             remedy = f"Set parts.at to the path of the array in it. {_AS_LINES}"
             raise self._error("the document is an object, not an array", remedy)
@@ -136,6 +138,8 @@ class _Reader:
         for _ in self._items(opening):
             if opening == "{":
                 self._key()
+            else:
+                self._take_while_in_window()
             self._skip(depth + 1)
 
     def _end_of_scalar(self) -> int:
@@ -153,6 +157,9 @@ class _Reader:
                 raise self._invalid(str(error)) from None
             else:
                 if self._window.is_last or not _NUMBER_TO_THE_END.match(self._text, self._at):
+                    if self._window.is_grown:
+                        self._window.shrink_to(end)
+                        self._text = self._text[: len(self._window.data)]
                     return end
             self._read_on()
 

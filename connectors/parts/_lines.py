@@ -1,6 +1,7 @@
 """Splits text at LF, CRLF and CR."""
 
 import io
+import re
 from collections.abc import Iterator
 from itertools import filterfalse
 
@@ -10,6 +11,8 @@ from connectors.parts._settings import PartsSettings
 from connectors.parts._streams import Chunks
 from connectors.parts._text import Text
 from connectors.parts._window import Window
+
+_BREAK = re.compile(rb"[\r\n]")
 
 
 def split_lines(chunks: Chunks, settings: PartsSettings, content_type: str) -> Document:
@@ -21,6 +24,8 @@ def split_lines(chunks: Chunks, settings: PartsSettings, content_type: str) -> D
 
 def whole_lines(window: Window) -> tuple[list[bytes], int]:
     """The lines that are sure to have ended, and how many bytes they take."""
+    if window.is_grown and (first := _BREAK.search(window.data)):
+        window.shrink_to(first.end())
     data = window.data
     # `readlines` is the faster by far, but knows only LF.
     lines = data.splitlines(keepends=True) if b"\r" in data else io.BytesIO(data).readlines()

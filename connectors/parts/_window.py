@@ -1,7 +1,10 @@
 """The stretch of a member that a splitter is looking at."""
 
+from connectors.parts import _streams
 from connectors.parts._errors import PartsError, too_long
 from connectors.parts._streams import Chunks
+
+_GROWN = 4
 
 
 class Window:
@@ -11,9 +14,22 @@ class Window:
         """Whether `data` reaches the member's end."""
         self.limit = limit
         self._chunks = filter(None, chunks)
+        self._put_back: list[bytes] = []
+        """The next chunk is the last."""
         self._line = 1
         self._follows_cr = False
         self._failure: PartsError | None = None
+
+    @property
+    def is_grown(self) -> bool:
+        return len(self.data) > _GROWN * _streams.CHUNK
+
+    def shrink_to(self, end: int) -> None:
+        """Puts back what was read past a long record. As many short ones, it would take far more memory."""
+        data, size = self.data, _streams.CHUNK
+        if starts := range(end + size, len(data), size):
+            self._put_back += [data[start : start + size] for start in reversed(starts)]
+            self.data, self.is_last = data[: starts[0]], False
 
     def line_at(self, offset: int) -> int:
         data = self.data
@@ -41,6 +57,9 @@ class Window:
     def _read(self, wanted: int) -> list[bytes]:
         """An error waits until the records before it are out."""
         pieces = []
+        while wanted > 0 and self._put_back:
+            pieces.append(self._put_back.pop())
+            wanted -= len(pieces[-1])
         try:
             while wanted > 0 and not self._failure and not self.is_last:
                 if chunk := next(self._chunks, None):
