@@ -8,11 +8,11 @@ from importlib.metadata import distribution, entry_points
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
 
 OURS = ["connectors", "gateway_client"]
-plugins = entry_points(group="doorstep.connectors")
+plugins = [*entry_points(group="doorstep.connectors"), *entry_points(group="doorstep.sinks")]
 
 analysis = Analysis(
     ["launcher.py"],
-    # Sources are found by name while running.
+    # Sources and sinks are found by name while running.
     hiddenimports=[
         *(module for package in OURS for module in collect_submodules(package)),
         *collect_submodules("asyncssh"),  # It imports its algorithms by name.

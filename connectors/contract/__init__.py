@@ -51,9 +51,17 @@ from connectors.contract._folder import (
 from connectors.contract._items import CaughtUp, Failed, Item, Lease, Oversize, RawItem, StreamEvent
 from connectors.contract._moment import Moment
 from connectors.contract._plan import Planned, Plans, Unknown
-from connectors.contract._registry import connector_class, installed_types, register
+from connectors.contract._registry import (
+    connector_class,
+    installed_sinks,
+    installed_types,
+    register,
+    register_sink,
+    sink_manifest,
+)
 from connectors.contract._routes import Call, Route
 from connectors.contract._sink import Destination, Sink
+from connectors.contract._sink_manifest import SinkManifest, SinkSetup
 from connectors.contract._sql import LONGEST_NAME, SQL_NAME, TableName, sql_identifier, sql_text, usable_name
 from connectors.contract._stages import Stage, Verdict
 from connectors.contract._state import discard_damaged_rows, transaction
@@ -149,6 +157,8 @@ __all__ = [
     "Section",
     "SettingError",
     "Sink",
+    "SinkManifest",
+    "SinkSetup",
     "SinkState",
     "SinkView",
     "Size",
@@ -175,10 +185,13 @@ __all__ = [
     "described",
     "discard_damaged_rows",
     "entity_schema",
+    "installed_sinks",
     "installed_types",
     "is_milestone",
     "printable",
     "register",
+    "register_sink",
+    "sink_manifest",
     "sql_identifier",
     "sql_text",
     "transaction",

@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 
 from connectors.contract._items import Item
 from connectors.contract._stages import Stage
-from gateway_client import MEMORY_GUARD, Answer, Ceiling, Message
+from gateway_client import MEMORY_GUARD, Answer, Ceiling, Door, Message
 
 
 class Destination(NamedTuple):
@@ -37,6 +37,16 @@ class Sink(ABC):
 
     url_varies = False
     """Whether it can be unavailable for one message, and take another."""
+
+    platform: Door | None = None
+    """The platform's door, if this sink posts to one. The journal goes there."""
+
+    flow: str | None = None
+    """The flow that its events name, if that is the same for every message."""
+
+    def describe(self, message: Message, correlation: str) -> str:
+        """Where the message would go, for `--dry-run`. Raises `TemplateError` if it could not be sent."""
+        return type(self).__name__
 
     def destination(self, message: Message, correlation: str) -> Destination:
         """Asked only if it has `placeholders`."""

@@ -5,9 +5,7 @@ from collections.abc import AsyncIterator
 from connectors.contract import Planned, Plans, Sink, Unknown
 from connectors.operate.inspection import inspect
 from connectors.runtime.settings import Settings
-from connectors.sinks.door import DoorSink
 from gateway_client import Message, TemplateError
-from gateway_client.template import Lookup
 
 _NOT_KNOWN = "What this source would give cannot be known without a run"
 
@@ -21,11 +19,11 @@ async def dry_run(settings: Settings) -> AsyncIterator[str]:
         async for entry in entries:
             if isinstance(entry, Unknown):
                 unknowns.add(entry.why)
-                where = _where(settings, sink, _with_gaps(sink, entry))
+                where = sink.describe(_with_gaps(sink, entry), "")
                 yield f"{entry.name} -> {where.replace('%7B', '{').replace('%7D', '}')}"
                 continue
             try:
-                yield f"{entry.name} ({entry.size:,} bytes) -> {_course(settings, sink, entry)}"
+                yield f"{entry.name} ({entry.size:,} bytes) -> {_course(sink, entry)}"
                 going += 1
             except TemplateError as error:
                 yield f"{entry.name} ({entry.size:,} bytes) would not be sent: {error}"
@@ -46,30 +44,17 @@ async def _nothing_known(settings: Settings) -> AsyncIterator[Planned | Unknown]
     yield Unknown(settings.source.type, {}, _NOT_KNOWN)
 
 
-def _course(settings: Settings, sink: Sink, entry: Planned) -> str:
+def _course(sink: Sink, entry: Planned) -> str:
     if entry.objection:
         raise TemplateError(entry.objection)
-    lookup = sink.door.lookup(entry.message, "{correlation}") if isinstance(sink, DoorSink) else None
-    where = _where(settings, sink, lookup)
+    where = sink.describe(entry.message, "{correlation}")
     own = sink.destination(entry.message, "{correlation}").ceiling
     if entry.size > (ceiling := own.bytes if own else sink.ceiling):
         raise TemplateError(f"it is over the ceiling of {ceiling:,} bytes")
     return f"{where}; then {entry.afterwards}"
 
 
-def _with_gaps(sink: Sink, entry: Unknown) -> Lookup | None:
+def _with_gaps(sink: Sink, entry: Unknown) -> Message:
     """A value that is not known shows as its placeholder."""
-    if not isinstance(sink, DoorSink):
-        return None
     gaps = {name: f"{{{name}}}" for name in sink.placeholders - {"connector", "flow"}}
-    return sink.door.lookup(Message("", b"", values={**gaps, **entry.values}), "")
-
-
-def _where(settings: Settings, sink: Sink, lookup: Lookup | None) -> str:
-    if not (lookup and isinstance(sink, DoorSink)):
-        assert settings.extract
-        return f"the extract in {settings.extract.dir}"
-    method, url, headers, form = sink.door.preview(lookup)
-    details = [f"{name}: {value}" for name, value in headers.items()]
-    details += [f"form {name}={value}" for name, value in form.items()]
-    return "; ".join([f"{method} {url.replace('%7Bcorrelation%7D', '{correlation}')}", *details])
+    return Message("", b"", values={**gaps, **entry.values})

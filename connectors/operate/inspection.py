@@ -53,7 +53,7 @@ async def inspect(settings: Settings) -> AsyncIterator[tuple[BaseConnector[Any, 
         return db
 
     async with AsyncExitStack() as parts:
-        sink, _ = await build_sink(settings, _Silence(), parts)
+        sink = build_sink(settings.all_sinks[0], _Silence(), parts)
         view = _View(sink.ceiling, sink.window, sink.url_varies, sink.placeholders)
         context = RuntimeContext(
             view, _Silence(), settings.delivery.backoff, state.scratch, database, lambda: True

@@ -15,11 +15,10 @@ from connectors.runtime.history import History
 from connectors.runtime.logs import make_log
 from connectors.runtime.pump import Pump
 from connectors.runtime.records import Records
-from connectors.runtime.settings import Settings
+from connectors.runtime.settings import ConfiguredSink, Settings
 from connectors.runtime.state import StateDirectory
 from connectors.runtime.store import Store
-from connectors.sinks.door import DoorSink
-from gateway_client import Door, Journal
+from gateway_client import Journal
 
 
 @dataclass(frozen=True)
@@ -35,19 +34,11 @@ class Assembly:
     source_databases: list[sqlite3.Connection]
 
 
-async def build_sink(settings: Settings, log: Log, parts: AsyncExitStack) -> tuple[Sink, Door | None]:
+def build_sink(configured: ConfiguredSink, log: Log, parts: AsyncExitStack) -> Sink:
     """It touches nothing until it is opened or given an item, and ends with `parts`."""
-    if settings.door:
-        door = await parts.enter_async_context(Door(settings.door, settings.name, settings.placeholders))
-        used = frozenset(name for template in settings.templates().values() for name in template.names)
-        return DoorSink(door, settings.delivery.window, log, used), door
-    from connectors.sinks.extract.sink import ExtractSink
-
-    assert settings.extract
-    scratch = StateDirectory(settings.state_path).scratch
-    sink = ExtractSink(settings.extract, settings.name, settings.source, scratch, log)
+    sink = configured.manifest.build(configured.setup, log)
     parts.push_async_callback(sink.aclose)
-    return sink, None
+    return sink
 
 
 @asynccontextmanager
@@ -79,18 +70,12 @@ async def assemble(
 
     async with AsyncExitStack() as parts:
         parts.callback(history.close)
-        sink, door = await build_sink(settings, log, parts)
+        sink = build_sink(settings.all_sinks[0], log, parts)
         journal = None
-        if door and door.settings.journal_url:
-            journal = DurableJournal(door, history, state.path, log, silent=silent)
+        if sink.platform:
+            journal = DurableJournal(sink.platform, history, state.path, log, silent=silent)
             await parts.enter_async_context(journal)
-        events = Events(
-            log,
-            journal,
-            door.settings.flow if door and not door.flow_varies else None,
-            history,
-            settings.name,
-        )
+        events = Events(log, journal, sink.flow, history, settings.name)
         if lifecycle:
             parts.enter_context(lifecycle(events))
         if state.reserve.exists() and not state.parked.exists():

@@ -1,31 +1,39 @@
 """One connector's configuration."""
 
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import platformdirs
 from pydantic import (
     ConfigDict,
     Field,
-    ValidationError,
-    WrapValidator,
     create_model,
     field_validator,
     model_validator,
 )
 from pydantic_settings import NoDecode
 
-from connectors.contract import LONGEST_NAME, Message, SourceSettings, Table, connector_class, installed_types
+from connectors.contract import (
+    Message,
+    SinkManifest,
+    SinkSetup,
+    SourceSettings,
+    Table,
+    connector_class,
+    installed_types,
+    sink_manifest,
+)
+from connectors.runtime.delivery_settings import DeliverySettings
 from connectors.runtime.service import as_service
+from connectors.runtime.state import StateDirectory
 from connectors.sinks.extract.settings import ExtractSettings
-from gateway_client import Backoff, DoorSettings, Template
+from gateway_client import DoorSettings, Template
 from gateway_client.config import (
     Address,
     ConfigError,
     ConfigPath,
-    Period,
     Section,
     SettingError,
     read_toml,
@@ -33,53 +41,27 @@ from gateway_client.config import (
 )
 from gateway_client.template import BUILT_IN, OF_ANY_MESSAGE, kind_of
 
+__all__ = [
+    "ENV_PREFIX",
+    "ConfiguredSink",
+    "DeliverySettings",
+    "HttpSettings",
+    "Location",
+    "Settings",
+    "load_settings",
+    "locate",
+    "settings_model",
+]
+
 ENV_PREFIX = "DOORSTEP_"
+SHORTHANDS = ("door", "extract")
 
 
-_Window = Annotated[int, Field(ge=1, le=256)]
-
-
-def _one_mistake(value: object, handler: Callable[[object], object]) -> object:
-    """Pydantic would report one for each form that the value might have had."""
-    try:
-        return handler(value)
-    except ValidationError as invalid:
-        cause = invalid.errors()[0]["msg"].removeprefix("Input ")
-        raise SettingError(cause, 'Correct it: a whole number from 1 to 256, or "auto".') from None
-
-
-class DeliverySettings(Section):
-    in_flight: Annotated[_Window | Literal["auto"], WrapValidator(_one_mistake)] = 1
-    """How many messages may be on their way at once. 1 keeps the source's order. `"auto"` finds the number
-    from the door's latency and errors."""
-    max_in_flight: _Window = 64
-    """The most that `in_flight = "auto"` may choose."""
-    retry_initial: Period = 0.5
-    """The wait before the first retry. It doubles with each failure."""
-    retry_max: Period = 30
-    """The longest wait between retries."""
-    park_after: int | None = Field(default=None, ge=1)
-    """How many refusals it takes to set a message aside. By default it holds the queue for ever."""
-
-    @property
-    def window(self) -> int:
-        """The most that can be in flight."""
-        return self.max_in_flight if self.in_flight == "auto" else self.in_flight
-
-    @property
-    def backoff(self) -> Backoff:
-        return Backoff(self.retry_initial, self.retry_max)
-
-    @model_validator(mode="after")
-    def _check_retries(self) -> Self:
-        if self.retry_initial > self.retry_max and "retry_initial" in self.model_fields_set:
-            raise SettingError("is longer than retry_max", "Shorten it, or raise that.", key="retry_initial")
-        if (
-            self.in_flight != "auto"
-            and self.max_in_flight != type(self).model_fields["max_in_flight"].default
-        ):
-            raise SettingError("has no effect", 'Set in_flight = "auto", or remove it.', key="max_in_flight")
-        return self
+class ConfiguredSink(NamedTuple):
+    name: str
+    manifest: SinkManifest[Any]
+    setup: SinkSetup[Any]
+    delivery: DeliverySettings
 
 
 class HttpSettings(Section):
@@ -124,8 +106,20 @@ class Settings(Location):
     http: HttpSettings = Field(default_factory=HttpSettings)
 
     @property
+    def all_sinks(self) -> list[ConfiguredSink]:
+        scratch, sinks = StateDirectory(self.state_path).scratch, []
+        for name in SHORTHANDS:
+            if table := getattr(self, name):
+                window = self.delivery.window
+                setup = SinkSetup(
+                    table, name, name, self.name, self.source, window, self.placeholders, scratch
+                )
+                sinks.append(ConfiguredSink(name, sink_manifest(name), setup, self.delivery))
+        return sinks
+
+    @property
     def sink_name(self) -> str:
-        return "extract" if self.extract else "door"
+        return self.all_sinks[0].name
 
     @property
     def placeholders(self) -> Collection[str]:
@@ -138,7 +132,9 @@ class Settings(Location):
     def templates(self) -> dict[str, Template]:
         """Each setting with braces in it, by its dotted key."""
         texts = {f"source.{key}": text for key, text in self.source.templates().items()}
-        texts |= {f"door.{key}": text for key, text in self.door.templates().items()} if self.door else {}
+        for sink in self.all_sinks:
+            own = sink.manifest.templates(sink.setup.settings)
+            texts |= {f"{sink.setup.key}.{key}": text for key, text in own.items()}
         return {key: Template(text, self.placeholders) for key, text in texts.items()}
 
     def doubtful_braces(self) -> Iterator[tuple[str, str]]:
@@ -169,30 +165,16 @@ class Settings(Location):
     def _check_sink(self) -> Self:
         if self.door and self.extract:
             raise SettingError("stands in place of [door]", "Remove one of the two.", key="extract")
-        if self.extract:
-            self._check_extract_names(self.extract.prefix or "")
-        elif connector_class(self.source.type).manifest.yields is Table:
+        sinks = self.all_sinks
+        gives_tables = connector_class(self.source.type).manifest.yields is Table
+        if gives_tables and not any(sink.manifest.takes_tables for sink in sinks):
             remedy = f'A {self.source.type} source gives tables, which no door takes: set dir = "extracts".'
             raise SettingError("is missing", remedy, key="extract")
-        elif not self.door:
+        if not sinks:
             raise SettingError("is missing", "Add a [door] table, or [extract] in its place.", key="door")
+        for sink in sinks:
+            sink.manifest.check(sink.setup)
         return self
-
-    def _check_extract_names(self, prefix: str) -> None:
-        from connectors.extracts.names import is_source_name, usable_source_name
-
-        if not is_source_name(self.name):
-            remedy = f'Set name = "{usable_source_name(self.name)}" at the top of the config.'
-            raise SettingError(
-                f"an extract named {self.name!r} would be skipped by its reader", remedy, key="name"
-            )
-        for table in self.source.table_names:
-            if len(prefix + table) > LONGEST_NAME:
-                raise SettingError(
-                    f"with extract.prefix, {table!r} has over {LONGEST_NAME} characters",
-                    f'Use "{table[: LONGEST_NAME - len(prefix)]}".',
-                    key="source.tables",
-                )
 
     @model_validator(mode="after")
     def _check_listener(self) -> Self:

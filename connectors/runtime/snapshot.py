@@ -168,7 +168,7 @@ class Observer:
         if pump.custody.records.trouble:
             return State.STATE_UNWRITABLE
         if pump.waiting_for_sink or (pump.outage.active and pump.custody.returns.copies):
-            return State.EXTRACT_UNWRITABLE if parts.settings.extract else State.DOOR_UNAVAILABLE
+            return State(parts.settings.all_sinks[0].manifest.outage)
         if status.trouble:
             return State.SOURCE_UNAVAILABLE
         if pump.obstacle():

@@ -7,9 +7,22 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from connectors.contract import Answer, CredentialError, Destination, Item, Log, Message, Outcome, Sink, Stage
-from connectors.sinks.door_check import PAGE_REMEDY, ceiling_stage, is_denial, probe_stages
-from gateway_client import Ceiling, Door, Template, TemplateError
+from connectors.contract import (
+    Answer,
+    CredentialError,
+    Destination,
+    Item,
+    Log,
+    Message,
+    Outcome,
+    Sink,
+    SinkManifest,
+    SinkSetup,
+    Stage,
+    register_sink,
+)
+from connectors.sinks._door_check import PAGE_REMEDY, ceiling_stage, is_denial, probe_stages
+from gateway_client import Ceiling, Door, DoorSettings, Template, TemplateError
 from gateway_client.template import Lookup, PathTemplate
 
 PROBE_DEADLINE = 2.0
@@ -24,6 +37,8 @@ class DoorSink(Sink):
     def __init__(self, door: Door, window: int, log: Log, placeholders: frozenset[str] = frozenset()) -> None:
         settings = door.settings
         self.door = door
+        self.platform = door if settings.journal_url else None
+        self.flow = None if door.flow_varies else settings.flow
         self.window = window
         self.placeholders = placeholders
         self.url_varies = door.url_varies
@@ -57,6 +72,15 @@ class DoorSink(Sink):
             )
         except TemplateError:
             return Destination()  # Its attempt says why.
+
+    def describe(self, message: Message, correlation: str) -> str:
+        method, url, headers, form = self.door.preview(self.door.lookup(message, correlation))
+        details = [f"{name}: {value}" for name, value in headers.items()]
+        details += [f"form {name}={value}" for name, value in form.items()]
+        return "; ".join([f"{method} {url.replace('%7Bcorrelation%7D', '{correlation}')}", *details])
+
+    async def aclose(self) -> None:
+        await self.door.aclose()
 
     async def open(self) -> None:
         if not self.door.settings.probe or self.door.settings.endpoint or self.url_varies:
@@ -95,3 +119,21 @@ class DoorSink(Sink):
         return Ceiling(
             flow_file, key, lambda detail: self._log.warning("flow_file_unreadable", detail=detail)
         )
+
+
+def _build(setup: SinkSetup[DoorSettings], log: Log) -> DoorSink:
+    templates = (Template(text, setup.placeholders) for text in setup.settings.templates().values())
+    used = frozenset(name for template in templates for name in template.names)
+    return DoorSink(Door(setup.settings, setup.connector, setup.placeholders), setup.window, log, used)
+
+
+register_sink(
+    SinkManifest(
+        "door",
+        "HTTP endpoint",
+        DoorSettings,
+        _build,
+        outage="door unavailable",
+        templates=DoorSettings.templates,
+    )
+)

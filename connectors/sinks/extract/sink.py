@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -52,27 +52,37 @@ class _Waiting(NamedTuple):
     answer: asyncio.Future[Answer]
 
 
+class Layout(NamedTuple):
+    prefix: str
+    batches: Batches[Any] | None
+    """None for a source of tables."""
+    tables: Sequence[str]
+
+
+def layout_of(settings: ExtractSettings, name: str, source: SourceSettings) -> Layout:
+    manifest, as_text = connector_class(source.type).manifest, settings.complex_as_text
+    prefix = settings.table_prefix(name, manifest.yields is Entity and manifest.prefixed)
+    batches: Batches[Any]
+    if manifest.yields is Entity:
+        by_month = settings.partition == "month"
+        batches = Entities(prefix, manifest.kinds, by_month=by_month, complex_as_text=as_text)
+    elif manifest.yields is Message:
+        batches = Messages(prefix, complex_as_text=as_text)
+    else:
+        return Layout(prefix, None, [prefix + table for table in source.table_names])
+    return Layout(prefix, batches, batches.tables)
+
+
 class ExtractSink(Sink):
     accepts = (Message, Table)
 
     def __init__(
         self, settings: ExtractSettings, name: str, source: SourceSettings, scratch: Path, log: Log
     ) -> None:
-        manifest = connector_class(source.type).manifest
-        self._prefix = settings.table_prefix(name, manifest.yields is Entity and manifest.prefixed)
+        self._prefix, self._batches, self.tables = layout_of(settings, name, source)
         self._as_text = settings.complex_as_text
-        self._batches: Batches[Any] | None = None
-        if manifest.yields is Entity:
-            by_month = settings.partition == "month"
-            self._batches = Entities(
-                self._prefix, manifest.kinds, by_month=by_month, complex_as_text=self._as_text
-            )
-        elif manifest.yields is Message:
-            self._batches = Messages(self._prefix, complex_as_text=self._as_text)
+        self._dir = settings.dir
         self.window = self._batches.window if self._batches else 1
-        self.tables = (
-            self._batches.tables if self._batches else [self._prefix + t for t in source.table_names]
-        )
         self._folder = Folder(settings.dir / name, (settings.reader_dir or settings.dir) / name, log)
         self._writer = Writer(self._folder, settings, scratch)
         self._announcer = Announcer(settings, name, log)
@@ -86,6 +96,9 @@ class ExtractSink(Sink):
     @property
     def ceiling(self) -> int:
         return CEILING
+
+    def describe(self, message: Message, correlation: str) -> str:
+        return f"the extract in {self._dir}"
 
     async def is_new(self) -> bool:
         self._take_folder()
