@@ -11,6 +11,7 @@ from connectors.runtime.lanes import Lanes
 from connectors.runtime.parking import Parking
 from connectors.runtime.records import Records
 from connectors.runtime.recovery import Copies, Returns, StandIns
+from connectors.runtime.relayed import Relayed
 from connectors.runtime.store import Kind, Record
 from gateway_client import new_correlation, printable
 
@@ -19,18 +20,18 @@ BYTES_IN_FLIGHT = 64 * 1024 * 1024
 
 
 class Custody:
-    def __init__(self, sink: Sink, records: Records, events: Events) -> None:
+    def __init__(self, sink: Sink, records: Records, events: Events, lanes: int) -> None:
         self.records = records
         self.jobs: dict[Job, None] = {}
         """Oldest first."""
         self.held: dict[Job, None] = {}
-        self.lanes = Lanes(sink.window)
+        self.lanes = Lanes(lanes)
         self.taken = 0
         self.settled = 0
         self._parking = Parking(records, events)
         self.copies = Copies(records)
         self.returns = Returns(records)
-        self.stand_ins = StandIns(self.returns, self._parking, in_order=sink.window == 1)
+        self.stand_ins = StandIns(self.returns, self._parking, in_order=lanes == 1)
         self._sink = sink
         self._events = events
         self._leases = 0
@@ -44,13 +45,12 @@ class Custody:
     def heavy(self) -> bool:
         return self._bytes >= BYTES_IN_FLIGHT
 
-    def take_in(self, event: Lease | Failed) -> Job:
+    def take_in(self, event: Lease | Failed, earlier: Record | None = None) -> Job:
+        """`earlier` is what the caller remembers of the item. A stored record takes precedence."""
         raw = event.raw
         record = self.returns.claim(raw)
         self._enlist(*self.stand_ins.orphans_ahead_of(raw, record))
-        record = record or Record(
-            raw.identity, self.stand_ins.correlation_of(raw) or new_correlation(), raw.size
-        )
+        record = record or earlier or self._new_record(raw)
         accepted = self.returns.was_accepted(record, raw)
         newly_endangered = raw.endangered and not record.endangered
         job = _job_for(event, record)
@@ -61,7 +61,8 @@ class Custody:
         self._bytes += job.weight
         self._enlist(job)
         why = "accepted already" if accepted else "removed by an operator"
-        self._events.about(record, "picked_up", detail=f"{why}, so only settled" if job.safe else None)
+        if not isinstance(raw, Relayed):
+            self._events.about(record, "picked_up", detail=f"{why}, so only settled" if job.safe else None)
         self.copies.discard_if_damaged(job)
         if accepted:
             self.records.forget(record)
@@ -127,7 +128,7 @@ class Custody:
             self._events.about(
                 record, "delivered", status=answer.status, attempt=record.attempts, receipt=answer.receipt
             )
-            self._note_acceptance(job)
+            self.accept(job)
         elif outcome is Outcome.STOP:
             self._report(record, "denied", answer, news=True)
         elif not job.withdrawn:
@@ -139,6 +140,17 @@ class Custody:
             else:
                 event = "failed" if job.error else "refused"
                 self._report(record, event, answer, news or is_milestone(record.refusals))
+
+    def accept(self, job: Job) -> None:
+        """Its record goes, unless the source may still offer the message again."""
+        job.safe = True
+        self.held.pop(job, None)
+        if job.origin is Origin.REPLAY:
+            self.returns.remove(job.record)
+        elif job.raw and not job.withdrawn:
+            self.records.forget(job.record)
+        elif not job.raw or self.returns.stop_expecting(job.record):
+            self.returns.expect_accepted(job.record)
 
     def hold(self, job: Job) -> None:
         job.record.since = job.record.since or time.time()
@@ -177,16 +189,10 @@ class Custody:
         self._end_lease(job)
         self.stand_ins.ended(job)
 
-    def _note_acceptance(self, job: Job) -> None:
-        """Its record goes, unless the source may still offer the message again."""
-        job.safe = True
-        self.held.pop(job, None)
-        if job.origin is Origin.REPLAY:
-            self.returns.remove(job.record)
-        elif job.raw and not job.withdrawn:
-            self.records.forget(job.record)
-        elif not job.raw or self.returns.stop_expecting(job.record):
-            self.returns.expect_accepted(job.record)
+    def _new_record(self, raw: RawItem) -> Record:
+        if isinstance(raw, Relayed):
+            return Record(raw.identity, raw.correlation, raw.size, picked_at=raw.picked_at)
+        return Record(raw.identity, self.stand_ins.correlation_of(raw) or new_correlation(), raw.size)
 
     def _note_failure(self, job: Job, answer: Answer) -> bool:
         """True if the answer differs from the one before."""

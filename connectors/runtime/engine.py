@@ -27,19 +27,16 @@ async def drive(
         error = None if task.cancelled() else task.exception()
         pump.stop(error if isinstance(error, Exception) else None)
 
-    def steps() -> int:
-        return pump.custody.settled + pump.connector.context.status.progress
-
     feeding = asyncio.ensure_future(work)
     feeding.add_done_callback(ended)
-    progress, progressed_at = steps(), time.monotonic()
+    progress, progressed_at = pump.steps, time.monotonic()
     try:
         while not pump.stopping.is_set():
             pump.tick()
             if on_tick:
                 on_tick()
-            if steps() != progress:
-                progress, progressed_at = steps(), time.monotonic()
+            if pump.steps != progress:
+                progress, progressed_at = pump.steps, time.monotonic()
             if patience is not None and time.monotonic() - progressed_at > patience:
                 break
             with suppress(TimeoutError):

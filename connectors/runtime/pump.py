@@ -31,6 +31,7 @@ from connectors.runtime.events import Events
 from connectors.runtime.job import Job, Origin, Phase
 from connectors.runtime.policy import Action, action_for
 from connectors.runtime.records import Records
+from connectors.runtime.relayed import Relayed
 from connectors.runtime.routes import Routes
 from connectors.runtime.settings import DeliverySettings
 from connectors.runtime.store import Kind, Record
@@ -45,9 +46,16 @@ class Pump:
     connector: BaseConnector[Any, Any]
     """Set once it exists, since it is built with a view of this pump."""
 
-    def __init__(self, sink: Sink, delivery: DeliverySettings, records: Records, events: Events) -> None:
+    def __init__(
+        self,
+        sink: Sink,
+        delivery: DeliverySettings,
+        records: Records,
+        events: Events,
+        lanes: int | None = None,
+    ) -> None:
         self.sink = sink
-        self.custody = Custody(sink, records, events)
+        self.custody = Custody(sink, records, events, lanes or sink.window)
         self.admission = Admission(sink, delivery)
         self.outage = self.admission.outage
         self.paused = False
@@ -109,6 +117,16 @@ class Pump:
     def has_room(self) -> bool:
         return self.custody.has_room_for(self.sink.window + self.connector.lookahead)
 
+    @property
+    def steps(self) -> int:
+        """It rises while any work gets done."""
+        return self.custody.settled + self.connector.context.status.progress
+
+    @property
+    def is_drained(self) -> bool:
+        """Everything that was taken from the source has reached its sink, or is parked."""
+        return not self.custody.jobs
+
     def obstacle(self) -> Record | None:
         """The message that holds the queue: refused, first in line in an outage, or given back just now."""
         waiting = (job for job in self.custody.jobs if self.outage.active and job.origin is not Origin.REPLAY)
@@ -118,11 +136,11 @@ class Pump:
             (record for record in self.custody.returns.copies if record.refusals or record.outcome), None
         )
 
-    def take(self, event: Lease | Failed) -> None:
+    def take(self, event: Lease | Failed, earlier: Record | None = None) -> None:
         if isinstance(event, Lease) and not isinstance(event.item, self.sink.accepts):
             event = Failed(event.raw, TypeError(f"the sink takes no {type(event.item).__name__}"))
         self.caught_up = False
-        job = self.custody.take_in(event)
+        job = self.custody.take_in(event, earlier)
         event.raw.on_withdrawal = partial(self._withdrawn, job)
         if job.withdrawn:
             self._withdrawn(job)
@@ -236,7 +254,10 @@ class Pump:
             self._await_url(job)
             self._put_off(job)
         else:
-            self._enter(job, Phase.DUE)
+            self._send(job)
+
+    def _send(self, job: Job) -> None:
+        self._enter(job, Phase.DUE)
 
     def _await_url(self, job: Job, answer: Answer | None = None) -> None:
         self._enter(job, Phase.AWAITING_URL)
@@ -296,13 +317,17 @@ class Pump:
         """Records an answer, and carries out what the policy makes of it."""
         record, too_large = job.record, answer.outcome is Outcome.TOO_LARGE
         self.custody.note(job, answer, outage_milestone=scout and is_milestone(self.outage.failures))
+        park_after = self._park_after
+        if isinstance(job.raw, Relayed):
+            job.raw.on_answer(answer, record)
+            park_after = 1 if job.raw.parks_at_once else park_after
         match action_for(
             answer,
             job.origin,
             withdrawn=job.withdrawn,
             source_wants=_ask_source(job, answer),
             refusals=record.refusals,
-            park_after=self._park_after,
+            park_after=park_after,
         ):
             case Action.FINISH if job.raw and not job.withdrawn:
                 self._enter(job, Phase.SETTLING)  # The attempt's task goes on to do that.
@@ -391,7 +416,7 @@ class Pump:
 
     def _withdrawn(self, job: Job) -> None:
         assert job.raw
-        if not job.safe:
+        if not (job.safe or isinstance(job.raw, Relayed)):
             self._events.about(job.record, "withdrawn", detail=job.raw.withdrawn)
         if job.working:
             self.let_go += 1
