@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 from itertools import chain
 
-from connectors.contract import Answer, Failed, Item, Lease, Message, Outcome, Sink, is_milestone
+from connectors.contract import Answer, Failed, Item, Lease, Message, Outcome, RawItem, Sink, is_milestone
 from connectors.runtime.events import Events
 from connectors.runtime.job import Job, Origin, Phase
 from connectors.runtime.lanes import Lanes
