@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import os
 import random
 from contextlib import aclosing, asynccontextmanager
 
@@ -86,6 +87,15 @@ async def test_a_path_that_is_too_long_for_a_request_fails_alone(place):
     async with reaching(place.settings()) as access:
         too_long, other = await access.look_all(["x" * 300_000, f"{place.inbox}/a"])
     assert (too_long.errno, other.size) == (errno.ENAMETOOLONG, 1)
+
+
+@pytest.mark.parametrize("place", ["openssh"], indirect=True)
+async def test_a_user_without_a_name_or_a_home_can_log_in(place, monkeypatch):
+    place.put("a", b"a")
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(os, "getuid", lambda: 2**31 - 7)
+    async with reaching(place.settings()) as access:
+        assert await read(access, place.inbox / "a", 1) == b"a"
 
 
 @pytest.mark.parametrize("most", [1000, 20_000])

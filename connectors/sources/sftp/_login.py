@@ -1,5 +1,7 @@
 """Logs in to an SSH server that has proved who it is. Nothing in ~/.ssh, and no agent, takes part."""
 
+import os
+import pwd
 from typing import TYPE_CHECKING, Any
 
 import asyncssh
@@ -47,6 +49,7 @@ def known_hosts(settings: "SftpSettings") -> asyncssh.SSHKnownHosts:
 
 async def log_in(settings: "SftpSettings") -> asyncssh.SSHClientConnection:
     """A server has a key of each kind, and a fingerprint does not tell its kind. So each is asked for."""
+    _name_our_user()
     offered: list[asyncssh.SSHKey] = []
 
     class Client(asyncssh.SSHClient):
@@ -90,6 +93,15 @@ async def log_in(settings: "SftpSettings") -> asyncssh.SSHClientConnection:
             f"The host key of {settings.host} is not trusted ({failure.reason}). No login was tried."
         )
     raise ConnectionError(failure.reason)
+
+
+def _name_our_user() -> None:
+    """A container's user may have no name and no home. asyncssh insists on both, and here uses neither."""
+    try:
+        pwd.getpwuid(os.getuid())
+    except KeyError:
+        os.environ["LOGNAME"] = os.environ.get("LOGNAME") or str(os.getuid())
+        os.environ.setdefault("HOME", "/")
 
 
 def _untrusted(settings: "SftpSettings", key: asyncssh.SSHKey) -> HostKeyError:
