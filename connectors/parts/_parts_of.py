@@ -44,6 +44,7 @@ def parts_of(
                 for part in parts:
                     next_record[member] = part.first + part.count
                     yield part
+                    del part  # Or it would be held while the next is built.
     except OutageError as outage:
         error = outage.error
     else:
