@@ -53,7 +53,7 @@ _S3_FAR = replace(_S3, title="S3, 20 ms away", source="s3-far")
 _SLOW_MOUNT = Work("A mount with 2 ms a call", "files-delete", count=32_000, runs=1)
 _TRICKLE = Work("A file every 2 s", "files-keep", count=200_000)
 _LISTING = Work("A long listing", "files-delete", count=200_000)
-_SPLITTING = Work(f"Splitting into batches of {parts.BATCH}", "files-keep", count=300_000, runs=5)
+_SPLITTING = Work(f"Splitting into batches of {parts.BATCH}", "files-keep", count=150_000, runs=7)
 _IMPORTS = "import httpx, typer, pydantic_settings, structlog"
 
 _RELATIONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
@@ -208,12 +208,14 @@ def _start(bench: Bench, work: Work) -> list[Verdict]:
 
 
 def _splitting(_: Bench, work: Work) -> list[Verdict]:
-    verdicts = []
-    for name, sample in parts.SAMPLES.items():
-        speed = parts.speed_of(sample, work.count, work.runs)
-        what = f"{name} ({speed.bytes_a_second / MB:,.0f} MB a second), against a bare loop"
-        verdicts.append(judge(what, speed.against_bare, "≥", 0.5, _TIMES))
-    return verdicts
+    speeds, memories = [], []
+    for name in parts.SAMPLES:
+        found = parts.measure(name, work.count, work.runs)
+        what = f"{name}: {found.bytes_a_second / MB:,.0f} MB/s, to a bare loop"
+        speeds.append(judge(what, found.against_bare, "≥", 0.5, _TIMES))
+        what = f"{name}: memory for {found.large_size / MB:,.0f} MB"
+        memories.append(judge(what, found.memory / MB, "≤", 25, _MEGABYTES))
+    return speeds + memories
 
 
 def _with_range(seconds: list[float]) -> str:
