@@ -14,6 +14,7 @@ from rig.brokers import ActiveMQ, BrokerMissingError, RabbitMQ
 from rig.certificates import Certificates
 from rig.chaos.disk import Disk
 from rig.daemon import Daemon
+from rig.feeds import FileFeed, QueueFeed
 from rig.inbox import Inbox
 from rig.local_door import LocalDoor
 from rig.nginx import Nginx
@@ -211,6 +212,14 @@ def with_github(tmp_path_factory):
 @pytest.fixture
 def inbox(tmp_path):
     return Inbox(tmp_path / "inbox")
+
+
+@pytest.fixture(params=["file", pytest.param("stomp", marks=pytest.mark.broker)])
+def feed(request):
+    """What a daemon reads: a directory, then a queue on RabbitMQ."""
+    if request.param == "file":
+        return FileFeed(request.getfixturevalue("inbox"))
+    return QueueFeed(request.getfixturevalue("rabbitmq"))
 
 
 @pytest.fixture

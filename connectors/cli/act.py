@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from connectors.cli.exits import plain_errors
-from connectors.cli.options import Config, RequiredConfig
+from connectors.cli.options import Config, RequiredConfig, SinkName, for_sink
 from connectors.operate import acting
 
 
@@ -19,9 +19,9 @@ def _moment(text: str) -> datetime:
         raise typer.BadParameter(str(error)) from None
 
 
-def park(config: Config = None) -> None:
+def park(config: Config = None, sink: SinkName = None) -> None:
     """Set the held message aside, so that the queue moves."""
-    _act(config, "park")
+    _act(config, "park", **for_sink(sink))
 
 
 def retry(config: Config = None) -> None:
@@ -34,14 +34,14 @@ def reload(config: Config = None) -> None:
     _act(config, "reload")
 
 
-def pause(config: Config = None) -> None:
+def pause(config: Config = None, sink: SinkName = None) -> None:
     """Stop sending until `resume`. It lasts through restarts."""
-    _act(config, "pause")
+    _act(config, "pause", **for_sink(sink))
 
 
-def resume(config: Config = None) -> None:
+def resume(config: Config = None, sink: SinkName = None) -> None:
     """Go on after `pause`."""
-    _act(config, "resume")
+    _act(config, "resume", **for_sink(sink))
 
 
 def resend(

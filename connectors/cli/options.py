@@ -41,3 +41,12 @@ Timeout = Annotated[
 Version = Annotated[
     bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
 ]
+
+SinkName = Annotated[
+    str | None, typer.Option("--sink", metavar="NAME", help="Only this one of several sinks.")
+]
+
+
+def for_sink(sink: str | None) -> dict[str, str]:
+    """A daemon of an earlier release, still running after an upgrade, knows no such argument."""
+    return {"sink": sink} if sink else {}

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from connectors.cli.exits import plain_errors
-from connectors.cli.options import AsJson, Config, RequiredConfig, Timeout
+from connectors.cli.options import AsJson, Config, RequiredConfig, Timeout, for_sink
 from connectors.cli.output import print_json, table
 from connectors.contract import printable
 from connectors.operate import acting, parked
@@ -96,6 +96,10 @@ def replay(
     everything: All = False,
     body: Annotated[Path | None, typer.Option(metavar="FILE", help="Send this in place of the body.")] = None,
     timeout: Timeout = 60,
+    to_sink: Annotated[
+        str | None,
+        typer.Option("--to-sink", metavar="NAME", help="Where it goes, if its own sink is no longer there."),
+    ] = None,
 ) -> None:
     """Deliver parked messages, under their own identity and correlation."""
     if body and len(ids or ()) != 1:
@@ -103,7 +107,9 @@ def replay(
     with plain_errors(config):
         records = _parked(config, ids, everything)
         corrected = parked.corrected_body(body) if body else None
-        asyncio.run(_for_each(config, records, "replay", timeout=timeout, body=corrected))
+        asyncio.run(
+            _for_each(config, records, "replay", timeout=timeout, body=corrected, **for_sink(to_sink))
+        )
 
 
 @app.command()

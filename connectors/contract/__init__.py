@@ -48,7 +48,7 @@ from connectors.contract._folder import (
     Unusable,
     Version,
 )
-from connectors.contract._items import CaughtUp, Failed, Item, Lease, Oversize, RawItem, StreamEvent
+from connectors.contract._items import Bulk, CaughtUp, Failed, Item, Lease, Oversize, RawItem, StreamEvent
 from connectors.contract._moment import Moment
 from connectors.contract._plan import Planned, Plans, Unknown
 from connectors.contract._registry import (
@@ -107,6 +107,7 @@ __all__ = [
     "Authority",
     "Backoff",
     "BaseConnector",
+    "Bulk",
     "Call",
     "CatalogEntry",
     "CaughtUp",

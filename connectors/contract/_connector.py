@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from connectors.contract._context import Context
 from connectors.contract._entity import Entity, Visibility
 from connectors.contract._errors import ErrorClass, UnsupportedError, classify
-from connectors.contract._items import CaughtUp, Failed, Item, Lease, RawItem, StreamEvent
+from connectors.contract._items import Bulk, CaughtUp, Failed, Item, Lease, RawItem, StreamEvent
 from connectors.contract._stages import Stage
 from connectors.contract._table import Table
 from gateway_client import Message
@@ -110,7 +110,7 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
         """
 
     @abstractmethod
-    def normalize(self, raw: RawT) -> Item | Entity:
+    def normalize(self, raw: RawT) -> Item | Entity | Bulk:
         """Pure: no I/O, and the same result each time."""
 
     @abstractmethod
@@ -150,7 +150,7 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
         except Exception as error:
             return Failed(raw, error)
 
-    async def reload(self, raw: RawT) -> Item:
+    async def reload(self, raw: RawT) -> Item | Bulk:
         """Another try at an item that failed."""
         return self._item(raw)
 
@@ -189,6 +189,6 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
         """Marks older items as never to be delivered or settled, and says how many."""
         raise UnsupportedError(f"The {self.manifest.type} source cannot skip. Remove messages at the source.")
 
-    def _item(self, raw: RawT) -> Item:
+    def _item(self, raw: RawT) -> Item | Bulk:
         item = self.normalize(raw)
         return replace(item, source=self.manifest.type).to_message() if isinstance(item, Entity) else item

@@ -44,6 +44,9 @@ class SinkView(Protocol):
     def placeholders(self) -> frozenset[str]:
         """Those that the sink's templates use, such as `header.customer`."""
 
+    def takes_apart(self, name: str | None, content_type: str | None) -> bool:
+        """If so, the ceiling applies to the parts of such a message, and a large one may come as a `Bulk`."""
+
 
 class SafetyCopies(Protocol):
     """For a source that may drop what goes back to it, and must know what that would cost."""

@@ -81,6 +81,8 @@ class Folder(ABC):
 
     proof = ""
     """What the server proves itself with, for `doorstep check`: "host key" or "certificate"."""
+    copies_by_itself = False
+    """Its `copy` needs no body, so a large file is not loaded for it."""
     looks_at_once = 1
     """How many paths `look_all` should get."""
 

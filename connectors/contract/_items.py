@@ -10,6 +10,22 @@ from typing import BinaryIO, TypeAlias
 from connectors.contract._table import Table
 from gateway_client import Answer, Message
 
+
+@dataclass(frozen=True, slots=True)
+class Bulk:
+    """A message that stays on disk, for a connector that takes it apart. No sink ever gets one."""
+
+    head: Message
+    """The message without its body."""
+    size: int
+    read: Callable[[int, int], bytes]
+    """Takes an offset and a length, and runs in a thread. Raises `OSError` once the bytes have changed."""
+
+    @property
+    def identity(self) -> str:
+        return self.head.identity
+
+
 Item: TypeAlias = Message | Table
 """What `normalize` returns and a sink takes."""
 
@@ -30,6 +46,8 @@ class RawItem(ABC):
 
     key: str | None = None
     """Items with the same key are delivered one after another."""
+    is_key_nominal = False
+    """Its key only spares it a lane, which the source's lines would share. It stands for no order."""
     line: str | None = None
     """Which of the source's several queues it is from. What one of them offers says nothing of the others."""
     labels: Mapping[str, str] = MappingProxyType({})
@@ -45,6 +63,8 @@ class RawItem(ABC):
 
     So its copy is written before anything else is done, and is sent if the source does not return it.
     """
+    oversize = Oversize.HOLD_OR_PARK
+    """What `too_large` would answer."""
     serial: str | None = None
     """The source's own name for this very item, if that lasts and no look-alike can share it."""
     deliveries: int | None = None
@@ -94,7 +114,7 @@ class RawItem(ABC):
         return None
 
     def too_large(self) -> Oversize:
-        return Oversize.HOLD_OR_PARK
+        return self.oversize
 
     def takes_back(self, answer: Answer) -> bool:
         """The sink refused it. True if the source will offer it again by itself, so that it is not held."""
@@ -102,6 +122,10 @@ class RawItem(ABC):
 
     def set_aside(self) -> bool:
         """An operator wants it out of the way, and it cannot be parked. True if the source agrees."""
+        return False
+
+    def leave(self, reason: str) -> bool:
+        """It will not be delivered as it is. True if the source keeps it, and reports it as passed over."""
         return False
 
     def salvage(self) -> BinaryIO | None:
@@ -123,7 +147,7 @@ class RawItem(ABC):
 @dataclass(frozen=True, slots=True)
 class Lease:
     raw: RawItem
-    item: Item
+    item: Item | Bulk
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,7 @@ from typing import TypeVar
 from connectors.contract import (
     LOOKAHEAD,
     BaseConnector,
+    Bulk,
     CatalogEntry,
     CaughtUp,
     Context,
@@ -32,6 +33,7 @@ from connectors.contract import (
 )
 from connectors.folders import _probe
 from connectors.folders._access import Access, cause_of
+from connectors.folders._backlog import Entry
 from connectors.folders._item import FileItem, over_ceiling
 from connectors.folders._open_file import OpenFile
 from connectors.folders._parts import Parts
@@ -94,7 +96,13 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
     # What a local folder does in its own way.
 
     def open_file(self, name: str, info: FileInfo) -> OpenFile:
-        return RemoteFile(self.settings.path_of(name), info, self.access, self._removal or Removal.NEITHER)
+        return RemoteFile(
+            self.settings.path_of(name),
+            info,
+            self.access,
+            self._removal or Removal.NEITHER,
+            self.context.scratch,
+        )
 
     def state_path(self) -> str | None:
         """The state directory, if it could be among the folder's paths."""
@@ -162,7 +170,9 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
                     async with asyncio.timeout(head.ripe_at - time.monotonic() if head else None):
                         await inventory.changed.wait()
 
-    def normalize(self, raw: FileItem) -> Message:
+    def normalize(self, raw: FileItem) -> Message | Bulk:
+        if raw.read:
+            return Bulk(self._message(raw.identity, b"", raw.public_name), raw.size, raw.read)
         if raw.body is None:
             raise TooLargeError
         message = self._message(raw.identity, raw.body, raw.public_name)
@@ -202,7 +212,7 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
             message = self._message(parts.reader.identity(entry, name), b"", name)
             size, objection = entry.size, None
             afterwards = {"keep": "kept", "delete": "deleted", "move": ""}[settings.after]
-            if size > self.context.sink.ceiling and settings.oversize == "reference":
+            if settings.oversize == "reference" and self._is_oversize(entry, self.context.sink.ceiling):
                 size, afterwards = 0, "kept, since only a reference to it goes"
             elif parts.archive.is_wanted(entry.name):
                 afterwards = "left in the archive"
@@ -278,10 +288,13 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
         for name in await self.unreadable([*inventory.backlog.entries]):
             inventory.passed_over[name] = "cannot be read by this user"
         for name, entry in inventory.backlog.entries.items():
-            if entry.size > ceiling and self.settings.oversize == "skip":
+            if self.settings.oversize == "skip" and self._is_oversize(entry, ceiling):
                 inventory.passed_over[name] = over_ceiling(entry.size, ceiling)
         inventory.backlog.drop(inventory.passed_over)
         self._report()
+
+    def _is_oversize(self, entry: Entry, ceiling: int) -> bool:
+        return entry.size > ceiling and not self.parts.reader.is_taken_apart(entry.name)
 
     async def _watch(self) -> None:
         """Looks after the files that wait for the sink. Each look at a server is a request."""

@@ -97,7 +97,7 @@ class Settlement:
             disposal.archive.was_resent(self._first_name)
             return True
         # A reference is worth nothing without its file, so that file stays.
-        if settings.after == "keep" or file.digest:
+        if settings.after == "keep" or file.is_reference:
             if can_be_kept := await file.can_be_kept():
                 self.leave_in_place()
             return can_be_kept

@@ -49,9 +49,10 @@ class FileItem(RawItem):
     def __init__(self, keeper: Keeper, entry: Entry, file: OpenFile, public_name: str, identity: str) -> None:
         self.entry = entry
         self.public_name = public_name
-        self.is_reference = bool(file.digest)
+        self.is_reference = file.is_reference
         self.body = file.body
-        """None if the file is over the ceiling."""
+        """None if the file is over the ceiling, or streamed."""
+        self.read = file.read if file.is_streamed else None
         if self.is_reference:
             path = posixpath.join(keeper.settings.location, entry.name)
             fields = {"path": path, "size": entry.size, "mtime": entry.mtime_ns // 10**9}
@@ -60,6 +61,7 @@ class FileItem(RawItem):
         self.wants_reference = False
         """The sink found it too large, and a reference is to go in its place."""
         self.has_templates = keeper.disposal.has_templates
+        self.oversize = Oversize.HOLD if keeper.settings.oversize == "hold" else Oversize.PASS_OVER
         self._keeper = keeper
         self._file = file
         self._move_to: str | None = None
@@ -69,7 +71,7 @@ class FileItem(RawItem):
     @cached_property
     def fingerprint(self) -> str:
         """By content and not by ctime: a chmod makes no new message, and a rewrite always does."""
-        digest = "" if self.body is None else hashlib.sha256(self.body).hexdigest()
+        digest = self._file.digest if self.body is None else hashlib.sha256(self.body).hexdigest()
         return f"{self.identity}:{self._file.inode}:{digest}"
 
     @property
@@ -92,7 +94,7 @@ class FileItem(RawItem):
             return
         if reason:
             self._give_up(reason, self.entry.name)
-        elif self.body is None and self.size <= self._keeper.context.sink.ceiling:
+        elif self.body is None and not self.read and self.size <= self._keeper.context.sink.ceiling:
             self._keeper.inventory.backlog.put(self.entry)
             self.drop("the ceiling was raised, so the file is read now")
 
@@ -120,6 +122,10 @@ class FileItem(RawItem):
         else:
             self._leave("too large for the door; it is tried again every five minutes", _RETRY_AFTER_413)
         return Oversize.PASS_OVER
+
+    def leave(self, reason: str) -> bool:
+        self._leave(reason)
+        return True
 
     def set_aside(self) -> bool:
         if self._settlement:

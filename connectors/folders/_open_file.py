@@ -12,6 +12,8 @@ class Load(Enum):
     BODY = auto()
     DIGEST = auto()
     """For a reference to it."""
+    STREAM = auto()
+    """It is taken apart, and too large to hold: only its digest is kept, and `read` gives its bytes."""
     NOTHING = auto()
     """It is over the ceiling."""
 
@@ -57,7 +59,16 @@ class OpenFile(ABC):
         """Its details when it was last known to hold what was read."""
         self.body: bytes | None = None
         self.digest = ""
+        self.is_streamed = False
         self.placed: Placed | None = None
+
+    @property
+    def is_reference(self) -> bool:
+        return bool(self.digest) and not self.is_streamed
+
+    @abstractmethod
+    def read(self, offset: int, length: int) -> bytes:
+        """Of a streamed file. It blocks, and raises `OSError` rather than give another version's bytes."""
 
     @abstractmethod
     def load(self, what: Load) -> Awaitable[FileInfo | None]:

@@ -1,6 +1,7 @@
 """Reads the files at the head of the line, side by side, and gives them out in order."""
 
 import asyncio
+import posixpath
 import time
 from collections import deque
 from contextlib import suppress
@@ -19,6 +20,8 @@ from connectors.folders._scanner import AT_ONCE
 from connectors.folders._settings import FolderSettings
 
 _BYTES_AHEAD = 16 * 1024 * 1024
+_LARGEST_HELD_PARENT = 4 * 1024 * 1024
+"""A larger file that is taken apart is streamed, and so cannot be parked."""
 _READ_AHEAD_LASTS = 1.0
 """A file that was read ahead, and then waited longer than this for the pump, is read again."""
 _BREAKS_TO_PASS_OVER = 3
@@ -100,6 +103,10 @@ class Reader:
         wanted = self.disposal.archive.wanted.get(name)
         return wanted.name if wanted else self.disposal.private.public_name(name)
 
+    def is_taken_apart(self, name: str) -> bool:
+        public = self.public_name(name)
+        return self.context.sink.takes_apart(posixpath.basename(public), self._names.content_type(public))
+
     def identity(self, entry: Entry, public_name: str) -> str:
         wanted = self.disposal.archive.wanted.get(entry.name)
         return wanted.identity if wanted else identity_of(self.settings, public_name, entry)
@@ -127,7 +134,10 @@ class Reader:
         self.inventory.backlog.begin_turn(entry)
         self._bytes += entry.size
         what = Load.BODY
-        if entry.size > self.context.sink.ceiling:
+        ceiling = self.context.sink.ceiling
+        if entry.size > min(ceiling, _LARGEST_HELD_PARENT) and self.is_taken_apart(entry.name):
+            what = Load.STREAM if entry.size > _LARGEST_HELD_PARENT else Load.BODY
+        elif entry.size > ceiling:
             what = Load.DIGEST if self.settings.oversize == "reference" else Load.NOTHING
         elif self._by_reference and (entry.name, entry.version) in self._by_reference:
             what = Load.DIGEST

@@ -1,9 +1,14 @@
 """One version of a file on a server, by whichever means the server has."""
 
+import asyncio
 import hashlib
+import os
 import posixpath
+import tempfile
 import time
+import weakref
 from contextlib import aclosing, suppress
+from pathlib import Path
 
 from connectors.contract import ChangedError, FileInfo, Removal
 from connectors.folders._access import OUTAGES, Access, cause_of
@@ -14,12 +19,36 @@ _FRESH = 0.25
 """For this long after a read, a look before the claim would tell nothing new."""
 
 
+class _Spool:
+    """A nameless file in the scratch folder. It is closed when the last reader lets go of it."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def append(self, chunk: bytes) -> None:
+        try:
+            self._file.write(chunk)
+            self._file.flush()
+        except OSError as error:
+            raise OSError(f"it must fit in {self._folder} to be taken apart: {error.strerror}") from None
+
+    def read(self, offset: int, length: int) -> bytes:
+        return os.pread(self._file.fileno(), length, offset)
+
+
 class RemoteFile(OpenFile):
-    def __init__(self, path: str, info: FileInfo, access: Access, removal: Removal) -> None:
+    def __init__(
+        self, path: str, info: FileInfo, access: Access, removal: Removal, scratch: Path | None = None
+    ) -> None:
         super().__init__(path, info)
         self._access = access
         self._folder = access.folder
         self._removal = removal
+        self._scratch = scratch
+        self._spool: _Spool | None = None
+        """A streamed file is downloaded first: a parser seeks, and may wait for hours in between."""
         self._read_at = 0.0
         self._may_be_renamed = self._is_claimed = False
         self._may_be_at: str | None = None
@@ -40,6 +69,14 @@ class RemoteFile(OpenFile):
                 raise ShortReadError(got, self.info.size)
         self._read_at = time.monotonic()
         return None
+
+    def read(self, offset: int, length: int) -> bytes:
+        if not (spool := self._spool):  # This reference keeps the descriptor from being reused meanwhile.
+            raise FileNotFoundError(self.path)
+        return spool.read(offset, length)
+
+    def close(self) -> None:
+        self._spool = None
 
     async def has_changed(self) -> bool:
         return not self._is_same(await self._look())
@@ -66,14 +103,22 @@ class RemoteFile(OpenFile):
 
     async def _read(self, what: Load) -> int:
         """How many bytes came. It stops once they are too many."""
-        chunks, digest, got = [], hashlib.sha256() if what is Load.DIGEST else None, 0
+        chunks, digest, got = [], None if what is Load.BODY else hashlib.sha256(), 0
+        spool = self._spool = _Spool(self._scratch) if what is Load.STREAM else None
+        self.is_streamed = spool is not None
         async with aclosing(self._access.read(self.path, self.info)) as stream:
             async for chunk in stream:
                 if (got := got + len(chunk)) > self.info.size:
                     break
                 digest.update(chunk) if digest else chunks.append(chunk)
+                if spool:
+                    spool.append(chunk)
         self.body, self.digest = (None, digest.hexdigest()) if digest else (b"".join(chunks), "")
         return got
+
+    @property
+    def _was_read(self) -> bool:
+        return self.body is not None or self.is_streamed
 
     async def _look(self) -> FileInfo:
         if not isinstance(found := await self._access.look(self.path), FileInfo):
@@ -95,7 +140,7 @@ class RemoteFile(OpenFile):
             self.path = private
         if self.path != private:
             # Renaming a newer version, perhaps in mid-upload, loses nothing but troubles its writer.
-            is_doubtful = self.body is not None and time.monotonic() - self._read_at > _FRESH
+            is_doubtful = self._was_read and time.monotonic() - self._read_at > _FRESH
             if is_doubtful and self._access.can_look and await self.has_changed():
                 return False
             self._may_be_renamed = True
@@ -105,6 +150,12 @@ class RemoteFile(OpenFile):
 
     async def _holds_body(self) -> bool:
         """By its bytes, since a server's times are too coarse to tell two versions apart."""
+        if self.is_streamed:
+            digest = hashlib.sha256()
+            async with aclosing(self._access.read(self.path, self.info)) as stream:
+                async for chunk in stream:
+                    digest.update(chunk)
+            return digest.hexdigest() == self.digest
         if self.body is None:
             return True
         offset = 0
@@ -160,9 +211,12 @@ class RemoteFile(OpenFile):
         return Placed(path, self.info)
 
     async def _copy_to(self, path: str) -> Placed:
-        if self.body is None:
+        if not self._was_read:
             await self._read(Load.BODY)  # A marker.
-        await self._access.call(self._folder.copy, self.path, self.info, self.body, path)
+        body = self.body or b""
+        if self.is_streamed and not self._folder.copies_by_itself:
+            body = await asyncio.to_thread(self.read, 0, self.info.size)
+        await self._access.call(self._folder.copy, self.path, self.info, body, path)
         if not (placed := await self._earlier_place(is_copied=True)):
             raise ConnectionError(f"the copy at {path} did not arrive whole")
         return placed

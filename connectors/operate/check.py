@@ -98,12 +98,16 @@ async def _probe(report: Report) -> None:
 
 
 async def check(settings: Settings) -> dict[str, list[Stage]]:
-    async with inspect(settings) as (connector, sink):
-        return {
-            "state": [state_stage(settings.state_path)],
-            "source": await connector.check_connection(),
-            settings.sink_name: await sink.check_connection(),
-        }
+    async with inspect(settings) as (connector, sinks):
+        found = {"state": [state_stage(settings.state_path)], "source": await connector.check_connection()}
+        probed = await asyncio.gather(*(sink.check_connection() for sink in sinks))
+        for configured, stages in zip(settings.all_sinks, probed, strict=True):
+            reworded = configured.setup.reworded
+            found[configured.setup.key] = [
+                Stage(stage.name, stage.verdict, reworded(stage.detail), reworded(stage.remedy))
+                for stage in stages
+            ]
+        return found
 
 
 def exit_code(stages: Iterable[Stage]) -> ExitCode:

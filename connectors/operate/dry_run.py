@@ -12,7 +12,7 @@ _NOT_KNOWN = "What this source would give cannot be known without a run"
 
 async def dry_run(settings: Settings) -> AsyncIterator[str]:
     """The lines to show."""
-    async with inspect(settings) as (connector, sink):
+    async with inspect(settings) as (connector, (sink, *_)):
         going = stuck = 0
         unknowns = set()
         entries = connector.plan(settings.name) if isinstance(connector, Plans) else _nothing_known(settings)

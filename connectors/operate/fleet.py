@@ -44,7 +44,7 @@ def is_local_door(config: Path) -> bool:
         keys = read_toml(config).keys()
     except ConfigError:
         return False
-    return bool(keys & _LOCAL_DOOR_KEYS) and not keys & {"source", "door", "extract"}
+    return bool(keys & _LOCAL_DOOR_KEYS) and not keys & {"source", "door", "extract", "sinks"}
 
 
 def state_clashes(configs: Iterable[Path]) -> dict[Path, SettingError]:

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from connectors.contract import BaseConnector, Sink, SinkState, connector_class
+from connectors.parts import PartsSettings
 from connectors.runtime.assembly import build_sink
 from connectors.runtime.context import NoCopies, RuntimeContext
 from connectors.runtime.database import database_errors, open_to_read
+from connectors.runtime.fanout import Fan
 from connectors.runtime.settings import Settings
 from connectors.runtime.state import StateDirectory
 from connectors.runtime.store import lack_of_room
@@ -28,7 +30,11 @@ class _View:
     window: int
     url_varies: bool
     placeholders: frozenset[str]
+    parts: PartsSettings | None
     state: SinkState = SinkState.FLOWING
+
+    def takes_apart(self, name: str | None, content_type: str | None) -> bool:
+        return bool(self.parts and self.parts.applies_to(name, content_type))
 
     def state_of(self, line: str | None) -> SinkState:
         return self.state
@@ -43,7 +49,8 @@ class _Room(NoCopies):
 
 
 @asynccontextmanager
-async def inspect(settings: Settings) -> AsyncIterator[tuple[BaseConnector[Any, Any], Sink]]:
+async def inspect(settings: Settings) -> AsyncIterator[tuple[BaseConnector[Any, Any], list[Sink]]]:
+    """The sinks are in the order of `settings.all_sinks`."""
     state = StateDirectory(settings.state_path)
     path = state.source_database(settings.source.type)
 
@@ -53,8 +60,9 @@ async def inspect(settings: Settings) -> AsyncIterator[tuple[BaseConnector[Any, 
         return db
 
     async with AsyncExitStack() as parts:
-        sink = build_sink(settings.all_sinks[0], _Silence(), parts)
-        view = _View(sink.ceiling, sink.window, sink.url_varies, sink.placeholders)
+        sinks = [build_sink(configured, _Silence(), parts) for configured in settings.all_sinks]
+        sink = Fan(sinks, settings.all_sinks) if settings.is_routed else sinks[0]
+        view = _View(sink.ceiling, sink.window, sink.url_varies, sink.placeholders, settings.parts)
         context = RuntimeContext(
             view, _Silence(), settings.delivery.backoff, state.scratch, database, lambda: True
         )
@@ -62,4 +70,4 @@ async def inspect(settings: Settings) -> AsyncIterator[tuple[BaseConnector[Any, 
         with database_errors(path):
             connector = connector_class(settings.source.type)(settings.source, context)
             parts.push_async_callback(connector.aclose)
-            yield connector, sink
+            yield connector, sinks

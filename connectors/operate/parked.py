@@ -44,6 +44,7 @@ def summary(record: Record) -> dict[str, Any]:
     return {
         "id": record.id,
         **({"queue": record.line} if record.line else {}),
+        **({"sink": record.sink} if record.sink else {}),
         "kind": "parked" if record.kind is Kind.PARKED else "safety copy",
         "identity": wire_identity(record.identity),
         "correlation": record.correlation,

@@ -11,13 +11,14 @@ from connectors.runtime.context import PumpCopies, RuntimeContext
 from connectors.runtime.database import open_database, verify
 from connectors.runtime.durable_journal import DurableJournal
 from connectors.runtime.events import Events
+from connectors.runtime.fanout import Branch, Router
 from connectors.runtime.history import History
 from connectors.runtime.logs import make_log
 from connectors.runtime.pump import Pump
-from connectors.runtime.records import Records
 from connectors.runtime.settings import ConfiguredSink, Settings
 from connectors.runtime.state import StateDirectory
-from connectors.runtime.store import Store
+from connectors.runtime.store import Record, Store
+from connectors.runtime.wiring import wire
 from gateway_client import Journal
 
 
@@ -32,6 +33,38 @@ class Assembly:
     journal: Journal | None
     history: History
     source_databases: list[sqlite3.Connection]
+    branches: list[Branch]
+
+    @property
+    def router(self) -> Router | None:
+        """None with one sink and no parts."""
+        return self.pump if isinstance(self.pump, Router) else None
+
+    @property
+    def pumps(self) -> list[Pump]:
+        """Each sink's, and last the one that faces the source."""
+        return [*dict.fromkeys([*(branch.pump for branch in self.branches), self.pump])]
+
+    def branch_of(self, pump: Pump) -> Branch | None:
+        return next((branch for branch in self.branches if branch.pump is pump), None)
+
+    def obstacles(self) -> list[tuple[Pump, Record]]:
+        """What each pump holds. A message that is refused comes before one that only waits."""
+        held = [(pump, record) for pump in self.pumps if (record := pump.obstacle())]
+        return sorted(held, key=lambda pair: not pair[1].refusals)
+
+    async def open_sinks(self) -> None:
+        new = [branch.name for branch in self.branches if await branch.pump.sink.is_new()]
+        if router := self.router:
+            for name in new:
+                router.ledger.forget_sink(name)
+        if new:
+            await self.connector.start_over()
+        for branch in self.branches:
+            await branch.pump.sink.open()
+        for branch in self.branches:
+            if branch.buffer:
+                branch.buffer.open()
 
 
 def build_sink(configured: ConfiguredSink, log: Log, parts: AsyncExitStack) -> Sink:
@@ -70,12 +103,12 @@ async def assemble(
 
     async with AsyncExitStack() as parts:
         parts.callback(history.close)
-        sink = build_sink(settings.all_sinks[0], log, parts)
-        journal = None
-        if sink.platform:
-            journal = DurableJournal(sink.platform, history, state.path, log, silent=silent)
+        sinks = [build_sink(configured, log, parts) for configured in settings.all_sinks]
+        journal, main = None, next((sink for sink in sinks if sink.platform), sinks[0])
+        if main.platform:
+            journal = DurableJournal(main.platform, history, state.path, log, silent=silent)
             await parts.enter_async_context(journal)
-        events = Events(log, journal, sink.flow, history, settings.name)
+        events = Events(log, journal, main.flow, history, settings.name)
         if lifecycle:
             parts.enter_context(lifecycle(events))
         if state.reserve.exists() and not state.parked.exists():
@@ -84,11 +117,14 @@ async def assemble(
         parts.callback(store.close)
         for damage in store.verify():
             log.warning("state_damaged", detail=damage)
-        pump = Pump(sink, settings.delivery, Records(store, log), events)
-        pump.paused = state.paused.exists()
+        pump, branches = wire(settings, sinks, store, events, parts)
         context = RuntimeContext(
             pump, log, settings.delivery.backoff, state.scratch, source_database, pump.custody.safeguard, once
         )
         context.copies, context.on_stop = PumpCopies(pump), pump.stop
         connector = pump.connector = connector_class(settings.source.type)(settings.source, context)
-        yield Assembly(settings, state, connector, context, pump, events, journal, history, source_databases)
+        for branch in branches:
+            branch.pump.connector = connector
+        yield Assembly(
+            settings, state, connector, context, pump, events, journal, history, source_databases, branches
+        )

@@ -4,7 +4,18 @@ import time
 from dataclasses import replace
 from itertools import chain
 
-from connectors.contract import Answer, Failed, Item, Lease, Message, Outcome, RawItem, Sink, is_milestone
+from connectors.contract import (
+    Answer,
+    Bulk,
+    Failed,
+    Item,
+    Lease,
+    Message,
+    Outcome,
+    RawItem,
+    Sink,
+    is_milestone,
+)
 from connectors.runtime.events import Events
 from connectors.runtime.job import Job, Origin, Phase
 from connectors.runtime.lanes import Lanes
@@ -17,6 +28,8 @@ from gateway_client import new_correlation, printable
 
 BYTES_IN_FLIGHT = 64 * 1024 * 1024
 """No further item is taken once this much is in memory, so the bound is this plus one body."""
+_WEIGHT_OF_BULK = BYTES_IN_FLIGHT // 2
+"""It takes no memory, but may fill the scratch folder: one is taken apart, and one more may wait."""
 
 
 class Custody:
@@ -73,10 +86,12 @@ class Custody:
     def address(self, job: Job) -> None:
         """Fixes the values of its templates, and with them where it goes."""
         record, raw, item = job.record, job.raw, job.item
+        if isinstance(item, Bulk):
+            item = replace(item.head, picked_at=record.picked_at)
         if raw and raw.has_templates and isinstance(item, Message):
             stamped = replace(item, picked_at=record.picked_at)
             job.objection = raw.on_pickup(stamped, record.correlation, self._events.connector or "")
-        if not self._sink.placeholders or job.error:
+        if not self._sink.placeholders or job.error or isinstance(job.item, Bulk):
             return
         if isinstance(item, Message):
             item = job.item = replace(item, picked_at=record.picked_at or record.since)
@@ -235,5 +250,6 @@ def _job_for(event: Lease | Failed, record: Record) -> Job:
     record.line, record.labels = raw.line, raw.labels
     record.picked_at = record.picked_at or record.since or time.time()
     if isinstance(event, Lease):
-        return Job(record, raw=raw, key=raw.key, item=event.item, weight=event.item.size)
+        weight = _WEIGHT_OF_BULK if isinstance(event.item, Bulk) else event.item.size
+        return Job(record, raw=raw, key=raw.key, item=event.item, weight=weight)
     return Job(record, raw=raw, key=raw.key, error=event.error)

@@ -134,9 +134,7 @@ class _Daemon:
 
     async def _work(self, parts: Assembly, observer: Observer) -> None:
         await parts.connector.open()
-        if await parts.pump.sink.is_new():
-            await parts.connector.start_over()
-        await parts.pump.sink.open()
+        await parts.open_sinks()
         self._fallback = None
         parts.events.emit("started", {"source": parts.settings.source.type, "version": version("doorstep")})
         if systemd.is_listening():
@@ -145,6 +143,10 @@ class _Daemon:
             parts.events.log.warning("unknown_placeholder", detail=". ".join(words))
         if parts.pump.paused:
             parts.events.log.warning("paused", detail="Nothing is sent until `doorstep resume`.")
+        for branch in parts.branches:
+            if branch.pump.paused and not parts.pump.paused:
+                detail = f"It gets nothing until `doorstep resume --sink {branch.name}`."
+                parts.events.log.warning("paused", sink=branch.name, detail=detail)
         await take_in(parts.connector, parts.pump)
 
     def _report(self, observer: Observer) -> None:
@@ -184,12 +186,14 @@ def _uncopied(parts: Assembly) -> LeftOverError | None:
 def _left_over(parts: Assembly, finished: bool, patience: float) -> LeftOverError | None:
     status = parts.context.status
     if not finished:
-        held = parts.pump.obstacle()
-        why = "it is paused" if parts.pump.paused else status.trouble or "the source has more to give"
-        advice = "run `doorstep resume` first" if parts.pump.paused else "run it again"
-        outage = parts.pump.outage.answer
+        pump, held = next(iter(parts.obstacles()), (parts.pump, None))
+        is_paused = any(each.paused for each in parts.pumps)
+        why = "it is paused" if is_paused else status.trouble or "the source has more to give"
+        advice = "run `doorstep resume` first" if is_paused else "run it again"
+        outage = pump.outage.answer
         if held:
-            why = f"{held.identity}: {held.last_words or outage}"
+            branch = parts.router and parts.branch_of(pump)
+            why = f"{held.identity}{f' for {branch.name}' if branch else ''}: {held.last_words or outage}"
         if held and held.refusals:
             advice = "it will get the same answer until you mend the cause, or run `doorstep park`"
         elif outage.remedy if outage else status.trouble:

@@ -20,7 +20,9 @@ def _one_mistake(value: object, handler: Callable[[object], object]) -> object:
         raise SettingError(cause, 'Correct it: a whole number from 1 to 256, or "auto".') from None
 
 
-class DeliverySettings(Section):
+class Pace(Section):
+    """The keys that a sink can also have for itself."""
+
     in_flight: Annotated[_Window | Literal["auto"], WrapValidator(_one_mistake)] = 1
     """How many messages may be on their way at once. 1 keeps the source's order. `"auto"` finds the number
     from the door's latency and errors."""
@@ -32,6 +34,23 @@ class DeliverySettings(Section):
     """The longest wait between retries."""
     park_after: int | None = Field(default=None, ge=1)
     """How many refusals it takes to set a message aside. By default it holds the queue for ever."""
+
+
+class DeliverySettings(Pace):
+    unmatched: Literal["keep", "drop"] = "keep"
+    """What becomes of a message that no sink's `when` matches. `"keep"` leaves a file where it is, and parks
+    anything else. `"drop"` settles it, with an event."""
+
+    def with_own(self, own: Pace) -> "DeliverySettings":
+        """With the keys that one sink sets for itself. Raises `SettingError` if they do not go together."""
+        values = self.model_dump(exclude_unset=True)
+        overrides = {key: getattr(own, key) for key in own.model_fields_set & Pace.model_fields.keys()}
+        if overrides.get("in_flight", "auto") != "auto":
+            values.pop("max_in_flight", None)
+        try:
+            return DeliverySettings(**values | overrides)
+        except ValidationError as invalid:
+            raise invalid.errors()[0]["ctx"]["error"] from None
 
     @property
     def window(self) -> int:

@@ -22,6 +22,8 @@ _WARNINGS = frozenset(
         "dropped",
         "denied",
         "crashed",
+        "malformed",
+        "unmatched",
     }
 )
 
@@ -40,7 +42,15 @@ class Events:
         self._journal = journal
         self._history = history
         self.connector = connector
-        self._flow = {"flow": flow} if flow else {}
+        self._labels = {"flow": flow} if flow else {}
+        self._tallies = [self.counts]
+
+    def of_sink(self, name: str, flow: str | None) -> "Events":
+        """Events that name this sink. They are counted there, and here too."""
+        events = Events(self.log, self._journal, flow, self._history, self.connector)
+        events._labels["sink"] = name
+        events._tallies.append(self.counts)
+        return events
 
     def about(
         self,
@@ -51,11 +61,12 @@ class Events:
         attempt: int | None = None,
         detail: str | None = None,
         receipt: str | None = None,
+        figures: dict[str, int] | None = None,
         quietly: bool = False,
     ) -> None:
         """Something happened to a message. With `quietly` it is only counted."""
         if quietly:
-            self.counts[event] += 1
+            self._count(event)
             return
         identity = wire_identity(record.identity)
         if event == "picked_up" and identity != record.identity and "%" not in identity:
@@ -67,14 +78,16 @@ class Events:
             fields["attempt"] = attempt
         if record.labels:
             fields.update(record.labels)
+        if figures:
+            fields.update(figures)
         self.emit(event, fields, detail, receipt)
 
     def emit(
         self, event: str, fields: dict[str, object], detail: str | None = None, receipt: str | None = None
     ) -> None:
         """The detail and the receipt stay out of the journal, since a reply may quote the body."""
-        self.counts[event] += 1
-        fields.update(self._flow)
+        self._count(event)
+        fields.update(self._labels)
         warning = event in _WARNINGS or bool(fields.get("exit_code"))
         now = datetime.now(UTC)
         if self._history:
@@ -93,3 +106,7 @@ class Events:
         """Writes the `picked_up` events of this turn of the event loop to the state now."""
         if self._history:
             self._history.flush()
+
+    def _count(self, event: str) -> None:
+        for counts in self._tallies:
+            counts[event] += 1

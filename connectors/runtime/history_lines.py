@@ -17,8 +17,8 @@ Entry = dict[str, Any]
 
 _TYPES = {
     **dict.fromkeys(("event", "time", "connector", "flow", "correlation", "identity"), str),
-    **dict.fromkeys(("cause", "level", "detail", "receipt", "queue"), str),
-    **dict.fromkeys(("size", "status", "attempt", "exit_code", "seq"), int),
+    **dict.fromkeys(("cause", "level", "detail", "receipt", "queue", "sink", "parent"), str),
+    **dict.fromkeys(("size", "status", "attempt", "exit_code", "seq", "parts", "records"), int),
 }
 _OF_A_MESSAGE = frozenset({"correlation", "identity", "size"})
 LARGEST_SEQ = 2**53

@@ -25,7 +25,8 @@ async def take_in(connector: BaseConnector[Any, Any], pump: Pump) -> None:
     while True:
         taken_before = pump.custody.taken
         try:
-            return await _read(connector, pump)
+            await _read(connector, pump)
+            return await pump.until(lambda: pump.is_drained)
         except (ExitError, SettingError):
             raise
         except Exception as error:

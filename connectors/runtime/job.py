@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from connectors.contract import Destination, Item, RawItem
+from connectors.contract import Bulk, Destination, Item, RawItem
 from connectors.runtime.store import Record
 
 
@@ -26,6 +26,8 @@ class Phase(Enum):
     DUE = auto()
     """Waiting for the window, the outage's backoff or the pacer to allow an attempt."""
     SENDING = auto()
+    DIVIDED = auto()
+    """Its deliveries are with the sinks' own pumps."""
     RELOADING = auto()
     """The source is trying again to make it an item."""
     SETTLING = auto()
@@ -47,7 +49,7 @@ class Job:
     origin: Origin = Origin.SOURCE
     phase: Phase = Phase.IN_LINE
     raw: RawItem | None = None
-    item: Item | None = None
+    item: Item | Bulk | None = None
     """None if it failed at the source, or if the body to send is in the store."""
     error: Exception | None = None
     objection: str | None = None

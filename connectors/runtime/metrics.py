@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from importlib.metadata import version
+from operator import attrgetter
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -11,35 +13,64 @@ from prometheus_client.registry import Collector
 
 from connectors.contract import Outcome
 from connectors.runtime.assembly import Assembly
-from connectors.runtime.snapshot import Observer, State
+from connectors.runtime.snapshot import Observer, Snapshot, State
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+_MOVING = (State.FLOWING, State.IDLE)
 
 
 def registry_for(parts: Assembly, observer: Observer) -> CollectorRegistry:
     disable_created_metrics()  # type: ignore[no-untyped-call]
-    name, registry = parts.settings.name, CollectorRegistry()
+    registry, labels = CollectorRegistry(), ["connector", "sink"] if parts.router else ["connector"]
     attempts = Counter(
-        "doorstep_attempts", "Attempts to deliver, by outcome.", ["connector", "outcome"], registry=registry
+        "doorstep_attempts", "Attempts to deliver, by outcome.", [*labels, "outcome"], registry=registry
     )
     durations = Histogram(
         "doorstep_attempt_duration_seconds",
         "How long an attempt took.",
-        ["connector"],
+        labels,
         buckets=_BUCKETS,
         registry=registry,
-    ).labels(name)
-    # Each starts at zero, so that Prometheus sees its first rise.
-    by_outcome = {outcome: attempts.labels(name, outcome.name.lower()) for outcome in Outcome}
-
-    def count(outcome: Outcome, seconds: float) -> None:
-        by_outcome[outcome].inc()
-        durations.observe(seconds)
-
-    parts.pump.on_attempt = count
+    )
+    for branch in parts.branches:
+        values = [parts.settings.name, branch.name][: len(labels)]
+        # Each starts at zero, so that Prometheus sees its first rise.
+        by_outcome = {outcome: attempts.labels(*values, outcome.name.lower()) for outcome in Outcome}
+        branch.pump.on_attempt = partial(_count, by_outcome, durations.labels(*values))
     registry.register(_Status(parts, observer))
     ProcessCollector(registry=registry)
     return registry
+
+
+def _count(attempts: dict[Outcome, Counter], durations: Histogram, outcome: Outcome, seconds: float) -> None:
+    attempts[outcome].inc()
+    durations.observe(seconds)
+
+
+def _of_sinks_and_parts(status: Snapshot) -> Iterator[Metric]:
+    figures = (
+        ("waiting_messages", "Messages or parts that the sink has yet to accept.", attrgetter("waiting")),
+        ("parked_messages", "Messages or parts that are parked for the sink.", attrgetter("parked")),
+        ("buffered_bytes", "How much of the sink's buffer is in use.", attrgetter("buffered_bytes")),
+        ("buffer_limit_bytes", "The size of the sink's buffer.", attrgetter("buffer_limit")),
+        ("moving", "0 while the sink is unavailable, held or paused.", lambda sink: sink.state in _MOVING),
+    )
+    for name, meaning, read in figures:
+        gauge = GaugeMetricFamily(f"doorstep_sink_{name}", meaning, labels=["connector", "sink"])
+        for sink in status.sinks:
+            if (value := read(sink)) is not None:
+                gauge.add_metric([status.name, sink.name], value)
+        if gauge.samples:
+            yield gauge
+    if parent := status.splitting:
+        for name, meaning, value in (
+            ("size_bytes", "The size of the message that is being taken apart.", parent.size),
+            ("read_bytes", "How far it has been read.", parent.read),
+            ("parts_done", "How many of its parts every sink is done with.", parent.parts),
+        ):
+            gauge = GaugeMetricFamily(f"doorstep_splitting_{name}", meaning, labels=["connector"])
+            gauge.add_metric([status.name], value)
+            yield gauge
 
 
 class _Status(Collector):
@@ -76,10 +107,16 @@ class _Status(Collector):
         states = GaugeMetricFamily(
             "doorstep_state", "1 for the state it is in.", labels=["connector", "state"]
         )
+        impossible = {State.STOPPED, State.NOT_RESPONDING}  # No scrape is answered then.
+        if all(
+            branch.configured.manifest.outage != State.SINK_UNAVAILABLE for branch in self._parts.branches
+        ):
+            impossible.add(State.SINK_UNAVAILABLE)
         for state in State:
-            if state not in (State.STOPPED, State.NOT_RESPONDING):  # No scrape is answered then.
+            if state not in impossible:
                 states.add_metric([status.name, state.name.lower()], state is status.state)
         yield states
+        yield from _of_sinks_and_parts(status)
 
         dropped = CounterMetricFamily(
             "doorstep_journal_dropped_events", "Events that never reached the journal.", labels=["connector"]

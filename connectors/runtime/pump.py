@@ -12,6 +12,7 @@ from typing import Any
 from connectors.contract import (
     Answer,
     BaseConnector,
+    Bulk,
     CredentialError,
     ErrorClass,
     Failed,
@@ -67,6 +68,7 @@ class Pump:
         self.ticked_at = time.monotonic()
         self.on_attempt: Callable[[Outcome, float], None] | None = None
         """Hears each attempt's outcome, and how many seconds it took."""
+        self.on_stop: Callable[[Exception | None], None] | None = None
         self._room_made = asyncio.Event()
         self._routes = Routes(delivery.backoff, self._try_url)
         self._backoff = delivery.backoff
@@ -91,6 +93,9 @@ class Pump:
     @property
     def placeholders(self) -> frozenset[str]:
         return self.sink.placeholders
+
+    def takes_apart(self, name: str | None, content_type: str | None) -> bool:
+        return False
 
     @property
     def state(self) -> SinkState:
@@ -190,6 +195,8 @@ class Pump:
         self.fatal = self.fatal or error
         self.stopping.set()
         self._room_made.set()
+        if self.on_stop:
+            self.on_stop(error)
 
     async def drain(self, deadline: float) -> None:
         """Lets requests in flight finish and settles those that were accepted."""
@@ -289,6 +296,7 @@ class Pump:
         record = job.record
         try:
             item = job.item or self._records.message(record)
+            assert not isinstance(item, Bulk)
             answer = await self.sink.deliver(item, record.correlation)
         except DamagedError as error:
             self._end(job)

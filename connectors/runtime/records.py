@@ -1,17 +1,20 @@
 """Writes records to the store, and keeps in memory what the disk refuses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from connectors.contract import Log, Message, is_milestone
 from connectors.runtime.errors import ExitError
-from connectors.runtime.store import Kind, Record, Store
+from connectors.runtime.store import ALL_SINKS, Kind, Record, Store
 
 
 class Records:
     """A failed write loses nothing: the record stays in memory, body and all, and is tried again."""
 
-    def __init__(self, store: Store, log: Log) -> None:
+    def __init__(self, store: Store, log: Log, sink: str | None = None, others: Collection[str] = ()) -> None:
+        """Several pumps can share a store. `sink` marks this one's records, and `others` are theirs."""
         self.store = store
+        self._sink = sink
+        self._others = others
         self.trouble: str | None = None
         """Why the last write failed, with the remedy."""
         self._log = log
@@ -22,10 +25,20 @@ class Records:
     def save(self, *records: Record) -> bool:
         """True once these are on disk. Whatever could not be written before is tried again too."""
         for record in records:
+            record.sink = record.sink or self._sink
             self._unsaved[record] = None
             self._undeleted.pop(record, None)
         self._write_pending()
         return not any(record in self._unsaved for record in records)
+
+    def owns(self, record: Record) -> bool:
+        """A record that names no pump's sink is left to the pump that faces the source."""
+        if self._sink in (None, ALL_SINKS):
+            return record.sink not in self._others
+        return record.sink == self._sink
+
+    def still_at_source(self) -> list[Record]:
+        return [*filter(self.owns, self.store.still_at_source())]
 
     def retry_writes(self) -> None:
         self._write_pending()

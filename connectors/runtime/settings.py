@@ -1,9 +1,10 @@
 """One connector's configuration."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from itertools import combinations
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Self
 
 import platformdirs
 from pydantic import (
@@ -17,16 +18,27 @@ from pydantic_settings import NoDecode
 
 from connectors.contract import (
     Message,
-    SinkManifest,
     SinkSetup,
     SourceSettings,
     Table,
     connector_class,
     installed_types,
+    printable,
     sink_manifest,
 )
+from connectors.parts import PartsSettings
 from connectors.runtime.delivery_settings import DeliverySettings
 from connectors.runtime.service import as_service
+from connectors.runtime.sink_settings import (
+    MOST_SINKS,
+    SHORTHANDS,
+    AnySink,
+    ConfiguredSink,
+    SinkOptions,
+    entry_model,
+    sinks_model,
+    type_of,
+)
 from connectors.runtime.state import StateDirectory
 from connectors.sinks.extract.settings import ExtractSettings
 from gateway_client import DoorSettings, Template
@@ -38,6 +50,7 @@ from gateway_client.config import (
     SettingError,
     read_toml,
     validate,
+    variable_for,
 )
 from gateway_client.template import BUILT_IN, OF_ANY_MESSAGE, kind_of
 
@@ -54,14 +67,7 @@ __all__ = [
 ]
 
 ENV_PREFIX = "DOORSTEP_"
-SHORTHANDS = ("door", "extract")
-
-
-class ConfiguredSink(NamedTuple):
-    name: str
-    manifest: SinkManifest[Any]
-    setup: SinkSetup[Any]
-    delivery: DeliverySettings
+PART_PLACEHOLDERS = frozenset({"member", "part"})
 
 
 class HttpSettings(Section):
@@ -101,33 +107,41 @@ class Settings(Location):
     door: DoorSettings | None = None
     """Where messages are posted."""
     extract: ExtractSettings | None = None
-    """In place of a door: where they are published as tables."""
+    """Where they are published as tables, beside a door or in place of one."""
+    sinks: dict[str, AnySink] = Field(default={})
+    """Further sinks, by name."""
+    parts: PartsSettings | None = None
+    """How each message is unpacked and split."""
     delivery: DeliverySettings = Field(default_factory=DeliverySettings)
     http: HttpSettings = Field(default_factory=HttpSettings)
 
     @property
     def all_sinks(self) -> list[ConfiguredSink]:
-        scratch, sinks = StateDirectory(self.state_path).scratch, []
-        for name in SHORTHANDS:
-            if table := getattr(self, name):
-                window = self.delivery.window
-                setup = SinkSetup(
-                    table, name, name, self.name, self.source, window, self.placeholders, scratch
-                )
-                sinks.append(ConfiguredSink(name, sink_manifest(name), setup, self.delivery))
-        return sinks
+        short = [self._sink(name, name, table) for name in SHORTHANDS if (table := getattr(self, name))]
+        return short + [self._sink(name, f"sinks.{name}", table) for name, table in dict(self.sinks).items()]
 
     @property
     def sink_name(self) -> str:
+        """That of the first sink."""
         return self.all_sinks[0].name
 
     @property
-    def placeholders(self) -> Collection[str]:
-        """All that this connector's messages can fill."""
+    def is_routed(self) -> bool:
+        """False if each message simply goes, whole, to the one sink."""
+        first, *others = self.all_sinks
+        return bool(others or self.parts or first.when or first.buffer)
+
+    @property
+    def source_placeholders(self) -> frozenset[str]:
         own = self.source.placeholders
         if own is None:
             own = BUILT_IN if connector_class(self.source.type).manifest.yields is Message else ()
         return OF_ANY_MESSAGE.union(own)
+
+    @property
+    def placeholders(self) -> Collection[str]:
+        """All that this connector's messages can fill."""
+        return self.source_placeholders | PART_PLACEHOLDERS if self.parts else self.source_placeholders
 
     def templates(self) -> dict[str, Template]:
         """Each setting with braces in it, by its dotted key."""
@@ -137,6 +151,20 @@ class Settings(Location):
             texts |= {f"{sink.setup.key}.{key}": text for key, text in own.items()}
         return {key: Template(text, self.placeholders) for key, text in texts.items()}
 
+    def _sink(self, name: str, key: str, table: Section) -> ConfiguredSink:
+        options = table if isinstance(table, SinkOptions) else SinkOptions.model_construct(type=name)
+        try:
+            delivery = self.delivery.with_own(options)
+        except SettingError as error:
+            raise SettingError(error.cause, error.remedy, key=f"{key}.{error.key}") from None
+        scratch = StateDirectory(self.state_path).scratch
+        setup = SinkSetup(
+            table, options.type, key, self.name, self.source, delivery.window, self.placeholders, scratch
+        )
+        return ConfiguredSink(
+            name, sink_manifest(options.type), setup, delivery, options.when, options.buffer
+        )
+
     def doubtful_braces(self) -> Iterator[tuple[str, str]]:
         """A cause and a remedy for each pair of braces that looks like a misspelt placeholder."""
         for key, template in self.templates().items():
@@ -144,36 +172,72 @@ class Settings(Location):
                 remedy = "If it should be one, define it as a group of source.match, or use a built-in one."
                 if nearest:
                     remedy = f"Did you mean {{{'header.NAME' if nearest == 'header' else nearest}}}?"
+                if text[1:-1] in PART_PLACEHOLDERS:
+                    remedy = "It is one only where [parts] is set."
                 # Any other text in a header may be part of a secret.
-                shown = text if nearest or not key.startswith("door.headers.") else "text in braces"
+                shown = text if nearest or ".headers." not in key else "text in braces"
                 yield f"{key}: {shown} is no placeholder, and stays as it is", remedy
+
+    @field_validator("parts", mode="before")
+    @classmethod
+    def _ignore_empty(cls, table: object) -> object:
+        """Its keys are all commented out, as `doorstep init` leaves them."""
+        return None if table == {} else table
 
     @model_validator(mode="after")
     def _check_templates(self) -> Self:
-        for key, template in self.templates().items():
-            for name in template.names:
-                if kind_of(name) not in self.placeholders:
-                    known = ", ".join(f"{{{known}}}" for known in sorted(self.placeholders))
-                    raise SettingError(
-                        f"a {self.source.type} source can never fill {{{name}}}",
-                        f"Use one of {known.replace('{header}', '{header.NAME}')}.",
-                        key=key,
-                    )
+        used = {key: template.names for key, template in self.templates().items()}
+        used |= {f"{sink.setup.key}.when": list(sink.when) for sink in self.all_sinks}
+        for key, names in used.items():
+            fillable = self.source_placeholders if key.startswith("source.") else self.placeholders
+            for name in names:
+                if kind_of(name) not in fillable or name == "header":
+                    known = ", ".join(f"{{{known}}}" for known in sorted(fillable))
+                    known = known.replace("{header}", "{header.NAME}")
+                    if key.endswith(".when"):
+                        known = known.replace("{", "").replace("}", "")
+                    cause = f"a {self.source.type} source can never fill {{{name}}}"
+                    raise SettingError(cause, f"Use one of {known}.", key=key)
         return self
 
     @model_validator(mode="after")
-    def _check_sink(self) -> Self:
-        if self.door and self.extract:
-            raise SettingError("stands in place of [door]", "Remove one of the two.", key="extract")
+    def _check_sinks(self) -> Self:
         sinks = self.all_sinks
-        gives_tables = connector_class(self.source.type).manifest.yields is Table
-        if gives_tables and not any(sink.manifest.takes_tables for sink in sinks):
-            remedy = f'A {self.source.type} source gives tables, which no door takes: set dir = "extracts".'
-            raise SettingError("is missing", remedy, key="extract")
+        if connector_class(self.source.type).manifest.yields is Table:
+            self._check_sink_of_tables(sinks)
         if not sinks:
             raise SettingError("is missing", "Add a [door] table, or [extract] in its place.", key="door")
+        if len(sinks) > MOST_SINKS:
+            raise SettingError(f"there are more than {MOST_SINKS}", "Use a second connector.", key="sinks")
         for sink in sinks:
             sink.manifest.check(sink.setup)
+        for first, second in combinations(sinks, 2):
+            if first.name == second.name:
+                cause = f"is the sink that [{first.setup.key}] describes"
+                raise SettingError(cause, "Give it another name.", key=second.setup.key)
+            judge = first.manifest is second.manifest and first.manifest.clash
+            if clash := judge and judge(second.setup, first.setup, f"[{first.setup.key}]"):
+                raise clash
+        return self
+
+    def _check_sink_of_tables(self, sinks: list[ConfiguredSink]) -> None:
+        gives = f"A {self.source.type} source gives tables"
+        if not any(sink.manifest.takes_tables for sink in sinks):
+            remedy = f'{gives}, which no door takes: set dir = "extracts".'
+            raise SettingError("is missing", remedy, key="extract")
+        if len(sinks) > 1 or sinks[0].when or sinks[0].buffer:
+            key = next((sink for sink in sinks if not sink.manifest.takes_tables), sinks[-1]).setup.key
+            remedy = f"{gives}, which go to one extract: keep that alone, without when or buffer."
+            raise SettingError("cannot be routed to", remedy, key=key)
+
+    @model_validator(mode="after")
+    def _check_parts(self) -> Self:
+        if self.parts and connector_class(self.source.type).manifest.yields is not Message:
+            cause = f"a {self.source.type} source gives nothing to take apart"
+            raise SettingError(cause, "Remove [parts].", key="parts")
+        if self.parts and (taken := PART_PLACEHOLDERS & self.source_placeholders):
+            cause = f"has a group named {min(taken)}, which [parts] fills"
+            raise SettingError(cause, "Give the group another name.", key="source.match")
         return self
 
     @model_validator(mode="after")
@@ -185,8 +249,39 @@ class Settings(Location):
         return self
 
 
-def settings_model(source_type: str) -> type[Settings]:
-    return create_model("Settings", __base__=Settings, source=connector_class(source_type).manifest.config)
+def settings_model(source_type: str, values: Mapping[str, Any] | None = None) -> type[Settings]:
+    """With `values`, as read from a config file, it knows each sink's keys. Raises `SettingError`."""
+    fields: dict[str, Any] = {"source": connector_class(source_type).manifest.config}
+    if types := _sink_types(values or {}):
+        fields["sinks"] = sinks_model(types)
+    for name in SHORTHANDS:
+        table = (values or {}).get(name)
+        if not SinkOptions.model_fields.keys().isdisjoint(
+            [*(table if isinstance(table, dict) else ()), *_keys_in_environment(name)]
+        ):
+            fields[name] = (entry_model(name) | None, Settings.model_fields[name])
+    return create_model("Settings", __base__=Settings, **fields)
+
+
+def _sink_types(values: Mapping[str, Any]) -> dict[str, str]:
+    tables = values.get("sinks", {})
+    if not isinstance(tables, dict):
+        raise SettingError("should be tables", "Give each sink a name, as in [sinks.audit].", key="sinks")
+    types = {}
+    for name in dict.fromkeys([*tables, *_keys_in_environment("sinks")]):
+        override = os.environ.get(variable_for(ENV_PREFIX, f"sinks.{name}.type"))
+        try:
+            types[name] = type_of(name, tables.get(name, {}), override)
+        except SettingError as error:
+            key = ".".join(filter(None, ("sinks", printable(name), error.key)))
+            raise SettingError(error.cause, error.remedy, key=key) from None
+    return types
+
+
+def _keys_in_environment(table: str) -> list[str]:
+    start = variable_for(ENV_PREFIX, f"{table}.")
+    names = (name.upper() for name in sorted(os.environ))
+    return [name.removeprefix(start).partition("__")[0].lower() for name in names if name.startswith(start)]
 
 
 def load_settings(path: Path | None, only_type: str | None = None) -> Settings:
@@ -196,9 +291,13 @@ def load_settings(path: Path | None, only_type: str | None = None) -> Settings:
     source = values.setdefault("source", {})
     try:
         source_type = _source_type(source, only_type)
-        model = settings_model(source_type)
+        connector_class(source_type)
     except SettingError as error:
         raise ConfigError(error.at(origin, "source.type")) from None
+    try:
+        model = settings_model(source_type, values)
+    except SettingError as error:
+        raise ConfigError(error.at(origin), mistakes={error.key: error}) from None
     source["type"] = source_type
     values.setdefault("name", path.stem if path else source_type)
     return validate(model, values, path, env_prefix=ENV_PREFIX)

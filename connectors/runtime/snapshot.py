@@ -6,15 +6,19 @@ from enum import StrEnum
 from itertools import islice
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
 from connectors.contract import SourceStatus, printable
 from connectors.runtime.assembly import Assembly
+from connectors.runtime.fanout import Branch, Router
+from connectors.runtime.pump import Pump
 from connectors.runtime.store import Kind, Record
 from gateway_client import wire_identity
 
 EXAMPLES = 20
 _STILL_FLOWING = 2.0
+_ONLY_IF_ROUTED = ("sink", "sinks", "splitting")
+"""A connector with one sink and no parts leaves these fields out."""
 
 
 class State(StrEnum):
@@ -25,6 +29,7 @@ class State(StrEnum):
     HELD = "held"
     DOOR_UNAVAILABLE = "door unavailable"
     EXTRACT_UNWRITABLE = "extract unwritable"
+    SINK_UNAVAILABLE = "sink unavailable"
     SOURCE_UNAVAILABLE = "source unavailable"
     STATE_UNWRITABLE = "state unwritable"
     NOT_RESPONDING = "not responding"
@@ -33,6 +38,11 @@ class State(StrEnum):
 
 class _Model(BaseModel):
     model_config = ConfigDict(defer_build=True)
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]  # noqa: ANN202
+        """A return type would replace the model's schema."""
+        return {key: value for key, value in dump(self).items() if value or key not in _ONLY_IF_ROUTED}
 
 
 class Held(_Model):
@@ -45,11 +55,13 @@ class Held(_Model):
     reply: str
     queue: str | None = None
     """Where a connector has several."""
+    sink: str | None = None
+    """The sink that holds it. None if it is held before it gets to any."""
 
     @classmethod
-    def of(cls, record: Record) -> Self:
-        shown = {name: getattr(record, name) for name in cls.model_fields.keys() - {"queue"}}
-        shown["queue"] = record.line
+    def of(cls, record: Record, sink: str | None = None) -> Self:
+        shown = {name: getattr(record, name) for name in cls.model_fields.keys() - {"queue", "sink"}}
+        shown |= {"queue": record.line, "sink": sink}
         return cls(**shown | {"identity": wire_identity(record.identity), "reply": printable(record.reply)})
 
 
@@ -61,6 +73,36 @@ class Reasons(_Model):
     def of(cls, reasons: Mapping[str, str]) -> Self:
         first = islice(reasons.items(), EXAMPLES)
         return cls(count=len(reasons), examples={printable(name): printable(why) for name, why in first})
+
+
+class SinkStatus(_Model):
+    name: str
+    type: str
+    state: State
+    detail: str = ""
+    waiting: int = 0
+    """Messages or parts that it has been handed, in memory or in its buffer, and has yet to accept."""
+    window: int | None = None
+    delivered: int = 0
+    parked: int = 0
+    buffered_bytes: int | None = None
+    buffer_limit: int | None = None
+    held: Held | None = None
+
+
+class Splitting(_Model):
+    """The parent that is being taken apart."""
+
+    identity: str
+    correlation: str
+    size: int
+    read: int
+    """How far into it the reading is, in bytes. An archive is read through once before its first part."""
+    member: str
+    records: int
+    """How many have been read."""
+    parts: int
+    """How many every sink is done with, in earlier runs too."""
 
 
 class Snapshot(_Model):
@@ -77,6 +119,7 @@ class Snapshot(_Model):
     window: int | None = None
     """What `in_flight = "auto"` has chosen for now."""
     delivered: int = 0
+    """Each part counts, once for each sink."""
     held: Held | None = None
     passed_over: Reasons = Reasons()
     ignored: Reasons = Reasons()
@@ -86,6 +129,8 @@ class Snapshot(_Model):
     webhooks: dict[str, int] = {}
     """Calls since the start, by outcome."""
     next_step: str = ""
+    sinks: list[SinkStatus] = []
+    splitting: Splitting | None = None
 
     @property
     def summary(self) -> str:
@@ -99,7 +144,8 @@ class Snapshot(_Model):
         shown = ", ".join(f"{count} {what}" for what, count in counts.items() if count or what == "delivered")
         why = self.detail
         if (held := self.held) and self.state is State.HELD:
-            why = " ".join(filter(None, (f"{held.identity}:", str(held.status or ""), held.reply)))
+            what = f"{held.identity} for {held.sink}:" if held.sink else f"{held.identity}:"
+            why = " ".join(filter(None, (what, str(held.status or ""), held.reply)))
         return ": ".join(filter(None, (f"{self.state} ({shown})", why)))
 
     def add_source(self, status: SourceStatus) -> None:
@@ -121,57 +167,111 @@ class Observer:
     def look(self) -> State:
         if (settled := self._parts.pump.custody.settled) != self._settled:
             self._settled, self._settled_at = settled, time.monotonic()
-        if (state := self._current_state()) != self._state:
+        if (state := self._current_state()[0]) != self._state:
             self._state, self._since = state, time.time()
         return state
 
     def snapshot(self) -> Snapshot:
         self.look()
         parts, pump = self._parts, self._parts.pump
-        records = pump.custody.records
-        held = pump.obstacle()
-        details = {
-            State.DOOR_UNAVAILABLE: pump.outage.answer,
-            State.EXTRACT_UNWRITABLE: pump.outage.answer,
-            State.SOURCE_UNAVAILABLE: parts.context.status.trouble,
-            State.STATE_UNWRITABLE: records.trouble,
-        }
+        store = pump.custody.records.store
+        held = next((self._held(*pair) for pair in parts.obstacles()), None)
         snapshot = Snapshot(
             name=parts.settings.name,
             state=self._state,
             since=held.since if held and held.since and self._state is State.HELD else self._since,
-            detail=printable(str(details.get(self._state) or "")),
+            detail=printable(self._current_state()[1]),
             in_flight=sum(1 for job in pump.custody.jobs if job.raw),
-            window=pump.admission.limit if parts.settings.delivery.in_flight == "auto" else None,
+            window=None if parts.router else _chosen_window(parts.branches[0]),
             delivered=parts.events.counts["delivered"],
-            held=Held.of(held) if held else None,
-            parked=records.store.count(Kind.PARKED),
-            safety_copies=records.store.count(Kind.COPY),
+            held=held,
+            parked=store.count(Kind.PARKED),
+            safety_copies=store.count(Kind.COPY),
             journal_dropped=parts.journal.dropped if parts.journal else 0,
         )
-        for job in pump.custody.held:
-            if snapshot.held and job.record is held and job.settle_error:
-                snapshot.held.status, snapshot.held.reply = (
-                    None,
-                    printable(f"cannot settle it: {job.settle_error}"),
-                )
+        if parts.router:
+            parked = store.parked_by_sink()
+            snapshot.sinks = [self._sink(branch, parked.get(branch.name, 0)) for branch in parts.branches]
+            snapshot.splitting = _splitting(parts.router)
         snapshot.add_source(parts.context.status)
         return snapshot
 
-    def _current_state(self) -> State:
+    def _held(self, pump: Pump, record: Record) -> Held:
+        branch = self._parts.router and self._parts.branch_of(pump)
+        held = Held.of(record, branch.name if branch else None)
+        for job in pump.custody.held:
+            if job.record is record and job.settle_error:
+                held.status, held.reply = None, printable(f"cannot settle it: {job.settle_error}")
+        return held
+
+    def _sink(self, branch: Branch, parked: int) -> SinkStatus:
+        pump, buffer, held = branch.pump, branch.buffer, branch.pump.obstacle()
+        waiting = buffer.count if buffer and buffer.count else len(pump.custody.jobs)
+        state, detail = State.HELD if held else State.FLOWING if waiting else State.IDLE, ""
+        if pump.paused:
+            state = State.PAUSED
+        elif buffer and buffer.trouble:
+            state, detail = State.STATE_UNWRITABLE, buffer.trouble
+        elif self._is_away(branch):
+            state, detail = State(branch.configured.manifest.outage), str(pump.outage.answer)
+        return SinkStatus(
+            name=branch.name,
+            type=branch.configured.manifest.type,
+            state=state,
+            detail=printable(detail),
+            waiting=waiting,
+            window=_chosen_window(branch),
+            delivered=branch.events.counts["delivered"],
+            parked=parked,
+            buffered_bytes=buffer.bytes if buffer else None,
+            buffer_limit=buffer.limit if buffer else None,
+            held=self._held(pump, held) if held else None,
+        )
+
+    def _is_away(self, branch: Branch) -> bool:
+        pump = branch.pump
+        return pump.waiting_for_sink or (pump.outage.active and bool(self._parts.pump.custody.returns.copies))
+
+    def _current_state(self) -> tuple[State, str]:
+        """With the reason, where the held message is not that."""
         parts, pump = self._parts, self._parts.pump
         status = parts.context.status
         if not parts.events.counts["started"]:
-            return State.STARTING
+            return State.STARTING, ""
         if pump.paused:
-            return State.PAUSED
-        if pump.custody.records.trouble:
-            return State.STATE_UNWRITABLE
-        if pump.waiting_for_sink or (pump.outage.active and pump.custody.returns.copies):
-            return State(parts.settings.all_sinks[0].manifest.outage)
+            return State.PAUSED, ""
+        troubles = [each.custody.records.trouble for each in parts.pumps]
+        troubles += [branch.buffer.trouble for branch in parts.branches if branch.buffer]
+        if trouble := next(filter(None, [*troubles, parts.router and parts.router.ledger.trouble]), None):
+            return State.STATE_UNWRITABLE, trouble
+        for branch in parts.branches:
+            if not branch.pump.paused and self._is_away(branch):
+                which = f"{branch.name}: " if parts.router else ""
+                return State(branch.configured.manifest.outage), f"{which}{branch.pump.outage.answer}"
         if status.trouble:
-            return State.SOURCE_UNAVAILABLE
-        if pump.obstacle():
-            return State.HELD
+            return State.SOURCE_UNAVAILABLE, status.trouble
+        if any(each.obstacle() and not each.paused for each in parts.pumps):
+            return State.HELD, ""
+        if paused := [branch.name for branch in parts.branches if branch.pump.paused]:
+            return State.PAUSED, f"only for {', '.join(paused)}"
         lately = time.monotonic() - self._settled_at < _STILL_FLOWING
-        return State.FLOWING if pump.custody.jobs or status.backlog or lately else State.IDLE
+        return State.FLOWING if not pump.is_drained or status.backlog or lately else State.IDLE, ""
+
+
+def _chosen_window(branch: Branch) -> int | None:
+    return branch.pump.admission.limit if branch.configured.delivery.in_flight == "auto" else None
+
+
+def _splitting(router: Router) -> Splitting | None:
+    for job, division in router.divisions.items():
+        if (splitter := division.splitter) and not job.safe:
+            return Splitting(
+                identity=wire_identity(job.record.identity),
+                correlation=job.record.correlation,
+                size=splitter.size,
+                read=splitter.offset,
+                member=printable(splitter.member),
+                records=splitter.records,
+                parts=division.parts_done,
+            )
+    return None

@@ -27,10 +27,25 @@ class StateDirectory:
         self.socket = path / "control.sock"
         self.paused = path / "paused"
         self.last_run = path / "last-run.json"
+        self.progress = path / "progress.db"
+        self.sole_sink = path / "sole-sink"
         self._lock = path / "lock"
 
     def source_database(self, source_type: str) -> Path:
         return self.path / f"source-{source_type}.db"
+
+    def sink_paused(self, sink: str) -> Path:
+        return self.path / f"paused-{sink}"
+
+    def is_paused(self, sink: str) -> bool:
+        return self.paused.exists() or self.sink_paused(sink).exists()
+
+    def buffer(self, sink: str) -> Path:
+        return self.path / f"buffer-{sink}.db"
+
+    def sinks_with_buffers(self) -> list[str]:
+        with state_errors(self.path):
+            return sorted(path.stem.removeprefix("buffer-") for path in self.path.glob("buffer-*.db"))
 
     @contextmanager
     def hold(self) -> Iterator[None]:

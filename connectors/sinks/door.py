@@ -2,6 +2,7 @@
 
 import asyncio
 import posixpath
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -28,7 +29,7 @@ from gateway_client.template import Lookup, PathTemplate
 PROBE_DEADLINE = 2.0
 """A door that is slow to answer the probe must not delay the start."""
 _FLOWS_REMEMBERED = 1024
-_OF_ONE_MESSAGE = frozenset({"name", "stem", "path", "identity", "correlation"})
+_OF_ONE_MESSAGE = frozenset({"name", "stem", "path", "identity", "correlation", "member", "part"})
 
 
 class DoorSink(Sink):
@@ -47,6 +48,7 @@ class DoorSink(Sink):
         self._names_messages = not in_url.isdisjoint(_OF_ONE_MESSAGE)
         self._names_nothing_else = in_url <= _OF_ONE_MESSAGE
         self._names_paths = "path" in in_url
+        self.reworded: Callable[[str], str] = lambda advice: advice
         self._log = log
         self._warned_of_page = False
         self._ceiling_in = lru_cache(_FLOWS_REMEMBERED)(self._new_ceiling)
@@ -88,19 +90,19 @@ class DoorSink(Sink):
         with suppress(TimeoutError):
             answer = await asyncio.wait_for(self.door.probe(), PROBE_DEADLINE)
             if is_denial(answer):
-                raise CredentialError(self.door.explain_stop(answer))
+                raise CredentialError(self.reworded(self.door.explain_stop(answer)))
 
     async def deliver(self, item: Item, correlation: str) -> Answer:
         assert isinstance(item, Message)
         answer = await self.door.post(item, correlation)
         if answer.outcome is Outcome.STOP:
-            return replace(answer, detail=self.door.explain_stop(answer))
+            return replace(answer, detail=self.reworded(self.door.explain_stop(answer)))
         if answer.is_page and not self._warned_of_page:
             self._warned_of_page = True
             detail = f"{self.door.address} answered with a web page, which counts as delivered. {PAGE_REMEDY}"
-            self._log.warning("reply_is_a_page", detail=detail)
+            self._log.warning("reply_is_a_page", detail=self.reworded(detail))
         if answer.remedy:
-            return replace(answer, detail=f"{answer.detail.rstrip('.')}. {answer.remedy}")
+            return replace(answer, detail=f"{answer.detail.rstrip('.')}. {self.reworded(answer.remedy)}")
         return answer
 
     async def check_connection(self) -> list[Stage]:
@@ -124,7 +126,9 @@ class DoorSink(Sink):
 def _build(setup: SinkSetup[DoorSettings], log: Log) -> DoorSink:
     templates = (Template(text, setup.placeholders) for text in setup.settings.templates().values())
     used = frozenset(name for template in templates for name in template.names)
-    return DoorSink(Door(setup.settings, setup.connector, setup.placeholders), setup.window, log, used)
+    sink = DoorSink(Door(setup.settings, setup.connector, setup.placeholders), setup.window, log, used)
+    sink.reworded = setup.reworded
+    return sink
 
 
 register_sink(

@@ -63,6 +63,7 @@ def _suggestion(location: tuple[int | str, ...], model: type[BaseModel]) -> str:
     here = _general_form(tables, model)
     siblings = [key for table, key in places if table == here]
     homes = [".".join(table) for table, key in places if key == wrong]
+    homes.sort(key=lambda home: home.endswith(_ANY_NAME))
     nearest = difflib.get_close_matches(wrong.lower(), siblings, n=1)
     if _ANY_NAME in here:
         # An entry has few keys, so a loose match misleads, and a close one beats a namesake elsewhere.

@@ -11,7 +11,7 @@ import pytest
 from connectors.contract import discard_damaged_rows
 from connectors.folders import _ledger
 from connectors.runtime.database import open_database
-from connectors.runtime.store import DamagedError, Kind, Store
+from connectors.runtime.store import MIGRATIONS, DamagedError, Kind, Store
 from connectors.sources.stomp._exposure import Exposure, Tally, open_tallies
 
 
@@ -43,7 +43,7 @@ def test_parked_files_and_notes_are_all_there(state, read_only):
             (Kind.NOTE, 422, None, False),
         ]
         assert store.get(1).identity == "/srv/inbox/order.json:1700000001:12"
-    assert format_of(path) == (1 if read_only else 2)
+    assert format_of(path) == (1 if read_only else len(MIGRATIONS))
     assert read_only or format_of(f"{path}.v1.bak") == 1
 
 

@@ -27,7 +27,7 @@ class Returns:
         self._removed: set[Record] = set()
         self._settling: dict[int | None, Record] = {}
         """Parked or removed, and settled, which the source has yet to confirm."""
-        for record in records.store.still_at_source():
+        for record in records.still_at_source():
             self.expect(record)
 
     def expect(self, record: Record) -> None:

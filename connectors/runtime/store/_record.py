@@ -9,6 +9,9 @@ from typing import BinaryIO
 
 from connectors.contract import Message
 
+ALL_SINKS = "*"
+"""In place of a sink's name: the message has yet to be taken apart and routed."""
+
 
 class Kind(StrEnum):
     NOTE = "note"
@@ -63,6 +66,8 @@ class Record:
     picked_at: float | None = None
     """When it was first picked up."""
     body_checksum: int | None = None
+    sink: str | None = None
+    """The sink that it is for, or `ALL_SINKS`. None from a connector with one sink and no parts."""
     damage: str | None = None
     """Set when the stored fields are damaged: the cause and the remedy. Those fields hold stand-ins."""
     unsaved_body: BinaryIO | None = field(default=None, repr=False)

@@ -2,7 +2,6 @@
 
 import sqlite3
 import zlib
-from collections.abc import Iterable
 from dataclasses import fields
 
 from connectors.contract import printable
@@ -45,6 +44,7 @@ MIGRATIONS = (
     UPDATE records SET endangered = 1 WHERE kind = 'copy';
     DROP INDEX IF EXISTS records_by_kind
     """,
+    "ALTER TABLE records ADD COLUMN sink TEXT",
 )
 """Format 1 did not note which queues count deliveries, so each of its copies may be the only one left.
 
@@ -53,7 +53,7 @@ A migrated row has no checksums until the store is first opened for writing.
 
 _NOT_STORED = ("unsaved_body", "labels", "reported", "doubted_at", "damage")
 _FIELDS = [field.name for field in fields(Record) if field.name not in _NOT_STORED]
-_CHECKED = [name for name in _FIELDS if name != "id"]
+_CHECKED = [name for name in _FIELDS if name not in ("id", "sink")]
 _RAW_TEXT = ("identity", "fingerprint", "key", "serial")
 _FLAGS = ("has_body", "at_source", "presumed_gone", "endangered")
 _COLUMNS = [*_FIELDS, "checksum"]
@@ -71,12 +71,12 @@ def to_row(record: Record, *, has_body: bool, body_checksum: int | None) -> dict
     row |= {name: int(row[name]) for name in _FLAGS}
     row |= {name: str(row[name]) for name in ("kind", "outcome") if row[name] is not None}
     row |= {name: float(row[name]) for name in ("since", "picked_at") if row[name] is not None}
-    return row | {"checksum": _checksum(row[name] for name in _CHECKED)}
+    return row | {"checksum": _checksum(row)}
 
 
 def from_row(row: sqlite3.Row) -> Record | None:
     """None if the row is damaged."""
-    if row["checksum"] not in (None, _checksum(row[name] for name in _CHECKED)):
+    if row["checksum"] not in (None, _checksum(row)):
         return None
     values = {name: row[name] for name in _FIELDS}
     try:
@@ -109,8 +109,10 @@ def stand_in(row: sqlite3.Row, damage: str, body_size: int | None) -> Record:
     )
 
 
-def _checksum(values: Iterable[object]) -> int:
-    return zlib.crc32(ascii(list(values)).encode())
+def _checksum(row: sqlite3.Row | dict[str, object]) -> int:
+    """A row without a sink keeps the checksum that it had before that column was added."""
+    values = [row[name] for name in _CHECKED]
+    return zlib.crc32(ascii(values if row["sink"] is None else [*values, row["sink"]]).encode())
 
 
 def _check_shape(record: Record) -> None:

@@ -73,6 +73,33 @@ class Store:
         for record in records:
             record.id, record.has_body = None, False
 
+    def delete_unsynced(self, record: Record) -> None:
+        """Survives the death of the process. After a power cut, the record may be back."""
+        with state_errors(self.path):
+            self._db.execute("PRAGMA synchronous = NORMAL")
+            try:
+                self.delete(record)
+            finally:
+                self._db.execute("PRAGMA synchronous = FULL")
+
+    def after(self, record_id: int, most: int) -> list[Record]:
+        query = "SELECT * FROM records WHERE id > ? ORDER BY id LIMIT ?"
+        with state_errors(self.path):
+            return [*map(self._record, self._db.execute(query, [record_id, most]).fetchall())]
+
+    def totals(self) -> tuple[int, int]:
+        """How many records there are, and the bytes of their bodies."""
+        query = "SELECT (SELECT count(*) FROM records), (SELECT total(length(body)) FROM bodies)"
+        with state_errors(self.path):
+            count, size = self._db.execute(query).fetchone()
+        return count, int(size)
+
+    def parked_by_sink(self) -> dict[str | None, int]:
+        with state_errors(self.path):
+            return dict(
+                self._db.execute("SELECT sink, count(*) FROM records WHERE kind = 'parked' GROUP BY 1")
+            )
+
     def get(self, record_id: int) -> Record | None:
         with state_errors(self.path):
             row = self._db.execute("SELECT * FROM records WHERE id = ?", [record_id]).fetchone()

@@ -11,7 +11,7 @@ _Setup = SinkSetup[ExtractSettings]
 def _build(setup: _Setup, log: Log) -> Sink:
     from connectors.sinks.extract.sink import ExtractSink
 
-    return ExtractSink(setup.settings, setup.connector, setup.source, setup.scratch, log)
+    return ExtractSink(setup.settings, setup.connector, setup.source, setup.scratch, log, setup.key)
 
 
 def _check_names(setup: _Setup) -> None:
@@ -33,6 +33,10 @@ def _check_names(setup: _Setup) -> None:
 def _clash(ours: _Setup, theirs: _Setup, whose: str) -> SettingError | None:
     if os.path.realpath(ours.settings.dir) != os.path.realpath(theirs.settings.dir):
         return None
+    if ours.connector == theirs.connector and ours.key != theirs.key:
+        return SettingError(
+            f"{whose} writes the same extract", "Choose another folder.", key=f"{ours.key}.dir"
+        )
     if both := ", ".join(sorted(_tables(ours) & _tables(theirs))):
         cause = f"{whose} publishes {both} too, and a reader shows only one table of a name"
         return SettingError(cause, ours.reworded(NAME_CLASH_REMEDY), key=f"{ours.key}.dir")

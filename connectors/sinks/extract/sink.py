@@ -77,10 +77,17 @@ class ExtractSink(Sink):
     accepts = (Message, Table)
 
     def __init__(
-        self, settings: ExtractSettings, name: str, source: SourceSettings, scratch: Path, log: Log
+        self,
+        settings: ExtractSettings,
+        name: str,
+        source: SourceSettings,
+        scratch: Path,
+        log: Log,
+        key: str = "extract",
     ) -> None:
         self._prefix, self._batches, self.tables = layout_of(settings, name, source)
         self._as_text = settings.complex_as_text
+        self._key = key
         self._dir = settings.dir
         self.window = self._batches.window if self._batches else 1
         self._folder = Folder(settings.dir / name, (settings.reader_dir or settings.dir) / name, log)
@@ -187,7 +194,7 @@ class ExtractSink(Sink):
                 f"cannot write in {self._folder.catalog.parent} ({getattr(error, 'strerror', None) or error})"
             )
             remedy = "Name a folder where this user may write and make hard links."
-            raise SettingError(cause, remedy, key="extract.dir") from None
+            raise SettingError(cause, remedy, key=f"{self._key}.dir") from None
 
     def _prepare(self, folder: Folder, engine: Engine) -> list[Change]:
         if not self._batches:

@@ -39,6 +39,15 @@ class LocalFile(OpenFile):
     def load(self, what: Load) -> asyncio.Future[FileInfo | None]:
         return self._run(partial(self._load, what), calls=4)
 
+    def read(self, offset: int, length: int) -> bytes:
+        with self._lock:
+            if self._is_closed:
+                raise FileNotFoundError(self.path)
+            chunk, found = os.pread(self._descriptor, length, offset), os.fstat(self._descriptor)
+        if (found.st_mtime_ns, found.st_size) != (self.info.mtime_ns, self.info.size):
+            raise OSError("it changed while it was being read")
+        return chunk
+
     def has_changed(self) -> asyncio.Future[bool]:
         return self._run(self._watch, calls=1)
 
@@ -92,7 +101,7 @@ class LocalFile(OpenFile):
         if what is Load.BODY:
             self.body = os.pread(self._descriptor, found.size, 0)
         else:
-            self.digest = self._digest()
+            self.digest, self.is_streamed = self._digest(), what is Load.STREAM
         if (found := info_of(os.fstat(self._descriptor))) != self.info:
             return found
         if self.body is not None and len(self.body) != found.size:
@@ -112,7 +121,7 @@ class LocalFile(OpenFile):
         if not self._is_same_file(found):
             return True
         # A referenced file may be huge, so it is hashed again only once, when it is settled.
-        if self.digest or info_of(found) == self.info:
+        if self.is_reference or info_of(found) == self.info:
             return False
         if self.body is None:
             return found.st_mtime_ns != self.info.mtime_ns
@@ -174,7 +183,8 @@ class LocalFile(OpenFile):
         raise OSError(f"{name} keeps changing while it is compared with what was sent; stop what changes it")
 
     def _holds_body(self) -> bool:
-        assert self.body is not None
+        if self.body is None:
+            return self._digest() == self.digest
         for offset in range(0, len(self.body), _CHUNK):
             length = min(_CHUNK, len(self.body) - offset)
             chunk = os.pread(self._descriptor, length, offset)

@@ -20,6 +20,8 @@ _NO_OBJECTS_TAG = "0" * 32
 
 
 class S3Folder(Folder):
+    copies_by_itself = True
+
     def __init__(self, settings: S3Settings) -> None:
         self._settings = settings
         self._probe_name = probe_name()

@@ -1,6 +1,7 @@
 """The STOMP source: consumes queues, and acknowledges a message only once it is safe elsewhere."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator
 from dataclasses import replace
 from datetime import datetime
@@ -9,6 +10,7 @@ from functools import cached_property
 from connectors.contract import (
     Address,
     BaseConnector,
+    Bulk,
     CatalogEntry,
     CaughtUp,
     Context,
@@ -82,7 +84,7 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
                     yield CaughtUp()
             await self._arrival.wait()
 
-    def normalize(self, raw: StompItem) -> Message:
+    def normalize(self, raw: StompItem) -> Message | Bulk:
         frame = raw.frame
         if raw.lacks_content:
             raise MissingContentError(MISSING_CONTENT)
@@ -90,10 +92,15 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
             raise UnreadableFrameError(
                 f"the message cannot be read exactly: {frame.flaw}. Remove it at the broker, or park it"
             )
-        if frame.body is None:
-            raise TooLargeError
         content_type = self.settings.content_type or frame.headers.get("content-type")
-        return Message(raw.identity, frame.body, content_type, headers=raw.forwarded, values=raw.values)
+        message = Message(
+            raw.identity, frame.body or b"", content_type, headers=raw.forwarded, values=raw.values
+        )
+        if frame.body is not None:
+            return message
+        if not ((spool := frame.spool) and self.context.sink.takes_apart(None, content_type)):
+            raise TooLargeError
+        return Bulk(message, frame.size, lambda offset, length: os.pread(spool.fileno(), length, offset))
 
     async def list_catalog(self) -> list[CatalogEntry]:
         return [CatalogEntry("queue", destination) for destination in self.settings.destinations]

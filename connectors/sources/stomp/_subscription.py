@@ -200,6 +200,7 @@ class Subscription:
             # A key takes no lane, which the queues would share. Each one's prefetch limits it instead.
             in_turn = item.key if order_by else "" if self._context.sink.window == 1 else self._received
             item.line, item.key = queue.line, f"{queue.line}\0{in_turn}"
+            item.is_key_nominal = not order_by
         if queue.line or self._context.sink.placeholders:
             self._add_values(item)
         return item

@@ -1,0 +1,59 @@
+"""One message, or one part of it, on its way to one sink."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from connectors.contract import Answer, Message, Oversize
+from connectors.runtime.relayed import Relayed
+from connectors.runtime.store import Record
+
+
+@dataclass(slots=True, eq=False)
+class Piece:
+    """What the sinks share: a whole message, or a part."""
+
+    message: Message
+    correlation: str
+    start: int = 0
+    end: int = 1
+    """With `start`: which of its parent's records it holds."""
+    open: int = 0
+    """How many of its deliveries have yet to end."""
+
+
+class Counter(Protocol):
+    """The lease that a delivery belongs to."""
+
+    def on_answer(self, delivery: "Delivery", answer: Answer, record: Record) -> None: ...
+
+    def on_end(self, delivery: "Delivery", *, is_safe: bool) -> None: ...
+
+    def save_progress(self) -> bool: ...
+
+
+class Delivery(Relayed):
+    def __init__(self, lease: Counter, piece: Piece, sink: str) -> None:
+        message = piece.message
+        super().__init__(message.identity, message.size, piece.correlation, message.picked_at)
+        self.piece = piece
+        self.sink = sink
+        self._lease = lease
+
+    def finish(self) -> None:
+        """The sink has it, or it is parked or buffered."""
+        self._lease.on_end(self, is_safe=True)
+
+    async def settle_at_source(self) -> None:
+        self.finish()
+
+    def confirm_settling(self, callback: Callable[[bool], None]) -> None:
+        callback(self._lease.save_progress())
+
+    def on_answer(self, answer: Answer, record: Record) -> None:
+        self._lease.on_answer(self, answer, record)
+
+    def too_large(self) -> Oversize:
+        if self.oversize is Oversize.PASS_OVER:
+            self._lease.on_end(self, is_safe=False)
+        return self.oversize

@@ -1,0 +1,256 @@
+"""Remembers each unsettled message's progress, so that a sink does not get again what it has accepted.
+
+Writes are not synced: progress that is lost only causes repeats. Progress that outlived its message could
+make a look-alike skip a sink, so a message has to prove that it is the same one.
+"""
+
+import asyncio
+import json
+import time
+import zlib
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+
+from connectors.contract import Log, RawItem, is_milestone, transaction
+from connectors.runtime.database import checkpoint, open_database, state_errors, verify
+from connectors.runtime.errors import ExitError
+from connectors.runtime.fanout.progress import Progress
+
+MIGRATIONS = (
+    """
+    CREATE TABLE progress (correlation TEXT PRIMARY KEY, fields TEXT NOT NULL, checksum INTEGER NOT NULL)
+        WITHOUT ROWID;
+    CREATE TABLE open_since_boot (boot_id TEXT NOT NULL)
+    """,
+)
+KEPT_FOR = 7 * 24 * 3600
+"""How long progress waits for a message that its source no longer offers."""
+
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_FIELDS = [field.name for field in fields(Progress)]
+
+
+class Ledger:
+    def __init__(self, path: Path, log: Log, write_every: int) -> None:
+        """It writes after that many marks, so a crash repeats fewer than that beside those in flight."""
+        self.trouble: str | None = None
+        self._path = path
+        self._log = log
+        self._write_every = write_every
+        self._all: dict[str, Progress] = {}
+        self._awaited: dict[str, list[Progress]] = {}
+        """Those whose messages are with their source, by fingerprint."""
+        self._in_use: dict[Progress, Callable[[], None]] = {}
+        """Each with what fills in its fingerprint, which costs too much to do for every message."""
+        self._changed: dict[Progress, int] = {}
+        self._marks = 0
+        self._finishing: set[Progress] = set()
+        self._obsolete: set[str] = set()
+        self._is_write_due = False
+        self._failures = 0
+        self._db = open_database(path, MIGRATIONS, survives_power_cut=False)
+        try:
+            verify(self._db, path)
+            with state_errors(path):
+                self._load()
+        except BaseException:
+            self._db.close()
+            raise
+
+    def close(self) -> None:
+        if self.write():
+            with suppress(ExitError), state_errors(self._path):
+                self._db.execute("DELETE FROM open_since_boot")
+        self._db.close()
+
+    def find(self, raw: RawItem) -> Progress | None:
+        """The progress of an item that was here before."""
+        if not self._awaited:
+            return None
+        if raw.returned is False and not raw.serial:
+            self._stop_awaiting_look_alikes(raw.line)  # A source hands out returns before anything new.
+            return None
+        return next((known for known in self._awaited.get(raw.fingerprint, ()) if _is_of(known, raw)), None)
+
+    def reserve(self, progress: Progress) -> None:
+        """Its message is here and waits for its turn, so no look-alike may claim it."""
+        self._stop_awaiting(progress)
+
+    def unreserve(self, correlation: str, *, is_settled: bool) -> None:
+        """That message has left again without having begun."""
+        if (progress := self._all.get(correlation)) and progress not in self._in_use:
+            self.discard(progress) if is_settled else self._await(progress)
+
+    def begin(self, correlation: str, raw: RawItem | None, stamp: Callable[[], None]) -> Progress:
+        """Its earlier progress, unless `raw` may be a look-alike. `release` or `discard` must follow."""
+        progress = self._all.get(correlation)
+        if progress in self._in_use or (progress and raw and not _is_of(progress, raw)):
+            self.discard(progress)
+            progress = None
+        if progress:
+            self._stop_awaiting(progress)
+        else:
+            progress = self._all[correlation] = Progress(correlation)
+        self._in_use[progress] = stamp
+        return progress
+
+    def mark(self, progress: Progress, sink: str, start: int, end: int) -> None:
+        if not progress.has(sink, start, end):
+            progress.add(sink, start, end)
+            self.touch(progress)
+            if self._marks >= self._write_every:
+                self._write_soon()
+
+    def touch(self, progress: Progress) -> None:
+        if self._is_current(progress):
+            self._changed[progress] = self._changed.get(progress, 0) + 1
+            self._marks += 1
+
+    def finishing(self, progress: Progress) -> None:
+        """Its message is about to be settled. Where a look-alike could claim its row, that goes first."""
+        self._finishing.add(progress)
+        if progress.saved_at and progress.perishable and not progress.serial:
+            self._obsolete.add(progress.correlation)
+            self._write_soon()
+
+    def release(self, progress: Progress) -> None:
+        """Its message is back with its source, or parked."""
+        self._finishing.discard(progress)
+        if stamp := self._in_use.pop(progress, None):
+            stamp()
+            self.restore(progress)
+
+    def restore(self, progress: Progress) -> None:
+        """Also for one that was discarded, if settling its message may have failed."""
+        if self._all.setdefault(progress.correlation, progress) is progress:
+            self._await(progress)
+            if progress.done:
+                self.touch(progress)
+                self._write_soon()
+
+    def discard(self, progress: Progress) -> None:
+        self._finishing.discard(progress)
+        self._in_use.pop(progress, None)
+        self._marks -= self._changed.pop(progress, 0)
+        if self._is_current(progress):
+            self._stop_awaiting(progress)
+            del self._all[progress.correlation]
+            if progress.saved_at:
+                self._obsolete.add(progress.correlation)
+
+    def forget_sink(self, sink: str) -> None:
+        """It has lost all that it was sent."""
+        for progress in self._all.values():
+            if progress.done.pop(sink, None):
+                self.touch(progress)
+
+    def source_moved_on(self, line: str | None, still_stored: Callable[[], Collection[str]]) -> None:
+        """It has offered again all that it will. `still_stored` gives the correlations of stored bodies."""
+        self._stop_awaiting_look_alikes(line)
+        idle = [
+            known for known in self._all.values() if known not in self._in_use and line in (None, known.line)
+        ]
+        if old := [
+            known for known in idle if known.saved_at < time.time() - KEPT_FOR and known not in self._changed
+        ]:
+            stored = still_stored()
+            for progress in old:
+                self.touch(progress) if progress.correlation in stored else self.discard(progress)
+
+    def write(self, *, all_of_it: bool = True) -> bool:
+        """False if the disk refused. Delivery goes on, and the next call tries again."""
+        self._is_write_due = False
+        changed = [
+            progress
+            for progress in self._changed
+            if progress not in self._finishing or (all_of_it and not progress.perishable)
+        ]
+        if not (changed or self._obsolete):
+            return True
+        try:
+            with state_errors(self._path), transaction(self._db):
+                self._db.executemany("DELETE FROM progress WHERE correlation = ?", zip(self._obsolete))
+                self._db.executemany("REPLACE INTO progress VALUES (?, ?, ?)", map(self._row, changed))
+        except ExitError as error:
+            self.trouble, self._failures = str(error), self._failures + 1
+            if is_milestone(self._failures):
+                self._log.warning("state_unwritable", detail=self.trouble)
+            return False
+        self.trouble, self._failures = None, 0
+        self._obsolete.clear()
+        self._marks -= sum(map(self._changed.pop, changed))
+        return True
+
+    def pin(self, progress: Progress) -> bool:
+        """Writes it now, and syncs: the limits of a message's parts must outlast any part that was sent."""
+        self.touch(progress)
+        if is_written := self.write():
+            checkpoint(self._db, "PASSIVE")
+        return is_written
+
+    def _write_soon(self) -> None:
+        """Before any task that is created from now on, such as the next attempt, or the settling."""
+        if not self._is_write_due:
+            self._is_write_due = True
+            asyncio.get_running_loop().call_soon(lambda: self._is_write_due and self.write(all_of_it=False))
+
+    def _row(self, progress: Progress) -> tuple[str, str, int]:
+        if stamp := self._in_use.get(progress):
+            stamp()
+        progress.saved_at = time.time()
+        text = json.dumps({name: getattr(progress, name) for name in _FIELDS})
+        return progress.correlation, text, zlib.crc32(text.encode())
+
+    def _load(self) -> None:
+        db, boot_id = self._db, _BOOT_ID.read_text() if _BOOT_ID.exists() else str(time.time())
+        # After a power cut, a row may be back although its message was settled.
+        lost_power = db.execute("SELECT 1 FROM open_since_boot WHERE boot_id != ?", [boot_id]).fetchone()
+        query = "SELECT correlation, CAST(fields AS BLOB), checksum FROM progress"
+        for correlation, text, checksum in db.execute(query).fetchall():
+            progress = Progress(**json.loads(text)) if zlib.crc32(text) == checksum else None
+            if not progress:
+                detail = f"{self._path} has a damaged row, so one message may be sent again from its start."
+                self._log.warning("state_damaged", detail=detail)
+            if not progress or (lost_power and progress.perishable and not progress.serial):
+                self._obsolete.add(correlation)
+                continue
+            self._all[progress.correlation] = progress
+            self._await(progress)
+        if self.write():
+            with suppress(ExitError), state_errors(self._path), transaction(db):
+                db.execute("DELETE FROM open_since_boot")
+                db.execute("INSERT INTO open_since_boot VALUES (?)", [boot_id])
+            checkpoint(db, "PASSIVE")
+
+    def _is_current(self, progress: Progress) -> bool:
+        return self._all.get(progress.correlation) is progress
+
+    def _stop_awaiting_look_alikes(self, line: str | None) -> None:
+        for progress in [known for alike in self._awaited.values() for known in alike]:
+            if progress.perishable and not progress.serial and line in (None, progress.line):
+                self._stop_awaiting(progress)
+                progress.fingerprint = ""
+                if progress.saved_at:
+                    self.touch(progress)
+
+    def _await(self, progress: Progress) -> None:
+        if progress.fingerprint and progress not in self._awaited.get(progress.fingerprint, ()):
+            self._awaited.setdefault(progress.fingerprint, []).append(progress)
+
+    def _stop_awaiting(self, progress: Progress) -> None:
+        alike = self._awaited.get(progress.fingerprint, [])
+        if progress in alike:
+            alike.remove(progress)
+            if not alike:
+                del self._awaited[progress.fingerprint]
+
+
+def _is_of(progress: Progress, raw: RawItem) -> bool:
+    if progress.fingerprint != raw.fingerprint or progress.line != raw.line:
+        return False
+    if progress.serial and raw.serial:
+        return progress.serial == raw.serial
+    count = progress.deliveries
+    return raw.returned is not False and (raw.is_same_as_accepted(count) or raw.is_same_as_removed(count))

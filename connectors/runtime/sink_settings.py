@@ -1,0 +1,122 @@
+"""The `[sinks.NAME]` tables. Each has the keys of its type, and those that any sink can have."""
+
+import re
+import warnings
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, Literal, NamedTuple, cast
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    create_model,
+    field_validator,
+)
+
+from connectors.contract import SinkManifest, SinkSetup, installed_sinks, sink_manifest
+from connectors.runtime.delivery_settings import DeliverySettings, Pace
+from gateway_client.config import SettingError, Size, TextList
+
+SHORTHANDS = ("door", "extract")
+"""Each of these tables is short for a sink of that name and type."""
+MOST_SINKS = 16
+
+_NAME = re.compile(r"[a-z][a-z0-9]*([_-][a-z0-9]+)*")
+_LONGEST_NAME = 40
+_LEAST_BUFFER = 64 * 1024
+
+
+class SinkOptions(Pace):
+    type: str
+    """Which kind of sink this is: `door`, `extract`, or a plugin's."""
+    when: dict[str, TextList] = Field(default={})
+    """Globs on placeholders, such as `{ name = "*.xml" }`. All must match; of a list, one must. By default
+    the sink gets every message."""
+    buffer: Size | None = None
+    """How much may wait for this sink in the state directory, so that the other sinks need not wait."""
+
+    @field_validator("when", mode="before")
+    @classmethod
+    def _join_header_keys(cls, when: object) -> object:
+        """Without quotes, TOML reads `header.region` as a table."""
+        if not (isinstance(when, dict) and isinstance(headers := when.get("header"), dict)):
+            return when
+        others = {key: globs for key, globs in when.items() if key != "header"}
+        return others | {f"header.{name}": globs for name, globs in headers.items()}
+
+    @field_validator("when")
+    @classmethod
+    def _check_globs(cls, when: dict[str, list[str]]) -> dict[str, list[str]]:
+        if not all(when.values()):
+            raise SettingError("has an empty list, which nothing matches", 'Give a glob, such as "*.xml".')
+        return when
+
+    @field_validator("buffer")
+    @classmethod
+    def _check_buffer(cls, size: int | None) -> int | None:
+        if size is not None and size < _LEAST_BUFFER:
+            raise SettingError("is too small to be of use", 'Write a size such as "1GiB", or remove it.')
+        return size
+
+
+class ConfiguredSink(NamedTuple):
+    name: str
+    manifest: SinkManifest[Any]
+    setup: SinkSetup[Any]
+    delivery: DeliverySettings
+    when: Mapping[str, list[str]] = {}
+    buffer: int | None = None
+
+
+@cache
+def entry_model(sink_type: str) -> type[SinkOptions]:
+    """The model of a sink's table."""
+    config = sink_manifest(sink_type).config
+    if taken := config.model_fields.keys() & SinkOptions.model_fields.keys():
+        cause = f"the {sink_type} sink has a setting named {min(taken)}, which every sink has"
+        raise SettingError(cause, f"Rename it in {config.__name__}.")
+    own_type = Field(default=sink_type, description=SinkOptions.model_fields["type"].description)
+    bases: Any = (SinkOptions, config)
+    fields: dict[str, Any] = {"type": (Literal[sink_type], own_type)}
+    return cast(type[SinkOptions], create_model(config.__name__, __base__=bases, **fields))
+
+
+def sinks_model(types: Mapping[str, str]) -> type[BaseModel]:
+    """One field for each sink, so that the environment, hints and secrecy treat its table as any other."""
+    fields: dict[str, Any] = {name: entry_model(sink_type) for name, sink_type in types.items()}
+    config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, protected_namespaces=())
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # A sink may be named "copy", as a method of every model is.
+        return create_model("Sinks", __config__=config, **fields)
+
+
+def type_of(name: str, table: object, override: str | None = None) -> str:
+    """Raises a `SettingError` whose key starts at the sink's table."""
+    if not _NAME.fullmatch(name) or len(name) > _LONGEST_NAME:
+        remedy = f'Use up to {_LONGEST_NAME} small letters, digits, "-" and "_", as in [sinks.audit].'
+        raise SettingError("cannot name a sink", remedy)
+    if not isinstance(table, dict):
+        raise SettingError(
+            "should be a table", "Give each sink a name, as in [sinks.audit], with its keys below."
+        )
+    named = override or table.get("type") or (name if name in SHORTHANDS else None)
+    if not isinstance(named, str):
+        raise SettingError("is missing", f"Set it to one of: {', '.join(installed_sinks())}.", key="type")
+    try:
+        entry_model(named)
+    except SettingError as error:
+        raise SettingError(error.cause, error.remedy, key="type") from None
+    return named
+
+
+def _as_its_type(table: object, info: ValidationInfo) -> object:
+    if isinstance(table, SinkOptions):
+        return table
+    return entry_model(type_of("sink", table)).model_validate(table, context=info.context)
+
+
+AnySink = Annotated[SinkOptions, BeforeValidator(_as_its_type)]
+"""For a model that is made before the config is known."""
