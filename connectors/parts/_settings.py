@@ -74,7 +74,7 @@ class PartsSettings(Section):
         for key in _NEEDS_UNPACK:
             if self._is_changed(key) and not self.unpack:
                 raise SettingError("has no effect", "Set unpack = true, or remove it.", key=key)
-        if not self.unpack and not self.split:
+        if self._is_changed("max_record") and not (self.unpack or self.split):
             remedy = 'Set unpack = true, or split to a format such as "csv", or remove [parts].'
             raise SettingError("takes nothing apart", remedy)
         if self.split == "xml" and self.at and not re.fullmatch(r"[^\s/<>@*\[\]{}]+", self.at):

@@ -178,11 +178,11 @@ class Settings(Location):
                 shown = text if nearest or ".headers." not in key else "text in braces"
                 yield f"{key}: {shown} is no placeholder, and stays as it is", remedy
 
-    @field_validator("parts", mode="before")
+    @field_validator("parts")
     @classmethod
-    def _ignore_empty(cls, table: object) -> object:
-        """Its keys are all commented out, as `doorstep init` leaves them."""
-        return None if table == {} else table
+    def _ignore_unused(cls, parts: PartsSettings | None) -> PartsSettings | None:
+        """`doorstep init` writes the table with every key at its default."""
+        return parts if parts and (parts.unpack or parts.split) else None
 
     @model_validator(mode="after")
     def _check_templates(self) -> Self:

@@ -9,7 +9,7 @@ from connectors.parts import PartsSettings
 @pytest.mark.parametrize(
     ("table", "cause"),
     [
-        ({}, "takes nothing apart"),
+        ({"max_record": "1MiB"}, "takes nothing apart"),
         ({"unpack": True, "batch": 5}, "has no effect"),
         ({"split": "csv", "at": "a"}, "has no effect"),
         ({"split": "csv", "max_depth": 1}, "has no effect"),
