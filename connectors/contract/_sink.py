@@ -62,7 +62,10 @@ class Sink(ABC):
         return False
 
     async def open(self) -> None:  # noqa: B027
-        """Runs before anything is taken from the source. Raises `CredentialError` to stop the start."""
+        """Runs before anything is taken from the source. Raises `CredentialError` to stop the start.
+
+        A replay while no daemon runs delivers without it.
+        """
 
     @abstractmethod
     async def deliver(self, item: Item, correlation: str) -> Answer:

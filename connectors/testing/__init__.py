@@ -1,11 +1,14 @@
-"""The conformance suite that every source passes. It needs the extra `testing`."""
+"""The conformance suites that every source and sink passes. It needs the extra `testing`."""
 
 import pytest
 
-pytest.register_assert_rewrite("connectors.testing._conformance", "connectors.testing._folder_rules")
+pytest.register_assert_rewrite(
+    "connectors.testing._conformance", "connectors.testing._folder_rules", "connectors.testing._sink_rules"
+)
 
 from connectors.testing._conformance import ApiConformance, SourceConformance, TableConformance  # noqa: E402
 from connectors.testing._folder_rules import FolderConformance, FolderUpstream  # noqa: E402
+from connectors.testing._sink_rules import Receiver, SinkConformance  # noqa: E402
 from connectors.testing._trial import Trial  # noqa: E402
 from connectors.testing._upstream import ApiUpstream, TableUpstream, Upstream  # noqa: E402
 
@@ -14,6 +17,8 @@ __all__ = [
     "ApiUpstream",
     "FolderConformance",
     "FolderUpstream",
+    "Receiver",
+    "SinkConformance",
     "SourceConformance",
     "TableConformance",
     "TableUpstream",

@@ -13,6 +13,7 @@ from connectors.folders import _ledger
 from connectors.runtime.database import open_database
 from connectors.runtime.store import MIGRATIONS, DamagedError, Kind, Store
 from connectors.sources.stomp._exposure import Exposure, Tally, open_tallies
+from tests.system.operating import done
 
 
 @pytest.fixture
@@ -78,3 +79,20 @@ def test_a_queue_s_uncopied_deliveries_stay_counted(state, cleanup):
     context = SimpleNamespace(database=database, log=None)
     exposure = Exposure(open_tallies(context), "/queue/orders", context, heartbeat=5)
     assert exposure.tally == Tally(1, None, 0, 0, 0, 0, "")
+
+
+def test_parked_messages_stay_with_the_door_when_a_second_sink_is_added(
+    state, inbox, door, start_door, make_daemon
+):
+    audit = start_door()
+    daemon = make_daemon(
+        source=inbox.source(),
+        sinks={"audit": {"type": "door", "endpoint": audit.url}},
+        door=door.settings(),
+        state_dir=str(state / "files"),
+    )
+
+    done(daemon, "parked replay", "--all")
+
+    assert (door.bodies, audit.bodies) == ([b'{"order": 1}', bytes(range(256)) * 40], [])
+    assert door.posts[0].identity == "/srv/inbox/order.json:1700000001:12"
