@@ -101,7 +101,7 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
             info,
             self.access,
             self._removal or Removal.NEITHER,
-            self.context.scratch,
+            self.context,
         )
 
     def state_path(self) -> str | None:

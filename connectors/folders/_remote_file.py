@@ -10,7 +10,7 @@ import weakref
 from contextlib import aclosing, suppress
 from pathlib import Path
 
-from connectors.contract import ChangedError, FileInfo, Removal
+from connectors.contract import ChangedError, Context, FileInfo, Removal
 from connectors.folders._access import OUTAGES, Access, cause_of
 from connectors.folders._open_file import Destination, Load, OpenFile, Placed, ShortReadError
 from connectors.folders._private import free_names
@@ -22,7 +22,7 @@ _FRESH = 0.25
 class _Spool:
     """A nameless file in the scratch folder. It is closed when the last reader lets go of it."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
@@ -39,14 +39,12 @@ class _Spool:
 
 
 class RemoteFile(OpenFile):
-    def __init__(
-        self, path: str, info: FileInfo, access: Access, removal: Removal, scratch: Path | None = None
-    ) -> None:
+    def __init__(self, path: str, info: FileInfo, access: Access, removal: Removal, context: Context) -> None:
         super().__init__(path, info)
         self._access = access
         self._folder = access.folder
         self._removal = removal
-        self._scratch = scratch
+        self._context = context
         self._spool: _Spool | None = None
         """A streamed file is downloaded first: a parser seeks, and may wait for hours in between."""
         self._read_at = 0.0
@@ -104,7 +102,7 @@ class RemoteFile(OpenFile):
     async def _read(self, what: Load) -> int:
         """How many bytes came. It stops once they are too many."""
         chunks, digest, got = [], None if what is Load.BODY else hashlib.sha256(), 0
-        spool = self._spool = _Spool(self._scratch) if what is Load.STREAM else None
+        spool = self._spool = _Spool(self._context.scratch) if what is Load.STREAM else None
         self.is_streamed = spool is not None
         async with aclosing(self._access.read(self.path, self.info)) as stream:
             async for chunk in stream:
@@ -113,6 +111,7 @@ class RemoteFile(OpenFile):
                 digest.update(chunk) if digest else chunks.append(chunk)
                 if spool:
                     spool.append(chunk)
+                    self._context.status.progress += 1
         self.body, self.digest = (None, digest.hexdigest()) if digest else (b"".join(chunks), "")
         return got
 
@@ -155,6 +154,7 @@ class RemoteFile(OpenFile):
             async with aclosing(self._access.read(self.path, self.info)) as stream:
                 async for chunk in stream:
                     digest.update(chunk)
+                    self._context.status.progress += 1
             return digest.hexdigest() == self.digest
         if self.body is None:
             return True

@@ -139,8 +139,11 @@ class Actions:
                 pump.park(job, record.reason)
             pump.dispatch()
         if job.safe:
-            more = self._parts.events.counts["parked"] - parked_before if pump is self._parts.router else 0
-            return _delivered(pump, record_id, record, more)
+            if pump is not self._parts.router:
+                return _delivered(pump, record_id, record, 0)
+            report = _delivered(pump, record_id, record, self._parts.events.counts["parked"] - parked_before)
+            is_buffered = any(branch.buffer and branch.buffer.count for branch in self._parts.branches)
+            return f"{report} A sink with a buffer may have yet to get it." if is_buffered else report
         if pump.fatal:
             raise pump.fatal
         if unanswered:

@@ -88,6 +88,20 @@ def test_members_are_routed_and_one_that_no_sink_wants_is_parked_alone(inbox, do
     assert (door.bodies, audit.bodies) == ([b"a"], [b"a", b"b", b"read me"])
 
 
+def test_a_part_whose_route_is_corrected_half_way_takes_the_new_one(inbox, door, audit, with_two):
+    inbox.put("export.zip", zipped({"a.xml": b"a", "b.csv": b"b"}))
+    door.answer(422)
+    rules = {"when": {"member": "*.xml"}}, {"when": {"member": "*.csv"}}
+    daemon = with_two(inbox.source(after="delete"), *rules, parts={"unpack": True}).start()
+    audit.wait_for_accepted()
+    assert daemon.stop() == 0
+
+    daemon.config["sinks"]["orders"]["when"] = {"member": "*.json"}
+    daemon.config["sinks"]["audit"]["when"] = None
+    assert daemon.once() == 0
+    assert (door.bodies, audit.bodies) == ([], [b"b", b"a"])
+
+
 def test_the_ceiling_applies_to_each_part(inbox, door, splitting, tmp_path):
     (tmp_path / "flow.md").write_text("---\nmax_bytes: 100\n---\n")
     inbox.put("large", lines(100))

@@ -130,7 +130,7 @@ class Division:
             self._clear_trouble()
         piece.open -= 1
         if not piece.open:
-            self.parts_done += 1
+            self._on_piece_done(piece)
             self._open_parts -= 1
             self._open_bytes -= piece.message.size
             if self._room_made:
@@ -190,7 +190,7 @@ class Division:
         owed = [each for each in shared.branches if not progress.has(each.name, piece.start, piece.end)]
         matching = shared.matching(piece.message, piece.correlation)
         wanting = [branch for branch in owed if branch in matching]
-        is_unmatched = not matching and len(owed) == len(shared.branches)
+        is_unmatched = owed and not matching
         if wanting or is_unmatched:
             parent = self.job.record
             record = Record(piece.message.identity, piece.correlation, piece.message.size)
@@ -198,9 +198,6 @@ class Division:
             shared.events.about(record, "picked_up")
             if is_unmatched:
                 self._set_part_aside(record, piece.message)
-        for branch in owed:
-            if branch not in wanting:
-                self._mark(branch.name, piece)
         self._hand_out(piece, wanting)
 
     def _set_part_aside(self, record: Record, message: Message) -> None:
@@ -219,7 +216,7 @@ class Division:
         owed = [each for each in branches if not self.progress.has(each.name, piece.start, piece.end)]
         piece.open = len(owed)
         if not owed:
-            self.parts_done += 1
+            self._on_piece_done(piece)
             return
         self._open_parts += 1
         self._open_bytes += piece.message.size
@@ -239,6 +236,12 @@ class Division:
         # A part can be parked alone, whatever its parent's source does with large messages.
         delivery.oversize = raw.oversize if raw and not self._splits else Oversize.HOLD_OR_PARK
         return delivery
+
+    def _on_piece_done(self, piece: Piece) -> None:
+        """A sink that did not want a part is marked only now: until then, a new `when` may send it there."""
+        self.parts_done += 1
+        for branch in self._shared.branches if self._splits else ():
+            self._mark(branch.name, piece)
 
     def _all_handed_out(self, *, is_whole: bool) -> None:
         self._is_handed_out = True
