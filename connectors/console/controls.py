@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from connectors.contract import connector_class
 from connectors.operate.form import Setting
 from connectors.operate.proposal import Proposal
-from connectors.operate.secrecy import TEMPLATED_SECRETS
+from connectors.operate.secrecy import takes_templates
 from connectors.operate.steps import Step
 
 _SPELLINGS = {"ca": "CA", "http": "HTTP", "oauth2": "OAuth2", "sql": "SQL", "tls": "TLS", "url": "URL"}
@@ -51,7 +51,9 @@ def sections(proposal: Proposal, step: Step, findings: Mapping[str, str]) -> dic
             continue
         table = setting.key if setting.is_table else setting.table
         is_more = table in ("source", *proposal.sinks)
-        title = "More settings" if is_more else label(" ".join(table.split(".")[1:]) or table)
+        title = (
+            "More settings" if is_more else label(table.removeprefix(f"{setting.part}.").replace(".", " "))
+        )
         group = section.groups.setdefault(table, Group(title))
         group.controls.append(control)
         group.is_open |= bool(control.mistake)
@@ -92,7 +94,7 @@ def _control(proposal: Proposal, setting: Setting, mistake: str) -> Control:
 def _widget(proposal: Proposal, setting: Setting) -> str:
     if setting.is_table or (setting.types == {"boolean"} and setting.default is not None):
         return "checkbox"
-    if setting.key == TEMPLATED_SECRETS:
+    if takes_templates(setting):
         return "templates"
     if proposal.questions.is_sealed(setting):
         return "sealed"

@@ -123,7 +123,7 @@ def _fill(proposal: Proposal, form: Form) -> None:
     """A field with a dot in its name is a setting."""
     if "sink" in form:
         proposal.choose_sink(form["sink"])
-    others = set(proposal.sinks) - {proposal.sink}
+    others = set(proposal.sinks) - set(proposal.chosen_sinks)
     answers = {key: text for key, text in form.items() if "." in key and key.partition(".")[0] not in others}
     if ALLOW_LIST in answers and (picks := form.getlist("pick")):
         typed = filter(None, map(str.strip, answers[ALLOW_LIST].splitlines()))

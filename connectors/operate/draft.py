@@ -1,13 +1,13 @@
 """A config in the making: what it has been told, what is wrong with that, and what to ask next."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from connectors.contract import Table, connector_class
+from connectors.contract import Message, Table, connector_class
 from connectors.operate.form import Setting, form, holder_of
 from connectors.operate.secrecy import is_template
 from connectors.operate.steps import Step, step_of
@@ -25,12 +25,23 @@ def sinks_for(source_type: str) -> tuple[str, ...]:
 class Draft:
     """It touches no file. Secrets are kept apart from the values, since they go in files of their own."""
 
-    def __init__(self, source_type: str, path: Path) -> None:
+    def __init__(self, source_type: str, path: Path, written: Mapping[str, Any] | None = None) -> None:
+        """`written` is what the file holds already, which decides the sinks that have settings."""
+        written = written or {}
         self.source_type = source_type
         self.path = path
-        self.model = settings_model(source_type)
-        self.form = form(source_type)
-        self.sinks = sinks_for(source_type)
+        try:
+            self.model = settings_model(source_type, written)
+        except SettingError as error:
+            raise ConfigError(error.at(path)) from None
+        has_parts = connector_class(source_type).manifest.yields is Message
+        settings = form(source_type, self.model).items()
+        self.form = {key: setting for key, setting in settings if has_parts or setting.part != "parts"}
+        short = [sink for sink in SINKS if sink in written]
+        named = [f"sinks.{name}" for name in written.get("sinks", ())]
+        self.has_fixed_sinks = bool(named) or len(short) > 1
+        """If so, `sinks` are those that the file has. Otherwise they are the ones to choose from."""
+        self.sinks = (*short, *named) if self.has_fixed_sinks else sinks_for(source_type)
         self.values: dict[str, Any] = {"source.type": source_type}
         self.secrets: dict[str, str] = {}
         self._answered = {"source.type"}
@@ -40,13 +51,17 @@ class Draft:
 
     @property
     def sink(self) -> str:
-        """The one that has settings, here or else in the environment."""
+        return self.chosen_sinks[0]
+
+    @property
+    def chosen_sinks(self) -> list[str]:
+        """Those that have settings, here or else in the environment."""
         given = {self.form[key].part for key in self.values | self.secrets}
         variables = {name.upper().partition("__")[0] for name in os.environ}
         chosen = [sink for sink in self.sinks if sink in given] or [
             sink for sink in self.sinks if variable_for(ENV_PREFIX, sink) in variables
         ]
-        return (chosen or self.sinks)[0]
+        return chosen or [self.sinks[0]]
 
     def add(self, key: str, text: str) -> None:
         """Sets a value from its text. A list grows by it, and `TABLE.NAME` sets one entry of a table."""
@@ -180,6 +195,8 @@ class Draft:
     def _setting(self, key: str) -> tuple[Setting, str | None]:
         if setting := holder_of(key, self.form):
             return setting, None if setting.key == key else key.removeprefix(f"{setting.key}.")
+        if key.partition(".")[0] == "sinks":
+            raise SettingError("cannot be set here", "Add [sinks.NAME] to the config by hand.", key=key)
         alike = [s.key for s in self.form.values() if s.name == key] or get_close_matches(key, self.form, n=1)
         remedy = f'Did you mean "{alike[0]}"?' if alike else "`doorstep schema --markdown` lists the keys."
         raise SettingError("unknown key", remedy, key=key)

@@ -15,7 +15,9 @@ from pydantic_core import to_jsonable_python
 
 from connectors.operate.form import duration_text, form
 from connectors.operate.toml_text import toml_key
+from connectors.runtime.delivery_settings import Pace
 from connectors.runtime.settings import ENV_PREFIX, load_settings
+from connectors.runtime.sink_settings import SinkOptions
 from gateway_client.config import Address, read_toml, set_by_environment
 
 MASK = "***"
@@ -24,6 +26,9 @@ _LOGIN = re.compile(r"(?<=://).*@", re.DOTALL)
 _QUERY = re.compile(r"(?<=[?#;]).+", re.DOTALL)
 
 Keys = tuple[str, ...]
+
+_ONLY_IF_USED: dict[Keys, Any] = {("sinks",): {}, ("parts",): None, ("delivery", "unmatched"): "keep"}
+"""At these defaults, they say nothing of a connector with one sink and no parts."""
 
 
 class Origin(StrEnum):
@@ -45,12 +50,14 @@ def in_effect(config: Path | None) -> list[InEffect]:
     settings = load_settings(config)
     written = read_toml(config) if config else {}
     variables = set_by_environment(type(settings), ENV_PREFIX)
-    kinds = {key: setting.kind for key, setting in form(settings.source.type).items()}
+    kinds = {key: setting.kind for key, setting in form(settings.source.type, type(settings)).items()}
     if not settings.state_dir and os.environ.get("STATE_DIRECTORY"):
         variables["state_dir",] = "STATE_DIRECTORY"
     rows = []
     for keys, value in _values(settings.model_copy(update={"state_dir": settings.state_path}), ()):
         key = toml_key(*keys)
+        if not settings.is_routed and (keys, value) in _ONLY_IF_USED.items():
+            continue
         if value is None:  # Unset, or a secret that the environment displaced.
             rows.append(InEffect(key, None, Origin.DEFAULT))
             continue
@@ -66,6 +73,9 @@ def in_effect(config: Path | None) -> list[InEffect]:
 def _values(table: BaseModel, above: Keys) -> Iterator[tuple[Keys, Any]]:
     for name, field in type(table).model_fields.items():
         keys, value = (*above, name), getattr(table, name)
+        is_option = isinstance(table, SinkOptions) and name in SinkOptions.model_fields
+        if is_option and name in Pace.model_fields and name not in table.model_fields_set:
+            continue  # That of [delivery] is in effect.
         if isinstance(value, BaseModel):
             yield from _values(value, keys)
         elif isinstance(value, dict) and value:
@@ -74,7 +84,10 @@ def _values(table: BaseModel, above: Keys) -> Iterator[tuple[Keys, Any]]:
                 if field.repr and isinstance(inner, BaseModel):
                     yield from _values(inner, (*keys, str(entry)))
                 else:
-                    yield (*keys, str(entry)), _masked(inner) if _has_plain_entries(field) else MASK
+                    yield (
+                        (*keys, str(entry)),
+                        _masked(inner) if is_option or _has_plain_entries(field) else MASK,
+                    )
         elif field.repr or not value or "://" in str(value):
             yield keys, _masked(value)
         else:

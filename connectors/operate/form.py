@@ -9,8 +9,10 @@ from typing import Any, get_args
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
-from connectors.operate.schema import Schema, config_schema
+from connectors.operate.schema import Schema, schema_of
 from connectors.operate.toml_text import toml_key, toml_value
+from connectors.runtime.settings import Settings
+from connectors.runtime.sink_settings import SHORTHANDS, SinkOptions
 
 _PARSED_AS: dict[str, type] = {"boolean": bool, "integer": int, "number": float}
 _LITERALS: dict[str, type] = {"array": list, "object": dict}
@@ -25,6 +27,8 @@ class Setting:
     schema: Schema
     required: bool
     """Within its own table, which may itself be optional."""
+    general_key: str
+    """With a sink's type in place of its table: `door.token` for `sinks.audit.token`."""
 
     @property
     def table(self) -> str:
@@ -36,8 +40,18 @@ class Setting:
 
     @property
     def part(self) -> str:
-        """The table at the top that it is in, or is."""
-        return self.key.partition(".")[0]
+        """The table at the top that it is in, or is. Each named sink counts as one."""
+        keys = self.key.split(".")
+        return ".".join(keys[: 2 if keys[0] == "sinks" else 1])
+
+    @property
+    def is_of_sink(self) -> bool:
+        return self.key.partition(".")[0] in (*SHORTHANDS, "sinks")
+
+    @property
+    def is_sink_option(self) -> bool:
+        """Whether any sink can have it, as `when`: it says what goes there and how fast, but not where."""
+        return self.is_of_sink and self.table == self.part and self.name in SinkOptions.model_fields
 
     @property
     def meaning(self) -> str:
@@ -106,9 +120,11 @@ class Setting:
         return "" if value is None else str(value)
 
 
-def form(source_type: str) -> dict[str, Setting]:
-    """Every setting by its key, each table before what it holds."""
-    return {setting.key: setting for setting in settings_of(config_schema(source_type), "")}
+def form(source_type: str, model: type[Settings] | None = None) -> dict[str, Setting]:
+    """Every setting by its key, each table before what it holds. A config's `model` adds its named sinks."""
+    settings = settings_of(schema_of(source_type, model), "")
+    # As a table of free keys, `sinks` would pass its secrets off as plain values.
+    return {setting.key: setting for setting in settings if setting.key != "sinks" or setting.is_table}
 
 
 def holder_of(key: str, settings: Mapping[str, Setting]) -> Setting | None:
@@ -142,14 +158,16 @@ def duration_text(seconds: float) -> str:
     return f"{seconds * 1000:g}ms" if 0 < seconds < 1 else f"{seconds:.15g}s"
 
 
-def settings_of(table: Schema, prefix: str) -> Iterator[Setting]:
+def settings_of(table: Schema, prefix: str, general_prefix: str | None = None) -> Iterator[Setting]:
     # One that another key can stand in for is still the one to ask for.
     required = (*table.get("required", ()), *table.get("then", {}).get("required", ()))
     for name, schema in table["properties"].items():
-        setting = Setting(prefix + name, schema, name in required)
+        is_sink = prefix == "sinks."
+        general = schema["properties"]["type"]["const"] if is_sink else (general_prefix or prefix) + name
+        setting = Setting(prefix + name, schema, name in required, general)
         yield setting
         if setting.is_table:
-            yield from settings_of(schema, f"{setting.key}.")
+            yield from settings_of(schema, f"{setting.key}.", f"{general}.")
 
 
 def _forms(schema: Schema) -> list[Schema]:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from connectors.operate import secrecy
-from connectors.operate.draft import SINKS
 from connectors.operate.form import holder_of
 from connectors.operate.questions import Questions
 from connectors.operate.steps import Step, step_of
@@ -29,7 +28,8 @@ class Guard:
         self._stored = stored
         self._protected = protected
         self._given_for: dict[str, Values] = {}
-        self._first_address = {part: self._address(part, stored) for part in ("source", *SINKS)}
+        parts = {setting.part for setting in self._form.values()}
+        self._first_address = {part: self._address(part, stored) for part in parts}
         self.tie(stored, stored)
 
     def copy(self) -> Self:
@@ -49,9 +49,9 @@ class Guard:
     def hides(self, key: str) -> bool:
         return key in self._given_for
 
-    def refusals(self, values: Values, sink: str) -> Refusals:
+    def refusals(self, values: Values, sinks: Sequence[str]) -> Refusals:
         yield from self._readdressed(values)
-        yield from self._of_the_environment(values, sink)
+        yield from self._of_the_environment(values, sinks)
         yield from self._of_the_machine(values)
         yield from self._misplaced(values)
 
@@ -62,10 +62,10 @@ class Guard:
                 again = "Edit the config by hand" if self._questions.is_sealed(setting) else "Type it again"
                 yield key, SettingError(f"was given before {moved[0]} changed", f"{again}, or remove it.")
 
-    def _of_the_environment(self, values: Values, sink: str) -> Refusals:
+    def _of_the_environment(self, values: Values, sinks: Sequence[str]) -> Refusals:
         for keys, variable in set_by_environment(self._questions.model, ENV_PREFIX).items():
             given = holder_of(".".join(keys), self._form)
-            if not given or given.part not in ("source", sink):
+            if not given or given.part not in ("source", *sinks) or given.is_sink_option:
                 continue
             is_secret = given.has_entries or self._questions.conceals(given, os.environ.get(variable, "?"))
             if is_secret and self._moved(given.part, self._first_address[given.part], values):

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from connectors.operate.draft import SINKS, Draft
+from connectors.operate.draft import Draft
 from connectors.operate.form import Setting
 from connectors.operate.toml_text import toml_key, toml_value
 from gateway_client import printable
@@ -52,8 +52,8 @@ def write(draft: Draft, *, overwrite: bool = False) -> list[Path]:
 
 def config_text(draft: Draft, secret_files: Mapping[str, str]) -> str:
     values = draft.values | dict(secret_files)
-    other_sinks = set(SINKS) - {draft.sink}
-    settings = [setting for setting in draft.form.values() if setting.part not in other_sinks]
+    sinks = draft.chosen_sinks
+    settings = [setting for setting in draft.form.values() if not setting.is_of_sink or setting.part in sinks]
     blocks = [_comment(_OPENING)]
     # What stands above the first header belongs to no table.
     for setting in sorted(settings, key=lambda setting: bool(setting.table or setting.is_table)):

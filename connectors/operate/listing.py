@@ -49,5 +49,6 @@ def _read(config: Path, version: tuple[int, ...]) -> Listing:
     tables, location = read_toml(config), locate(config)
     source = tables.get("source")
     source_type = source.get("type") if isinstance(source, dict) else None
-    sink = next((sink for sink in SINKS if sink in tables), "")
+    named = tables["sinks"] if isinstance(tables.get("sinks"), dict) else ()
+    sink = ", ".join([*(sink for sink in SINKS if sink in tables), *named])
     return Listing(config, version, location, source_type if isinstance(source_type, str) else "", sink)

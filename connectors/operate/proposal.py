@@ -17,7 +17,7 @@ from connectors.operate.draft import SINKS, Draft
 from connectors.operate.form import Setting, flattened, holder_of
 from connectors.operate.guard import Guard
 from connectors.operate.questions import Questions
-from connectors.operate.secrecy import TEMPLATED_SECRETS, is_template
+from connectors.operate.secrecy import is_template, takes_templates
 from connectors.operate.source_types import source_type
 from connectors.operate.steps import Step
 from connectors.operate.toml_edit import changed
@@ -36,13 +36,13 @@ class Proposal(Draft):
     def __init__(self, type_: str, path: Path, protected: Sequence[Path], original: bytes | None) -> None:
         if trouble := source_type(type_).trouble:
             raise ConfigError(trouble)
-        super().__init__(type_, path)
+        self._written = _tables_in(original) if original else {}
+        super().__init__(type_, path, self._written)
         self.original = original
         """The file as it was when the editing began."""
         self.questions = Questions(self)
-        self._not_templates = ""
-        """What was typed for the headers and cannot be taken, until it is corrected."""
-        self._written = _tables_in(original) if original else {}
+        self._not_templates: dict[str, str] = {}
+        """What was typed for a door's headers and cannot be taken, by key, until it is corrected."""
         self._stored = flattened(self._written, self.form)
         self.values |= self._stored
         self._guard = Guard(self.questions, path, self._stored, protected)
@@ -69,6 +69,7 @@ class Proposal(Draft):
         """One that later answers leave alone, so that what was found safe is what is used."""
         twin = copy(self)
         twin.values, twin.secrets, twin._guard = {**self.values}, {**self.secrets}, self._guard.copy()
+        twin._not_templates = {**self._not_templates}
         return twin
 
     # Answers
@@ -80,11 +81,15 @@ class Proposal(Draft):
         return self._guard.hides(setting.key)
 
     def text(self, setting: Setting) -> str:
-        if setting.key == TEMPLATED_SECRETS:
-            return self._not_templates or setting.lines(self._entries(setting, templates=True))
+        if takes_templates(setting):
+            return self._not_templates.get(setting.key) or setting.lines(
+                self._entries(setting, templates=True)
+            )
         return "" if self.is_hidden(setting) else setting.lines(self.values.get(setting.key))
 
     def choose_sink(self, sink: str) -> None:
+        if self.has_fixed_sinks:
+            raise SettingError("cannot replace this config's sinks", "Edit the config by hand.", key=sink)
         if sink not in self.sinks:
             raise SettingError("cannot take this source", f"Choose {' or '.join(self.sinks)}.", key=sink)
         for other in set(SINKS) - {sink}:
@@ -95,7 +100,9 @@ class Proposal(Draft):
         """Answers that were given together. An empty one keeps a hidden value, and removes any other."""
         asked, removals = self.questions.by_key, list(removals)
         for key in (*answers, *removals):
-            is_sealed = key in asked and key != TEMPLATED_SECRETS and self.questions.is_sealed(asked[key])
+            is_sealed = (
+                key in asked and not takes_templates(asked[key]) and self.questions.is_sealed(asked[key])
+            )
             if key not in asked or (answers.get(key) and is_sealed):
                 self._setting(key)  # It knows what a misspelt key may have meant.
                 raise SettingError("cannot be set here", "Edit the config by hand.", key=key)
@@ -111,9 +118,9 @@ class Proposal(Draft):
         """The hidden entries stay, and stay tied to the address that they were written for."""
         entries = setting.parse_lines(text)
         if not (isinstance(entries, dict) and all(is_template(setting, entry) for entry in entries.values())):
-            self._not_templates = text
+            self._not_templates[setting.key] = text
             return
-        self._not_templates = ""
+        self._not_templates.pop(setting.key, None)
         if entries := entries | self._entries(setting, templates=False):
             self._open(setting.table)
             self.values[setting.key] = entries
@@ -136,7 +143,7 @@ class Proposal(Draft):
         is_default = setting.key not in self.values and setting.kind == "true or false"
         if text == self.text(setting).strip() or (is_default and text == setting.lines(setting.default)):
             return False
-        if setting.key == TEMPLATED_SECRETS:
+        if takes_templates(setting):
             self._take_templates(setting, text)
             return False
         self._remove(setting)
@@ -215,14 +222,13 @@ class Proposal(Draft):
         source_only = up_to not in (Step.SINK, Step.REVIEW)
         refusals = {
             key: why
-            for key, why in self._guard.refusals(self.values | self.secrets, self.sink)
+            for key, why in self._guard.refusals(self.values | self.secrets, self.chosen_sinks)
             if not source_only or key.startswith("source.")
         }
-        if self._not_templates and self.sink == "door" and not source_only:
-            remedy = 'Write X-File = "{name}" on each line. Add any other header to the config by hand.'
-            refusals[TEMPLATED_SECRETS] = SettingError(
-                "cannot be set here, unless each is a template", remedy
-            )
+        for key in () if source_only else self._not_templates:
+            if self.form[key].part in self.chosen_sinks:
+                remedy = 'Write X-File = "{name}" on each line. Add any other header to the config by hand.'
+                refusals[key] = SettingError("cannot be set here, unless each is a template", remedy)
         if refusals:
             raise ConfigError(*(why.at("", key) for key, why in refusals.items()), mistakes=refusals)
         with TemporaryDirectory(prefix="doorstep-") as folder:
@@ -230,7 +236,8 @@ class Proposal(Draft):
             for key, text in self.private_files().items():
                 Path(files[key]).write_text(text, "utf-8")
             tables = as_service(changed(self._written, self.changes(files)), self.path)
-            tables = {"name": self.path.stem, self.sink: {}} | tables
+            sink: dict[str, Any] = {} if self.has_fixed_sinks else {self.sink: {}}
+            tables = {"name": self.path.stem, **sink} | tables
             try:
                 yield (
                     self._source_alone(tables, up_to) if source_only else self._validated(self.model, tables)
@@ -249,7 +256,8 @@ class Proposal(Draft):
             }
             config = create_model(config.__name__, __base__=config, **unchosen) if unchosen else config
         known = self._validated(create_model("Source", __base__=Location, source=config), tables)
-        return self.model.model_construct(**dict(known), door=DoorSettings(endpoint="http://door.invalid"))
+        door = DoorSettings(endpoint="http://door.invalid")
+        return self.model.model_construct(**dict(known), door=door, sinks={})
 
     def _validated(self, model: Any, tables: dict[str, Any]) -> Any:
         return validate(model, tables, self.path, env_prefix=ENV_PREFIX)

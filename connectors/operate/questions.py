@@ -3,7 +3,7 @@
 from typing import Any
 
 from connectors.operate import secrecy
-from connectors.operate.draft import SINKS, Draft
+from connectors.operate.draft import Draft
 from connectors.operate.form import Setting, fields_of
 from connectors.operate.steps import Step, step_of
 
@@ -18,12 +18,12 @@ class Questions:
         self.model = draft.model
         self._logins = {key for login in draft.logins() for key in login if key}
         self._fields = dict(fields_of(draft.model))
-        other_sinks = set(SINKS) - set(draft.sinks)
         self.by_key = {
             key: setting
             for key, setting in self.form.items()
             if key not in _FIXED
-            and setting.part not in other_sinks
+            and (not setting.is_of_sink or setting.part in draft.sinks)
+            and not (setting.is_sink_option and setting.name == "type")  # The other keys follow from it.
             and self.asked_as(key) == key
             and (not setting.is_table or self.is_switch(setting))
         }
@@ -36,9 +36,10 @@ class Questions:
 
     def is_usual(self, setting: Setting) -> bool:
         """Whether most people have to think about it."""
-        if setting.key in _USUAL or setting.key in self._logins:
+        if setting.general_key in _USUAL or setting.key in self._logins:
             return True
-        return setting.table in ("source", *SINKS) and (setting.required or self.takes_content(setting))
+        is_at_top = setting.table == setting.part and (setting.is_of_sink or setting.part == "source")
+        return is_at_top and (setting.required or self.takes_content(setting))
 
     def is_switch(self, setting: Setting) -> bool:
         """Whether it is an optional table, which may mean something even when it is empty."""

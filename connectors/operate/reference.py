@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from pydantic import BaseModel
 
 from connectors.operate.form import Setting, form, settings_of
-from connectors.operate.schema import Schema, model_schema
+from connectors.operate.schema import Schema, model_schema, sink_schemas
 from connectors.operate.toml_text import toml_value
+from connectors.runtime.sink_settings import SHORTHANDS, SinkOptions
 
 _OPENING = """\
 # Settings
@@ -16,6 +17,10 @@ _OPENING = """\
 Every key of a connector's config. A duration is seconds, or text such as `"500ms"` or `"5m"`. A relative path
 starts at the config's folder. Give a secret or its `_file`, not both. The environment overrides any key:
 `DOORSTEP_DOOR__TLS__CA_FILE` is `ca_file` under `[door.tls]`."""
+_OF_ANY_SINK = """\
+One of [several sinks](sinks.md). It takes every key of `[door]` or of `[extract]`, as its `type` says, and
+those below, which `[door]` and `[extract]` take too.
+`DOORSTEP_SINKS__AUDIT__TOKEN` is `token` under `[sinks.audit]`."""
 
 
 def reference(source_types: Sequence[str]) -> str:
@@ -40,9 +45,21 @@ def reference(source_types: Sequence[str]) -> str:
         parts += [f"## `[source]`: {source_type}", *_section(settings, "source")]
     parts += families
     for table in shared.values():
+        if table.key == "parts":
+            parts += _named_sinks()
         if table.is_table and not table.table and table.key != "source":
             parts += [f"## `[{table.key}]`", *_section(shared, table.key)]
     return "\n\n".join(filter(None, parts))
+
+
+def _named_sinks() -> Iterator[str]:
+    key = "sinks.NAME"
+    common = {setting.key: setting for setting in settings_of(model_schema(SinkOptions), f"{key}.")}
+    yield from (f"## `[{key}]`", _OF_ANY_SINK, *_section(common, key))
+    for sink_type, schema in sink_schemas().items():
+        if sink_type not in SHORTHANDS:
+            own = {s.key: s for s in settings_of(schema, f"{key}.") if s.key not in common}
+            yield from (f"## `[{key}]`: {sink_type}", *_section(own, key))
 
 
 def _family(title: str, common: dict[str, Setting], members: dict[str, dict[str, Setting]]) -> Iterator[str]:

@@ -1,13 +1,17 @@
 """A config as JSON Schema: for editors, and as the description that forms and references are made from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from connectors.runtime.settings import settings_model
+from connectors.contract import SettingError, connector_class, installed_sinks
+from connectors.runtime.delivery_settings import Pace
+from connectors.runtime.settings import Settings
+from connectors.runtime.sink_settings import SHORTHANDS, SinkOptions, entry_model
 
 Schema = dict[str, Any]
 
@@ -15,7 +19,38 @@ _DIALECT = "http://json-schema.org/draft-07/schema#"  # The newest that every TO
 
 
 def config_schema(source_type: str) -> Schema:
-    schema = model_schema(settings_model(source_type))
+    """For any config of this type, whatever sinks it has."""
+    schema, sinks = schema_of(source_type), sink_schemas()
+    tables = schema["properties"]
+    for name in SHORTHANDS:
+        tables[name] = sinks[name] | {"description": tables[name]["description"]}
+    # A sink that is named as its type need not repeat that.
+    named_as_type = {
+        name: {
+            "if": {"required": ["type"]},
+            "then": {"$ref": "#/properties/sinks/additionalProperties"},
+            "else": {"$ref": f"#/properties/{name}"},
+        }
+        for name in SHORTHANDS
+    }
+    tables["sinks"] |= {"properties": named_as_type, "additionalProperties": _by_type(sinks)}
+    return schema
+
+
+def sink_schemas() -> dict[str, Schema]:
+    """A sink's table, for each installed type."""
+    schemas = {}
+    for sink_type in installed_sinks():
+        with suppress(SettingError):  # A broken plugin is reported for the config that names it.
+            schemas[sink_type] = model_schema(entry_model(sink_type))
+            del schemas[sink_type]["$schema"]
+    return schemas
+
+
+def schema_of(source_type: str, model: type[Settings] | None = None) -> Schema:
+    """With just the sinks' keys that `model` knows. By default, those of a plain `[door]` or `[extract]`."""
+    config = connector_class(source_type).manifest.config
+    schema = model_schema(model or create_model("Settings", __base__=Settings, source=config))
     # Loading fills these in: the name from the file's, and the type from the daemon's.
     source = schema["properties"]["source"]
     schema["required"].remove("name")
@@ -27,20 +62,22 @@ def config_schema(source_type: str) -> Schema:
 def any_type_schema(source_types: Sequence[str]) -> Schema:
     """For a config of any of these types, where `source.type` decides which keys `[source]` may have."""
     schemas = {source_type: config_schema(source_type) for source_type in source_types}
-    chooser = {
+    chooser = _by_type({name: schema["properties"]["source"] for name, schema in schemas.items()})
+    shared = schemas[source_types[0]]
+    return shared | {"properties": shared["properties"] | {"source": chooser}}
+
+
+def _by_type(schemas: Mapping[str, Schema]) -> Schema:
+    """A table whose `type` decides which other keys it may have."""
+    return {
         "type": "object",
         "required": ["type"],
         "properties": {"type": {"enum": list(schemas)}},
         "allOf": [
-            {
-                "if": {"required": ["type"], "properties": {"type": {"const": source_type}}},
-                "then": schema["properties"]["source"],
-            }
-            for source_type, schema in schemas.items()
+            {"if": {"required": ["type"], "properties": {"type": {"const": name}}}, "then": schema}
+            for name, schema in schemas.items()
         ],
     }
-    shared = schemas[source_types[0]]
-    return shared | {"properties": shared["properties"] | {"source": chooser}}
 
 
 def model_schema(model: type[BaseModel]) -> Schema:
@@ -69,6 +106,8 @@ class _ForToml(GenerateJsonSchema):
 
     def model_schema(self, schema: core_schema.ModelSchema) -> Schema:
         described = super().model_schema(schema)
+        if issubclass(schema["cls"], SinkOptions):
+            _complete_options(described["properties"])
         return {key: value for key, value in described.items() if key not in ("title", "description")}
 
     def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> Schema:
@@ -84,6 +123,16 @@ class _ForToml(GenerateJsonSchema):
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Schema:
         return {}
+
+
+def _complete_options(keys: Schema) -> None:
+    """What the model of a sink's table leaves to its validators."""
+    for name in Pace.model_fields:
+        keys[name].pop("default", None)
+        keys[name]["description"] = f"As `delivery.{name}`, which is its default, for this sink alone."
+    # Without quotes, TOML reads `header.region` as a table.
+    globs = keys["when"]["additionalProperties"]
+    keys["when"]["patternProperties"] = {"^header$": {"type": "object", "additionalProperties": globs}}
 
 
 def _inlined(node: Any, definitions: Schema) -> Any:

@@ -18,7 +18,6 @@ from connectors.operate.form import Setting
 from connectors.operate.steps import Step, step_of
 from gateway_client.config import ConfigError, SettingError, read_toml
 
-TEMPLATED_SECRETS = "door.headers"
 _BRACES = re.compile(r"\{[^{}\"]+\}")
 _SHORTEST_SECRET = 8
 _ONLY_READ = ("ca_file", "flow_file")
@@ -48,9 +47,14 @@ def holds_address(value: Any) -> bool:
     return any(_ADDRESS.search(text) for _, text in texts_in(value))
 
 
+def takes_templates(setting: Setting) -> bool:
+    """Whether it is a table of secrets in which a template counts as none."""
+    return setting.general_key == "door.headers"
+
+
 def is_template(setting: Setting, entry: Any) -> bool:
     """Whether an entry of a secret table, such as a header, has placeholders and no room for a secret."""
-    texts = _BRACES.split(entry) if isinstance(entry, str) and setting.key == TEMPLATED_SECRETS else []
+    texts = _BRACES.split(entry) if isinstance(entry, str) and takes_templates(setting) else []
     return len(texts) > 1 and sum(map(len, texts)) < _SHORTEST_SECRET
 
 
@@ -60,7 +64,7 @@ def is_concealed(setting: Setting, value: Any, *, is_private: bool) -> bool:
         return False
     if isinstance(value, dict) and all(is_template(setting, entry) for entry in value.values()):
         return False
-    if setting.key == "door.form":
+    if setting.general_key == "door.form":
         return not all(_BRACES.search(text) for _, text in texts_in(value))
     if setting.is_secret or names_credential(setting.name):
         return True
@@ -150,4 +154,4 @@ class Places:
 
 
 def _is_of_connection(setting: Setting) -> bool:
-    return step_of(setting) in (Step.CONNECTION, Step.SINK)
+    return step_of(setting) in (Step.CONNECTION, Step.SINK) and not setting.is_sink_option

@@ -30,6 +30,7 @@ BUNDLED = [
 ROOT = Path(__file__).parents[2]
 FILE = 'door.endpoint = "http://erp/in"\nsource.type = "file"\nsource.path = "inbox"\n'
 STOMP = 'door.endpoint = "http://erp/in"\nsource.type = "stomp"\nsource.queue = "q"\nsource.brokers = "a:1"\n'
+AUDIT = '[sinks.audit]\ntype = "door"\nendpoint = "http://audit/in"\n'
 
 
 def complaints(schema_text, config_text):
@@ -71,6 +72,19 @@ def test_the_schema_accepts_a_shipped_config_with_all_that_it_offers(run, name, 
         (FILE + 'source.content_type = { "*.edi" = "application/edifact" }', True),
         (STOMP + 'source.subscribe_headers = { "activemq.exclusive" = true, x-priority = 5 }', True),
         (STOMP + 'source.tls = {}\nhttp.listen = "127.0.0.1:9464"', True),
+        (
+            FILE + AUDIT + 'when = { name = ["*.a", "*.b"] }\nbuffer = "1GiB"\nin_flight = 8\ntoken = "t"',
+            True,
+        ),
+        (STOMP + AUDIT + 'when = { header.region = "eu-*", "header.kind" = "a" }', True),
+        (FILE + 'door.when.name = "*.xml"\ndoor.in_flight = "auto"\nextract.dir = "out"', True),
+        (FILE + '[sinks.extract]\ndir = "out"\n[parts]\nsplit = "csv"\nbatch = 500\nunpack = true', True),
+        (FILE + AUDIT.replace("sinks.audit", "sinks.extract"), True),
+        (FILE + AUDIT + 'dir = "out"', False),
+        (FILE + AUDIT.replace('type = "door"', ""), False),
+        (FILE + AUDIT.replace('"door"', '"dor"'), False),
+        (FILE + '[sinks.extract]\nendpoint = "http://audit/in"', False),
+        (FILE + 'parts.split = "yaml"', False),
         (FILE + 'source.queue = "q"', False),
         (FILE + 'source.after = "burn"', False),
         (FILE + "source.min_age = -1", False),
