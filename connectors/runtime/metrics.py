@@ -69,7 +69,7 @@ def _of_sinks_and_parts(status: Snapshot) -> Iterator[Metric]:
             ("parts_done", "How many of its parts every sink is done with.", parent.parts),
         ):
             gauge = GaugeMetricFamily(f"doorstep_splitting_{name}", meaning, labels=["connector"])
-            gauge.add_metric([status.name], value)
+            gauge.add_metric([status.name], value or 0)
             yield gauge
 
 

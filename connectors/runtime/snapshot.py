@@ -17,7 +17,7 @@ from gateway_client import wire_identity
 
 EXAMPLES = 20
 _STILL_FLOWING = 2.0
-_ONLY_IF_ROUTED = ("sink", "sinks", "splitting")
+_ONLY_IF_ROUTED = ("sink", "malformed", "sinks", "splitting")
 """A connector with one sink and no parts leaves these fields out."""
 
 
@@ -57,10 +57,14 @@ class Held(_Model):
     """Where a connector has several."""
     sink: str | None = None
     """The sink that holds it. None if it is held before it gets to any."""
+    malformed: bool = False
+    """It cannot be taken apart, so no retry helps."""
 
     @classmethod
     def of(cls, record: Record, sink: str | None = None) -> Self:
-        shown = {name: getattr(record, name) for name in cls.model_fields.keys() - {"queue", "sink"}}
+        shown = {
+            name: getattr(record, name) for name in cls.model_fields.keys() - {"queue", "sink", "malformed"}
+        }
         shown |= {"queue": record.line, "sink": sink}
         return cls(**shown | {"identity": wire_identity(record.identity), "reply": printable(record.reply)})
 
@@ -96,12 +100,13 @@ class Splitting(_Model):
     identity: str
     correlation: str
     size: int
-    read: int
-    """How far into it the reading is, in bytes. An archive is read through once before its first part."""
+    read: int | None
+    """How far into it the reading is, in bytes. An archive is read through once before its first part.
+    Unknown while no daemon runs, as is `parts`."""
     member: str
     records: int
-    """How many have been read."""
-    parts: int
+    """How many have been read. While no daemon runs: how many every sink is done with."""
+    parts: int | None
     """How many every sink is done with, in earlier runs too."""
 
 
@@ -192,7 +197,7 @@ class Observer:
         if parts.router:
             parked = store.parked_by_sink()
             snapshot.sinks = [self._sink(branch, parked.get(branch.name, 0)) for branch in parts.branches]
-            snapshot.splitting = _splitting(parts.router)
+            snapshot.splitting = splitting_of(parts.router)
         snapshot.add_source(parts.context.status)
         return snapshot
 
@@ -202,6 +207,10 @@ class Observer:
         for job in pump.custody.held:
             if job.record is record and job.settle_error:
                 held.status, held.reply = None, printable(f"cannot settle it: {job.settle_error}")
+        if router := self._parts.router:
+            held.malformed = any(
+                job.record is record and division.is_malformed for job, division in router.divisions.items()
+            )
         return held
 
     def _sink(self, branch: Branch, parked: int) -> SinkStatus:
@@ -262,7 +271,7 @@ def _chosen_window(branch: Branch) -> int | None:
     return branch.pump.admission.limit if branch.configured.delivery.in_flight == "auto" else None
 
 
-def _splitting(router: Router) -> Splitting | None:
+def splitting_of(router: Router) -> Splitting | None:
     for job, division in router.divisions.items():
         if (splitter := division.splitter) and not job.safe:
             return Splitting(

@@ -293,6 +293,7 @@ class Division:
                 record.line,
                 record.deliveries,
             )
+            progress.identity, progress.size = record.identity, record.size
             progress.perishable = raw.perishable if raw else True
 
     def _content(self) -> str:

@@ -6,15 +6,16 @@ make a look-alike skip a sink, so a message has to prove that it is the same one
 
 import asyncio
 import json
+import sqlite3
 import time
 import zlib
 from collections.abc import Callable, Collection
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import fields
 from pathlib import Path
 
 from connectors.contract import Log, RawItem, is_milestone, transaction
-from connectors.runtime.database import checkpoint, open_database, state_errors, verify
+from connectors.runtime.database import checkpoint, open_database, open_to_read, state_errors, verify
 from connectors.runtime.errors import ExitError
 from connectors.runtime.fanout.progress import Progress
 
@@ -207,9 +208,7 @@ class Ledger:
         db, boot_id = self._db, _BOOT_ID.read_text() if _BOOT_ID.exists() else str(time.time())
         # After a power cut, a row may be back although its message was settled.
         lost_power = db.execute("SELECT 1 FROM open_since_boot WHERE boot_id != ?", [boot_id]).fetchone()
-        query = "SELECT correlation, CAST(fields AS BLOB), checksum FROM progress"
-        for correlation, text, checksum in db.execute(query).fetchall():
-            progress = Progress(**json.loads(text)) if zlib.crc32(text) == checksum else None
+        for correlation, progress in _rows(db):
             if not progress:
                 detail = f"{self._path} has a damaged row, so one message may be sent again from its start."
                 self._log.warning("state_damaged", detail=detail)
@@ -245,6 +244,20 @@ class Ledger:
             alike.remove(progress)
             if not alike:
                 del self._awaited[progress.fingerprint]
+
+
+def saved_progress(path: Path) -> list[Progress]:
+    """For a reader that does not hold the state. Damaged rows are left out."""
+    with closing(open_to_read(path, MIGRATIONS)) as db, state_errors(path):
+        return [progress for _, progress in _rows(db) if progress]
+
+
+def _rows(db: sqlite3.Connection) -> list[tuple[str, Progress | None]]:
+    query = "SELECT correlation, CAST(fields AS BLOB), checksum FROM progress"
+    return [
+        (correlation, Progress(**json.loads(text)) if zlib.crc32(text) == checksum else None)
+        for correlation, text, checksum in db.execute(query).fetchall()
+    ]
 
 
 def _is_of(progress: Progress, raw: RawItem) -> bool:

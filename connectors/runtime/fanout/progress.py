@@ -25,6 +25,14 @@ class Progress:
     """0 while it has never been written."""
     done: dict[str, list[int]] = field(default_factory=dict)
     """For each sink, the bounds of the runs of records that it is done with: start, end, start, end, …"""
+    identity: str = ""
+    size: int = 0
+    """These two are only for an operator, who asks what a stopped connector had begun."""
+
+    def count(self, sink: str) -> int:
+        """How many records that sink is done with."""
+        bounds = self.done.get(sink, [])
+        return sum(bounds[1::2]) - sum(bounds[::2])
 
     def has(self, sink: str, start: int, end: int) -> bool:
         bounds = self.done.get(sink, ())
