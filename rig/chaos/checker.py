@@ -3,12 +3,13 @@
 import math
 import signal
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 
 from rig.chaos.evidence import Evidence, Fault, JournalEvent, Post, sha256_of
+from rig.chaos.views import by_sink
 
 _JOURNAL_LAG = 2.0  # within which a daemon has sent its events to a journal that works
 
@@ -20,21 +21,30 @@ class Violation:
 
 
 def check(evidence: Evidence) -> list[Violation]:
-    rules = {
+    at_each_sink = {
         "lost": _lost,
         "altered": _altered,
         "settled early": _settled_early,
-        "left behind": _left_behind,
         "resurrected": _resurrected,
         "identity": _identity,
         "order": _order,
         "repeats": _too_many_repeats,
         "journal": _journal,
+    }
+    overall = {
+        "left behind": _left_behind,
+        "identity": _identity_across_sinks,
         "misreported": _misreported,
         "stuck": _stuck,
         "exited": _exited,
     }
-    return [Violation(rule, detail) for rule, find in rules.items() for detail in find(evidence)]
+    views = by_sink(evidence)
+    return [
+        Violation(rule, f"at {sink}, {detail}" if sink else detail)
+        for rule, find in at_each_sink.items()
+        for sink, view in views.items()
+        for detail in find(view)
+    ] + [Violation(rule, detail) for rule, find in overall.items() for detail in find(evidence)]
 
 
 def landed(evidence: Evidence) -> list[Fault]:
@@ -95,6 +105,8 @@ def _altered(evidence: Evidence) -> Iterator[str]:
 
 
 def _settled_early(evidence: Evidence) -> Iterator[str]:
+    if evidence.buffered:  # That it was safe in the buffer shows in its arrival.
+        return
     accepted = _first_acceptances(evidence)
     for body, time in evidence.settled.items():
         # A replay after the source let go shows that the message was parked.
@@ -131,6 +143,18 @@ def _identity(evidence: Evidence) -> Iterator[str]:
             yield f"{_name(post.body)} and {_name(owner)} both came as {post.identity}"
 
 
+def _identity_across_sinks(evidence: Evidence) -> Iterator[str]:
+    """Also where the broker chooses it: all parts, at all sinks, have their parent's and then their place."""
+    firsts: dict[bytes, str] = {}
+    for post in evidence.posts if evidence.sinks else ():
+        parent = evidence.parent_of(post.body)
+        place = evidence.parts_of(parent).get(post.body, "")
+        stem = post.identity.removesuffix(place)
+        due = (firsts.setdefault(parent, stem) if evidence.stable_identity else stem) + place
+        if post.identity != due:
+            yield f"{_name(post.body)} came to {post.sink} as {post.identity}, not as {due}"
+
+
 def _order(evidence: Evidence) -> Iterator[str]:
     """Within each key, or with one in flight among all."""
     keys = {message.body: message.key for message in evidence.produced}
@@ -157,19 +181,31 @@ def _too_many_repeats(evidence: Evidence) -> Iterator[str]:
             continue
         fault = evidence.faults[index]
         allowed = fault.interruptions * evidence.in_flight + _lost_acks_allowed(evidence, fault, posts)
+        if -signal.SIGKILL in fault.exit_codes:
+            allowed += evidence.unwritten
         if len(posts) > allowed:
             yield f"{len(posts)} where {allowed} are allowed, after {_fault(evidence, index)}"
 
 
 def _lost_acks_allowed(evidence: Evidence, fault: Fault, repeated: list[Post]) -> int:
-    """Under order_by, the ACKs of a whole prefetch may be on their way, not only those of `in_flight`."""
-    if fault.loses_acks:
+    """Under order_by, or with several sinks, the ACKs of a whole prefetch may be on their way."""
+    if fault.loses_acks and not evidence.sinks:
         return evidence.prefetched
+    if fault.loses_acks:
+        # A message that some sink still lacked had no ACK to lose, and must resume where it was.
+        return _within_prefetch(evidence, repeated, evidence.finished)
     if -signal.SIGKILL in fault.exit_codes:
         # A broker that is behind discards the ACKs of a connection that breaks. Those were seen to pass.
-        passed = {post.body for post in repeated if evidence.settled.get(post.body, math.inf) < post.began}
-        return min(len(passed), evidence.prefetched)
+        return _within_prefetch(evidence, repeated, evidence.settled)
     return 0
+
+
+def _within_prefetch(evidence: Evidence, repeated: list[Post], acked: dict[bytes, float]) -> int:
+    """Once each, what came again after the time in `acked`, from no more messages than a prefetch holds."""
+    bodies = {post.body for post in repeated if acked.get(post.body, math.inf) < post.began}
+    return sum(
+        count for _, count in Counter(map(evidence.parent_of, bodies)).most_common(evidence.prefetched)
+    )
 
 
 def _journal(evidence: Evidence) -> Iterator[str]:

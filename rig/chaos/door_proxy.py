@@ -32,7 +32,9 @@ class Trap:
 class DoorProxy(ScriptedDoor):
     """`before_acceptance` runs at the last instant at which a message must still be at its source."""
 
-    def __init__(self, door_port: int, posts: list[Post], before_acceptance: Callable[[bytes], None]) -> None:
+    def __init__(
+        self, door_port: int, posts: list[Post], before_acceptance: Callable[[bytes], None], sink: str
+    ) -> None:
         super().__init__()
         self.trap = Trap(Moment.ANY, 0)
         self.rule: Rule | None = None
@@ -40,6 +42,7 @@ class DoorProxy(ScriptedDoor):
         self.accepted_bodies: set[bytes] = set()
         self._door_port = door_port
         self._evidence = posts
+        self._sink = sink
         self._before_acceptance = before_acceptance
         self._silent_up_to = 0
         self._upstream = threading.local()
@@ -61,7 +64,9 @@ class DoorProxy(ScriptedDoor):
         super().stop()
 
     def _relay(self, request: Request) -> Answer:
-        post = Post(abridged(request.body), request.identity, request.correlation, request.time)
+        post = Post(
+            abridged(request.body), request.identity, request.correlation, request.time, sink=self._sink
+        )
         self._evidence.append(post)
         try:
             answer = self._answer_post(request, post)

@@ -39,6 +39,7 @@ class Post:
     accepted: float | None = None  # when the real door said so, whether or not the daemon heard
     ended: float | None = None
     status: int | None = None  # of the reply, if one was sent
+    sink: str = ""
 
 
 @dataclass
@@ -50,6 +51,7 @@ class Fault:
     interruptions: int = 1  # how many times it may cost a repeat of what is in flight
     loses_acks: bool = False  # it breaks the broker's connection, with any ACKs that are on their way
     broker_synced: float | None = None  # for a broker's crash: when its store was last known to be on disk
+    interruptions_at: dict[str, int] = field(default_factory=dict)  # by sink, where there are several
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class JournalEvent:
     name: str
     correlation: str
     status: int | None = None
+    sink: str | None = None
 
 
 @dataclass(frozen=True)
@@ -70,10 +73,20 @@ class Report:
 
 
 @dataclass
+class SinkFacts:
+    """One of several sinks."""
+
+    in_flight: int
+    buffered: bool = False
+    parked: set[bytes] = field(default_factory=set)
+    stored: set[str] | None = None
+
+
+@dataclass
 class Evidence:
     in_flight: int
     stable_identity: bool
-    prefetched: int = 0  # beyond those in flight, under order_by
+    prefetched: int = 0  # beyond those in flight, under order_by or with several sinks
     produced: list[Produced] = field(default_factory=list)
     posts: list[Post] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
@@ -86,8 +99,26 @@ class Evidence:
     removed: dict[bytes, float] = field(default_factory=dict)  # by an operator, at the broker or once parked
     corrections: dict[bytes, bytes] = field(default_factory=dict)  # each replayed body, and its original
     dead_letters: set[bytes] = field(default_factory=set)  # dropped by the broker at its delivery limit
+    sinks: dict[str, SinkFacts] = field(default_factory=dict)  # empty for a sole sink
+    parts: dict[bytes, dict[bytes, str]] = field(default_factory=dict)  # by parent: how each identity ends
+    parents: dict[bytes, bytes] = field(default_factory=dict)  # by part
+    # Only in one sink's view:
+    buffered: bool = False
+    unwritten: int = 0  # acceptances that a crash may forget, beside those in flight
+    finished: dict[bytes, float] = field(default_factory=dict)  # when the sinks had all of its parent
     # Taken when the run is over:
     stored: set[str] | None = None  # the SHA-256 of each body in the door's store
     journal: set[JournalEvent] | None = None  # the daemon's events in the door's journal
     left: list[bytes] = field(default_factory=list)  # at a source that should be empty
     archive: set[bytes] | None = None  # the files that were kept or moved
+
+    def note_parts(self, parent: bytes, parts: dict[bytes, str]) -> None:
+        self.parts[parent] = parts
+        self.parents.update(dict.fromkeys(parts, parent))
+
+    def parts_of(self, body: bytes) -> dict[bytes, str]:
+        """A message that goes whole is its own one part."""
+        return self.parts.get(body) or {body: ""}
+
+    def parent_of(self, body: bytes) -> bytes:
+        return self.parents.get(body, body)

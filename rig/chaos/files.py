@@ -1,10 +1,12 @@
 """The producer's side of a folder, here or on a server, and what can be seen there."""
 
+import random
 import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from rig.chaos import parents
 from rig.chaos.evidence import Evidence, Produced
 from rig.chaos.scenarios import Scenario
 from rig.chaos.server import Server
@@ -34,17 +36,22 @@ class Files:
             "after": self._scenario.source,
             "move_to": self.shelf.place.archive if self._scenario.source == "move" else None,
             # Passing over a file that got a 413 gives up the order, on purpose.
-            "oversize": "hold" if self._scenario.in_flight == 1 or self._scenario.keyed else None,
+            "oversize": "hold" if 1 in self._scenario.windows or self._scenario.keyed else None,
             "order_by": r"^key\d+" if self._scenario.keyed else None,
         }
 
     def produce(self, bodies: list[bytes]) -> None:
         for body in bodies:
             number = len(self._names)
-            self._put(f"{self._scenario.key_for(number) or 'file'}_{number:06}.bin", body)
+            ending = "zip" if parents.is_zipped(body) else "bin"
+            self._put(f"{self._scenario.key_for(number) or 'file'}_{number:06}.{ending}", body)
 
     def replace(self, old: bytes) -> None:
-        self._put(self._withdraw(old), b"successor of " + old)
+        successor, number = b"successor of " + old, len(self._names)
+        if self._scenario.splits:
+            label = b"successor %d" % number
+            successor = parents.parent(label, random.Random(number), zipped=parents.is_zipped(old))
+        self._put(self._withdraw(old), successor)
 
     def grow(self, old: bytes) -> None:
         assert isinstance(self.shelf, DiskShelf)
@@ -75,6 +82,8 @@ class Files:
 
     def _put(self, name: str, body: bytes) -> None:
         self._arriving = body
+        if self._scenario.splits:
+            self._evidence.note_parts(body, parents.parts_in(body))
         try:
             self._note(name, body, self.shelf.put(name, body))
         finally:

@@ -2,10 +2,11 @@
 
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import count
 
+from rig.chaos import parents
 from rig.chaos.scenarios import SCENARIOS, Scenario
 
 
@@ -13,6 +14,16 @@ class Moment(StrEnum):
     REQUEST = "requests held"  # on their way to the door
     REPLY = "replies held"  # accepted, and the daemon does not know yet
     ANY = "nothing held"  # wherever the daemon happens to be, so it may find no request open
+
+
+class Beside(StrEnum):
+    """What befalls the sink that a fault is not aimed at."""
+
+    WELL = "well"
+    DOWN = "down"  # from the batch's start, so that it falls behind
+    HELD = "held"
+    REPLIES_LOST = "losing replies"
+    CUT = "cut"
 
 
 _HELD = (Moment.REQUEST, Moment.REPLY)
@@ -62,6 +73,7 @@ _REMOVALS = ("dropped while stopped", "dropped while paused", "corrected while s
 _COSTLY = ("terminated with a large prefetch", "killed with a large prefetch", "terminated on a slow link")
 _DELIVERY_LIMIT = ("oversized header", "restarted without room", *_COSTLY)
 _DECKS_PER_COSTLY = 2
+_BEHIND_BUFFER = "killed behind a buffer"
 
 
 @dataclass(frozen=True)
@@ -74,6 +86,9 @@ class Step:
     after: int  # how many requests pass before it strikes
     strength: float  # from 0 to 1: how long it lasts, or how many answers it spoils
     status: int = 0
+    sink: int = 0  # which one it is aimed at
+    beside: Beside = Beside.WELL
+    lag: float = 0.5  # from 0 to 1: where the other sink is held, or how long it is down
 
     @property
     def name(self) -> str:
@@ -92,6 +107,9 @@ class Plan:
         number = 0
         while True:
             number += 1
+            if self.scenario.splits:
+                yield parents.numbered(number, chance)
+                continue
             size = chance.randrange(50_000, 300_000) if chance.random() < 0.01 else chance.randrange(2000)
             yield b"message %d\n" % number + chance.randbytes(size)
 
@@ -103,12 +121,24 @@ def make_plan(scenario: Scenario, seed: int, messages: int, faults: int) -> Plan
     deck = _deal(scenario, seed, chance)
     while sum(moment is not Moment.ANY for _, moment, _ in dealt) < faults:
         dealt.append(next(deck))
-    batch = max(-(-messages // len(dealt)), 4 * scenario.in_flight + 4)
+    batch = max(-(-messages // len(dealt)), 4 * max(scenario.windows) + 4)
     steps = (
         Step(fault, moment, batch, chance.randrange(1, batch // 2), chance.random(), status)
         for fault, moment, status in dealt
     )
-    return Plan(scenario, seed, tuple(steps))
+    aim = random.Random(f"{seed} {scenario.name} sinks")
+    return Plan(
+        scenario, seed, tuple(_aimed(step, scenario, aim) if scenario.second else step for step in steps)
+    )
+
+
+def _aimed(step: Step, scenario: Scenario, chance: random.Random) -> Step:
+    sink = chance.randrange(len(scenario.windows))
+    if step.fault == _BEHIND_BUFFER:
+        sink = 1
+    elif scenario.buffer and step.fault in _FILES:
+        sink = 0  # The file of what a buffer sends may be gone.
+    return replace(step, sink=sink, beside=chance.choice(list(Beside)), lag=chance.random())
 
 
 def _deal(scenario: Scenario, seed: int, chance: random.Random) -> Iterator[tuple[str, Moment, int]]:
@@ -126,7 +156,9 @@ def _deal(scenario: Scenario, seed: int, chance: random.Random) -> Iterator[tupl
 
 def _kinds(scenario: Scenario, deck: int) -> dict[str, tuple[Moment, ...]]:
     special = list(_PARKING) if scenario.parks else ["long refusal"]
-    if not (scenario.files or scenario.parks):
+    if scenario.second:
+        special = special[:1] + [_BEHIND_BUFFER] * bool(scenario.buffer)
+    elif not (scenario.files or scenario.parks):
         special += _REMOVALS
         if scenario.source != "quorum":  # which may have dropped the message itself, so its copy is posted
             special.append("removed at the broker")
@@ -139,6 +171,8 @@ def _kinds(scenario: Scenario, deck: int) -> dict[str, tuple[Moment, ...]]:
         kinds |= _SERVERS
     if scenario.server == "s3":
         del kinds["file grown"]  # an object can only be replaced
+    if scenario.splits:
+        kinds.pop("file grown", None)  # its first parts would come again, and a part is known by its bytes
     if deck and scenario.source in ("classic", "quorum"):
         del kinds["broker killed"]  # RabbitMQ takes long to start
     return kinds

@@ -8,6 +8,7 @@ from typing import Any
 
 from rig.brokers import ActiveMQ, Broker, Message, RabbitMQ
 from rig.certificates import Certificates
+from rig.chaos import parents
 from rig.chaos.broker_tap import AckReader, TlsTap
 from rig.chaos.evidence import Evidence, Produced, abridged
 from rig.chaos.scenarios import DELIVERY_LIMIT, Scenario
@@ -127,4 +128,7 @@ class Queues:
         number = len(self._evidence.produced) + 1
         identity, key = f"order-{number}" if self._scenario.ids else None, self._scenario.key_for(number)
         self._evidence.produced.append(Produced(abridged(body), identity, key))
-        return Message(body, identity, {"key": key} if key else {})
+        if self._scenario.splits:
+            self._evidence.note_parts(abridged(body), parents.parts_in(body))
+        content_type = "application/zip" if parents.is_zipped(body) else None
+        return Message(body, identity, {"key": key} if key else {}, content_type)

@@ -5,12 +5,13 @@ from itertools import groupby, islice
 
 from rig.chaos.run import Result
 
-_ROW = "{:<32}{:>9}{:>9}{:>7}{:>7}{:>8}{:>6}{:>12}{:>10}{:>8}  {}"
+_ROW = "{:<40}{:>9}{:>11}{:>9}{:>7}{:>7}{:>8}{:>6}{:>12}{:>10}{:>8}  {}"
 _EXAMPLES = 5
 
 HEADING = _ROW.format(
     "scenario",
     "messages",
+    "deliveries",
     "requests",
     "faults",
     "missed",
@@ -28,6 +29,7 @@ def row(result: Result) -> str:
         _ROW.format(
             result.scenario,
             result.messages,
+            result.deliveries,
             result.requests,
             result.landed.total(),
             result.missed,

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from rig.chaos import checker
+from rig.chaos import checker, parents
+from rig.chaos.beside import OtherSink
 from rig.chaos.checker import Violation
 from rig.chaos.door_proxy import Trap
 from rig.chaos.evidence import Evidence, Fault
@@ -15,6 +16,7 @@ from rig.chaos.faults import FAULTS
 from rig.chaos.plan import Moment, Plan, Step
 from rig.chaos.stage import PATIENCE, Stage
 from rig.chaos.timeline import write_timeline
+from rig.chaos.views import by_sink
 from rig.commands import BIN_DIR
 
 
@@ -22,11 +24,12 @@ from rig.commands import BIN_DIR
 class Result:
     scenario: str
     messages: int
+    deliveries: int  # the messages or parts that were produced, for each sink
     requests: int
     landed: Counter[str]
     missed: int
     repeats: int
-    most_repeats: int  # after one fault
+    most_repeats: int  # after one fault, at one sink
     repeats_after_crashes: int
     dead_letters: int
     rescues: int  # dead letters whose copies were parked, and replayed
@@ -55,16 +58,19 @@ def run(plan: Plan, folder: Path, bin_dir: Path = BIN_DIR) -> Result:
     if violations:
         write_timeline(evidence, folder / "timeline.txt")
     landed = checker.landed(evidence)
-    by_fault, forgotten = checker.repeats(evidence)
+    views = by_sink(evidence).values()
+    repeats = [checker.repeats(view) for view in views]
+    counts = [len(posts) for by_fault, _ in repeats for posts in by_fault.values()]
     return Result(
         scenario.name,
         messages=len(evidence.produced),
+        deliveries=sum(len(view.produced) for view in views),
         requests=len(evidence.posts),
         landed=Counter(fault.name.partition(",")[0] for fault in landed),
         missed=len(evidence.faults) - len(landed),
-        repeats=sum(map(len, by_fault.values())),
-        most_repeats=max(map(len, by_fault.values()), default=0),
-        repeats_after_crashes=forgotten,
+        repeats=sum(counts),
+        most_repeats=max(counts, default=0),
+        repeats_after_crashes=sum(forgotten for _, forgotten in repeats),
         dead_letters=len(evidence.dead_letters),
         rescues=stage.operator.rescues,
         retries=stage.operator.retries,
@@ -75,17 +81,32 @@ def run(plan: Plan, folder: Path, bin_dir: Path = BIN_DIR) -> Result:
 
 
 def _play(stage: Stage, step: Step, bodies: list[bytes]) -> None:
-    trap = stage.proxy.trap = Trap(step.moment, step.after)
+    scenario = stage.scenario
+    stage.aimed = stage.outlets[step.sink]
+    requests = sum(len(parents.parts_in(body)) for body in bodies) if scenario.splits else len(bodies)
+    trap = stage.proxy.trap = Trap(step.moment, step.after * requests // len(bodies))
+    other = OtherSink(stage, step, requests) if scenario.second else None
+
+    def sprung() -> bool:
+        if other:
+            other.let_go_if_overdue()
+        return trap.sprung.is_set()
+
     stage.source.produce(bodies)
     if step.moment is Moment.ANY:
         # No polling here: the batch would be over before the next look.
         trap.sprung.wait(PATIENCE)
         time.sleep(step.strength / 200)
     else:
-        stage.attend_until(trap.sprung.is_set, f"request {step.after + 1} of the batch")
-        stage.let_pass(0.5, unless=lambda: len(trap.caught) >= stage.scenario.in_flight)
-    fault = Fault(f"{step.name}, {step.moment}", time.monotonic())
+        stage.attend_until(sprung, "the request at which the fault is to strike")
+        stage.let_pass(0.5, unless=lambda: len(trap.caught) >= scenario.windows[step.sink])
+    where = f" at {stage.aimed.name}, the other sink {step.beside}" if other else ""
+    fault = Fault(f"{step.name}, {step.moment}{where}", time.monotonic())
     stage.evidence.faults.append(fault)
+    if other:
+        other.strike()
     FAULTS[step.fault](stage, step)
+    if other:
+        other.note_cost()
     stage.until_all_settled()
     fault.recovered = time.monotonic()

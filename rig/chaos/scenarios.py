@@ -1,4 +1,4 @@
-"""The set-ups that go through the faults: each is one daemon, with a door and a source of its own."""
+"""The set-ups that go through the faults: each is one daemon, with doors and a source of its own."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,6 +6,7 @@ from typing import Literal
 PARK_AFTER = 8
 KEYS = 11
 DELIVERY_LIMIT = 3
+SINKS = ("orders", "audit")
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,9 @@ class Scenario:
     keyed: bool = False  # order_by is set
     limited: bool = False  # a quorum queue with DELIVERY_LIMIT, which gets large messages too
     server: Literal["sftp", "s3"] | None = None  # the source's type, where the files are not local
+    second: int = 0  # the in_flight of a second sink
+    buffer: str | None = None  # the second sink's
+    splits: bool = False
 
     @property
     def name(self) -> str:
@@ -24,8 +28,15 @@ class Scenario:
         options = (
             "-ids" * self.ids + "-parks" * self.parks + "-keyed" * self.keyed + "-limited" * self.limited
         )
+        options += "-parts" * self.splits + "-buffer" * bool(self.buffer)
+        sinks = f"-sinks-{self.in_flight}-{self.second}" if self.second else f"-{self.in_flight}"
         prefix = family.get(self.source, f"{self.server or 'file'}-")
-        return f"{prefix}{self.source}{options}-{self.in_flight}"
+        return f"{prefix}{self.source}{options}{sinks}"
+
+    @property
+    def windows(self) -> tuple[int, ...]:
+        """Each sink's in_flight."""
+        return (self.in_flight, self.second) if self.second else (self.in_flight,)
 
     @property
     def files(self) -> bool:
@@ -33,7 +44,7 @@ class Scenario:
 
     @property
     def prefetched(self) -> int:
-        return 256 if self.keyed and not self.files else 0
+        return 256 if (self.keyed or self.second) and not self.files else 0
 
     def key_for(self, number: int) -> str | None:
         return f"key{number * number // 7 % KEYS}" if self.keyed else None
@@ -63,4 +74,11 @@ SCENARIOS = (
     Scenario("keep", 8),
     Scenario("move", 8, server="sftp"),
     Scenario("delete", 8, server="s3"),
+    Scenario("quorum", 1, ids=True, second=8, splits=True),
+    Scenario("classic", 8, second=1, splits=True),
+    Scenario("classic", 8, ids=True, second=4, buffer="64KiB"),
+    Scenario("activemq", 4, parks=True, second=8, splits=True),
+    Scenario("delete", 1, second=8, splits=True),
+    Scenario("move", 8, second=1, buffer="32MiB", splits=True),
+    Scenario("keep", 8, keyed=True, second=4),
 )

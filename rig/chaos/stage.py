@@ -6,20 +6,22 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import Any
 
+from rig.chaos import parents
 from rig.chaos.disk import MIB, Disk
 from rig.chaos.door_proxy import DoorProxy, Rule
-from rig.chaos.evidence import Evidence, Fault, JournalEvent, Report
+from rig.chaos.evidence import Evidence, Fault, JournalEvent, Report, SinkFacts
 from rig.chaos.files import Files
 from rig.chaos.operator import Operator
+from rig.chaos.outlet import Outlet
 from rig.chaos.queues import Queues
-from rig.chaos.scenarios import PARK_AFTER, Scenario
+from rig.chaos.scenarios import PARK_AFTER, SINKS, Scenario
 from rig.chaos.server import Server
 from rig.daemon import Daemon
 from rig.local_door import LocalDoor
 from rig.waiting import wait_until
 
-DOOR_TIMEOUT = 4.0
 PATIENCE = 90.0  # only a failure waits this long
 _ROUNDS = 2.0  # the operator has a look this often during a wait
 
@@ -31,12 +33,16 @@ class Stage:
         self.scenario = scenario
         self.evidence = evidence
         self.source = (Files if scenario.files else Queues)(scenario, folder, evidence, cleanup)
-        disk_size = (640 if scenario.limited else 48) * MIB
+        disk_size = (640 if scenario.limited else 128 if scenario.splits else 48) * MIB
         self.disk = cleanup.enter_context(closing(Disk(folder / "disk", disk_size)))
-        self.door = cleanup.enter_context(LocalDoor(folder / "door"))
-        self.proxy = cleanup.enter_context(
-            DoorProxy(self.door.port, evidence.posts, self.source.before_acceptance)
-        )
+        self.outlets = [
+            Outlet(name, folder, evidence.posts, self._before_acceptance, cleanup)
+            for name in (SINKS if scenario.second else [""])
+        ]
+        self.aimed = self.outlets[0]  # the one whose door a fault strikes
+        if scenario.second:
+            facts = SinkFacts(scenario.in_flight), SinkFacts(scenario.second, bool(scenario.buffer))
+            evidence.sinks.update(zip(SINKS, facts, strict=True))
         self.daemon = cleanup.enter_context(
             Daemon(
                 folder / "daemon",
@@ -44,7 +50,8 @@ class Stage:
                 bin_dir=bin_dir,
                 state_dir=str(self.disk.folder / "state"),
                 source=self.source.settings(),
-                door=self.proxy.settings(token=None, token_file=self.door.token_file(), timeout=DOOR_TIMEOUT),
+                **self._sink_tables(),
+                parts=parents.SETTINGS if scenario.splits else None,
                 delivery={
                     "in_flight": scenario.in_flight,
                     "retry_initial": "20ms",
@@ -56,6 +63,14 @@ class Stage:
         self.operator = Operator(self.daemon, evidence)
         self._done = 0
         self._extras = 0
+
+    @property
+    def door(self) -> LocalDoor:
+        return self.aimed.door
+
+    @property
+    def proxy(self) -> DoorProxy:
+        return self.aimed.proxy
 
     @property
     def fault(self) -> Fault:
@@ -82,7 +97,8 @@ class Stage:
         return self.proxy.trap.caught[0].body
 
     def release(self) -> None:
-        self.proxy.trap.released.set()
+        for outlet in self.outlets:
+            outlet.proxy.trap.released.set()
 
     @contextmanager
     def answering(self, rule: Rule) -> Iterator[None]:
@@ -106,7 +122,13 @@ class Stage:
     def new_body(self, size: int) -> bytes:
         """For a message that a fault adds to those of the plan."""
         self._extras += 1
-        return b"extra %d\n" % self._extras + random.Random(self._extras).randbytes(size)
+        label, chance = b"extra %d" % self._extras, random.Random(self._extras)
+        return (
+            parents.parent(label, chance) if self.scenario.splits else label + b"\n" + chance.randbytes(size)
+        )
+
+    def note_parked(self, body: bytes) -> None:
+        (self.evidence.sinks.get(self.aimed.name) or self.evidence).parked.add(body)
 
     def report(self, subject: str, told: object, true: object) -> None:
         self.evidence.reports.append(Report(time.monotonic(), subject, told, true))
@@ -114,6 +136,11 @@ class Stage:
     def has_left(self, body: bytes) -> bool:
         """The source no longer has the message."""
         return body in self.evidence.settled or body in self.evidence.dead_letters
+
+    def is_past_door(self, body: bytes) -> bool:
+        """The door that is aimed at has accepted it, or will not be offered it again."""
+        left = not self._is_buffered(self.aimed) and self.has_left(self.evidence.parent_of(body))
+        return left or body in self.proxy.accepted_bodies
 
     def stop(self, number: signal.Signals = signal.SIGTERM) -> int:
         """Ends the daemon, which stays down until the next wait. Returns its exit code."""
@@ -159,7 +186,12 @@ class Stage:
 
     def until_all_settled(self) -> None:
         evidence = self.evidence
-        done = self.proxy.accepted_bodies.__contains__ if self.source.settles_unseen else self.has_left
+        unseen = self.source.settles_unseen
+        watched = [outlet.proxy for outlet in self.outlets if unseen or self._is_buffered(outlet)]
+
+        def done(body: bytes) -> bool:
+            parts = evidence.parts_of(body).keys()
+            return (unseen or self.has_left(body)) and all(parts <= each.accepted_bodies for each in watched)
 
         def caught_up() -> bool:
             for message in evidence.produced[self._done :]:
@@ -183,12 +215,26 @@ class Stage:
             self.evidence.exits.append((time.monotonic(), code))
         self.source.observe()
         self.source.take_stock()
-        self.evidence.stored = {message["sha256"] for message in self.door.messages()}
+        for outlet in self.outlets:
+            (self.evidence.sinks.get(outlet.name) or self.evidence).stored = outlet.stored()
         self.evidence.journal = {
-            JournalEvent(event["event"], event["correlation"], event.get("status"))
-            for event in self.door.journal(origin="connector")
+            JournalEvent(event["event"], event["correlation"], event.get("status"), event.get("sink"))
+            for event in self.outlets[0].door.journal(origin="connector")
             if "correlation" in event
         }
+
+    def _sink_tables(self) -> dict[str, Any]:
+        if not self.scenario.second:
+            return {"door": self.aimed.settings()}
+        first, second = ({"type": "door", **outlet.settings()} for outlet in self.outlets)
+        second |= {"in_flight": self.scenario.second, "buffer": self.scenario.buffer}
+        return {"sinks": dict(zip(SINKS, (first, second), strict=True))}
+
+    def _is_buffered(self, outlet: Outlet) -> bool:
+        return outlet.name in self.evidence.sinks and self.evidence.sinks[outlet.name].buffered
+
+    def _before_acceptance(self, body: bytes) -> None:
+        self.source.before_acceptance(self.evidence.parent_of(body))
 
     def _attend(self) -> None:
         self.queues.collect_dead_letters()

@@ -14,10 +14,9 @@ def write_timeline(evidence: Evidence, file: Path) -> None:
     for began, ended in evidence.disk_shortages:
         entries += [(began, "disk filled"), (ended, "disk freed")]
     for post in evidence.posts:
-        entries.append(
-            (post.began, f"posted {_label(post.body)} as {post.identity}, {post.correlation}: {post.status}")
-        )
-        entries.append((post.accepted, f"accepted {_label(post.body)}"))
+        what = f"{_label(post.body)} at {post.sink}" if post.sink else _label(post.body)
+        entries.append((post.began, f"posted {what} as {post.identity}, {post.correlation}: {post.status}"))
+        entries.append((post.accepted, f"accepted {what}"))
     for number, fault in enumerate(evidence.faults, 1):
         entries += [(fault.began, f"FAULT {number}: {fault.name}"), (fault.recovered, f"RECOVERED {number}")]
     offset = time.time() - time.monotonic()

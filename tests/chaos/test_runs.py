@@ -6,7 +6,7 @@ import pytest
 
 from rig.brokers import BrokerMissingError
 from rig.chaos.faults import FAULTS
-from rig.chaos.plan import Moment, Plan, Step, make_plan
+from rig.chaos.plan import Beside, Moment, Plan, Step, make_plan
 from rig.chaos.run import run
 from rig.chaos.scenarios import SCENARIOS
 from rig.chaos.server import ServerMissingError
@@ -34,10 +34,28 @@ from gateway_client import _replies
 outcome_of = _replies.outcome_of
 _replies.outcome_of = lambda status: outcome_of(200 if status == 302 else status)
 """
+SKIPS_A_PART_AT_ONE_SINK = """
+from connectors.runtime.fanout.branch import Branch
+
+offer = Branch.offer
+
+def offer_or_skip(self, delivery):
+    if self.name == "audit" and delivery.piece.message.body.startswith(b"message 2.2.1 "):
+        delivery.finish()
+    else:
+        offer(self, delivery)
+
+Branch.offer = offer_or_skip
+"""
+SAVES_NO_PROGRESS = """
+from connectors.runtime.fanout.ledger import Ledger
+
+Ledger.write = lambda self, all_of_it=True: True
+"""
 
 
-def step(fault, moment=Moment.REQUEST, status=0):
-    return Step(fault, moment, messages=20, after=5, strength=0.1, status=status)
+def step(fault, moment=Moment.REQUEST, status=0, **aim):
+    return Step(fault, moment, messages=20, after=5, strength=0.1, status=status, **aim)
 
 
 @pytest.fixture
@@ -102,6 +120,27 @@ def test_the_faults_of_a_server_break_no_rule(play, name):
     assert result.landed.keys() == set(faults)
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("file-delete-parts-sinks-1-8", marks=pytest.mark.slow),
+        pytest.param("file-move-parts-buffer-sinks-8-1", marks=pytest.mark.slow),
+        pytest.param("rabbitmq-quorum-ids-parts-sinks-1-8", marks=pytest.mark.broker),
+    ],
+)
+def test_two_sinks_and_parts_break_no_rule(play, name):
+    steps = [
+        step("daemon killed", Moment.REPLY, sink=1, beside=Beside.HELD),
+        step("daemon terminated", Moment.REPLY, beside=Beside.DOWN, lag=0.2),
+        step("door connections cut", sink=1, beside=Beside.REPLIES_LOST),
+        *[step("killed behind a buffer", sink=1)] * bool(BY_NAME[name].buffer),
+    ]
+    result = play(Plan(BY_NAME[name], 1, tuple(steps)))
+    assert result.violations == []
+    assert result.landed.total() == len(steps)
+    assert result.requests > result.deliveries > 2 * 350  # the large parent's parts alone
+
+
 def test_a_missing_server_is_named(monkeypatch, tmp_path):
     monkeypatch.setattr(OpenSSH, "is_installed", lambda: False)
     with pytest.raises(ServerMissingError, match="openssh-server"):
@@ -135,6 +174,19 @@ def test_a_build_that_removes_early_from_a_server_is_caught(play, build, name):
     patch = SETTLES_ON_PICKUP.format(source=server, connector=f"{server.capitalize()}Connector")
     result = play(Plan(BY_NAME[name], 1, (step("door killed"),)), build("file", patch))
     assert "settled early" in broken(result)
+
+
+def test_a_build_that_skips_a_part_at_one_sink_is_caught(play, build):
+    plan = Plan(BY_NAME["file-delete-parts-sinks-1-8"], 1, (Step("reply lost", Moment.REPLY, 4, 1, 0),))
+    result = play(plan, build("file", SKIPS_A_PART_AT_ONE_SINK))
+    assert [violation.rule for violation in result.violations] == ["lost", "settled early"]
+    assert result.violations[0].detail.startswith("at audit, 'message 2.2.1 ")
+
+
+@pytest.mark.slow
+def test_a_build_that_saves_no_progress_is_caught(play, build):
+    plan = Plan(BY_NAME["file-delete-parts-sinks-1-8"], 1, (Step("daemon killed", Moment.REPLY, 7, 1, 0),))
+    assert broken(play(plan, build("file", SAVES_NO_PROGRESS))) == {"repeats"}
 
 
 def test_a_build_that_takes_a_302_for_success_is_caught(play, build):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from rig.chaos.faults import damage, delivery_limit, general, removal, server
+from rig.chaos.faults import damage, delivery_limit, general, removal, server, sinks
 from rig.chaos.plan import Step
 from rig.chaos.stage import Stage
 
@@ -49,4 +49,5 @@ FAULTS: dict[str, Callable[[Stage, Step], None]] = {
     "parked body altered": damage.alter_parked_body,
     "disk full of parked": damage.fill_disk_with_parked,
     "garbage in the state": damage.write_garbage,
+    "killed behind a buffer": sinks.kill_behind_buffer,
 }

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rig.chaos.evidence import Post
+from rig.chaos.outlet import DOOR_TIMEOUT
 from rig.chaos.plan import Step
 from rig.chaos.queues import HEARTBEAT, HOLD_LIMIT
-from rig.chaos.stage import DOOR_TIMEOUT, Stage
+from rig.chaos.stage import Stage
 from rig.service import Service
 
 _OUTLASTS_HEARTBEATS = 7 * HEARTBEAT
@@ -67,11 +68,11 @@ def journal_outage(stage: Stage, step: Step) -> None:
     """The journal answers 503 until the daemon has been killed or stopped."""
     number = signal.SIGKILL if step.strength < 0.5 else signal.SIGTERM
     stage.fault.exit_codes = (-number if number is signal.SIGKILL else 0,)
-    stage.proxy.journal_is_down = True
+    stage.outlets[0].proxy.journal_is_down = True
     stage.release()
     stage.let_pass(0.3)
     stage.stop(number)
-    stage.proxy.journal_is_down = False
+    stage.outlets[0].proxy.journal_is_down = False
 
 
 def rotate_token(stage: Stage, step: Step) -> None:
@@ -102,9 +103,10 @@ def long_refusal(stage: Stage, step: Step) -> None:
 def refuse_until_parked(stage: Stage, step: Step) -> None:
     """Once the source has let go and the daemon has been killed, only the parked list can have it."""
     victim = stage.victim
-    stage.evidence.parked.add(victim)
+    stage.note_parked(victim)
+    parent = stage.evidence.parent_of(victim)
     with stage.answering(lambda post: 422 if post.body == victim else None):
-        stage.until(lambda: victim in stage.evidence.settled, "the refused message to be parked")
+        stage.until(lambda: parent in stage.evidence.settled, "the refused message to be parked")
         kill_daemon(stage, step)
     stage.until_exit()
     stage.until_all_settled()
@@ -129,7 +131,7 @@ def answer_status(stage: Stage, step: Step) -> None:
         return step.status if post.body in victims and given[post.body] <= times else None
 
     def over() -> bool:
-        return all(body in stage.proxy.accepted_bodies or stage.has_left(body) for body in victims)
+        return all(map(stage.is_past_door, victims))
 
     def over_after_retry() -> bool:
         stage.operator.run("retry")
@@ -142,7 +144,7 @@ def answer_status(stage: Stage, step: Step) -> None:
 
 
 def replace_file(stage: Stage, step: Step) -> None:
-    stage.files.replace(stage.victim)
+    stage.files.replace(stage.evidence.parent_of(stage.victim))
     stage.let_pass(step.strength**4)
 
 
@@ -152,7 +154,7 @@ def grow_file(stage: Stage, step: Step) -> None:
 
 
 def remove_file(stage: Stage, step: Step) -> None:
-    stage.files.remove(stage.victim)
+    stage.files.remove(stage.evidence.parent_of(stage.victim))
     stage.let_pass(step.strength**4)
 
 
