@@ -60,7 +60,7 @@ def run(names: list[str], options: Options, file: Path) -> None:
             continue
         results[name] = result
         show(tables.measurements({name: result}), tables.targets({name: result}))
-        print(f"Everything arrived once, byte for byte. Took {time.monotonic() - began:.0f} s.", flush=True)
+        print(f"{case.checked} Took {time.monotonic() - began:.0f} s.", flush=True)
         if not options.profile:
             save(file, name, result)
     if len(results) > 1:

@@ -51,7 +51,7 @@ class Bench:
         if work.size > BODY_SIZE:  # A --count meant for small files would fill the disk.
             count = min(count, work.count)
         if count != work.count:
-            self._notes.append(f"Run with {count:,} messages in place of {work.count:,}.")
+            self._notes.append(f"Run with {count:,} {work.unit} in place of {work.count:,}.")
         return replace(work, count=count, runs=self.options.runs or work.runs)
 
     def race(self, work: Work) -> Race:

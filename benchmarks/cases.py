@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks import folders, parts
+from benchmarks import folders, large_parent, parts, sinks
 from benchmarks.auto import CAPACITIES, shares_of_the_best
 from benchmarks.bench import Bench, Race
 from benchmarks.idle import NEW_FILES, REWRITES, measure_idle
@@ -53,7 +53,11 @@ _S3_FAR = replace(_S3, title="S3, 20 ms away", source="s3-far")
 _SLOW_MOUNT = Work("A mount with 2 ms a call", "files-delete", count=32_000, runs=1)
 _TRICKLE = Work("A file every 2 s", "files-keep", count=200_000)
 _LISTING = Work("A long listing", "files-delete", count=200_000)
-_SPLITTING = Work(f"Splitting into batches of {parts.BATCH}", "files-keep", count=150_000, runs=7)
+_SPLITTING = Work(
+    f"Splitting into batches of {parts.BATCH}", "files-keep", count=150_000, runs=7, unit="records"
+)
+_LARGE_PARENT = Work("A large file, killed half-way", "files-delete", count=2_000, size=MB, unit="MB")
+_TWO_SINKS = Work("Two sinks against one, CPU", "files-delete", runs=5)
 _IMPORTS = "import httpx, typer, pydantic_settings, structlog"
 
 _RELATIONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
@@ -218,6 +222,35 @@ def _splitting(_: Bench, work: Work) -> list[Verdict]:
     return speeds + memories
 
 
+def _large_parent(_: Bench, work: Work) -> list[Verdict]:
+    verdicts = []
+    for name in large_parent.SAMPLES:
+        found = large_parent.measure(name, work.count * work.size, work.in_flight)
+        what = f"{name}: peak memory for {found.size / MB:,.0f} MB"
+        verdicts += [
+            judge(what, found.peak_memory / MB, "<", 120, _MEGABYTES),
+            Verdict(f"{name}: repeats among {found.parts:,} parts", str(found.repeats)),
+            Verdict(f"{name}: from the restart to new parts", _SECONDS.format(found.seconds_to_resume)),
+            Verdict(f"{name}: CPU time of both runs", _SECONDS.format(found.cpu_seconds)),
+        ]
+    return verdicts
+
+
+def _two_sinks(_: Bench, work: Work) -> list[Verdict]:
+    verdicts = []
+    for name, source in {"Files": work.source, "STOMP": _STOMP.source}.items():
+        with feeds(source) as make_feed:
+            for in_flight in (1, 32):
+                costs = sinks.costs(replace(work, in_flight=in_flight), make_feed)
+                one, two, buffered = costs[sinks.ONE], costs[sinks.TWO], costs[sinks.BUFFERED]
+                figures = f"{two.seconds * 1e6:,.0f} µs against {one.seconds * 1e6:,.0f}"
+                what = f"{name}, {in_flight} in flight: {figures}"
+                verdicts.append(judge(what, two.against_one, "≤", 1.8, _TIMES))
+                what = f"The same with a buffer: {buffered.seconds * 1e6:,.0f} µs"
+                verdicts.append(Verdict(what, _TIMES.format(buffered.against_one)))
+    return verdicts
+
+
 def _with_range(seconds: list[float]) -> str:
     return f"{median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
 
@@ -226,6 +259,7 @@ def _with_range(seconds: list[float]) -> str:
 class Case:
     work: Work
     run: Callable[[Bench, Work], list[Verdict]]
+    checked: str = "Everything arrived once, byte for byte."
 
 
 CASES = {
@@ -247,6 +281,10 @@ CASES = {
     "trickle": Case(_TRICKLE, _trickle),
     "slow-mount": Case(_SLOW_MOUNT, _slow_mount),
     "listing": Case(_LISTING, _listing),
-    "splitting": Case(_SPLITTING, _splitting),
+    "splitting": Case(_SPLITTING, _splitting, "The parts' record counts add up."),
+    "large-parent": Case(
+        _LARGE_PARENT, _large_parent, "The joined parts have the hash of the file's records."
+    ),
+    "two-sinks": Case(_TWO_SINKS, _two_sinks),
     **{work.source: Case(work, _served) for work in (_SFTP, _SFTP_FAR, _S3, _S3_FAR)},
 }

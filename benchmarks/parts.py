@@ -168,7 +168,7 @@ def measure(name: str, count: int, runs: int) -> Figures:
 
 def _pieces(sample: Sample, count: int) -> tuple[bytes, bytes, bytes]:
     """The middle one has `count` records and can be repeated, since the head has one more."""
-    first, *rest = map(sample.record, _orders(count + 1))
+    first, *rest = map(sample.record, orders(count + 1))
     records = "".join(sample.joiner + record for record in rest)
     return (sample.head + first).encode(), records.encode(), sample.tail.encode()
 
@@ -200,7 +200,7 @@ def _print_memory(name: str, file: str, count: str) -> None:
     print(Usage.of(os.getpid()).peak_memory - before)
 
 
-def _orders(count: int) -> Iterator[Order]:
+def orders(count: int) -> Iterator[Order]:
     chance = random.Random(1)
     for number in range(count):
         note = " ".join(chance.choices(_WORDS, k=8))

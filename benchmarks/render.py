@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from benchmarks import tables
+from benchmarks import published, tables
 from benchmarks.cases import CASES
 from benchmarks.chart import CHARTED, chart
 from benchmarks.results import Results
@@ -12,15 +12,17 @@ _BEGIN, _END = "<!-- results -->", "<!-- /results -->"
 
 
 def render(saved: Results, folder: Path) -> None:
-    """Rewrite the marked part of the folder's performance.md, and draw benchmark.svg beside it."""
-    results = {name: saved[name] for name in CASES if name in saved}
-    if not results.keys() & CHARTED:
-        raise BenchmarkError(f"nothing to chart: first run one of {', '.join(CHARTED)}")
+    """Update the marked part of the folder's performance.md, and draw benchmark.svg beside it."""
+    fresh = {name: saved[name] for name in CASES if name in saved}
+    if not fresh:
+        raise BenchmarkError("there are no saved results: first run a case")
     page = folder / "performance.md"
     before, _, rest = (page.read_text("utf-8") if page.is_file() else "").partition(_BEGIN)
-    _, marked, after = rest.partition(_END)
+    shown, marked, after = rest.partition(_END)
     if not marked:
         raise BenchmarkError(f"{page} must exist, and hold {_BEGIN} and then {_END}")
+    known = published.results_in(shown) | fresh
+    results = {name: known[name] for name in CASES if name in known}
     blocks = [
         "## Results",
         "![Messages a second and peak memory, as in the table of measurements](benchmark.svg)",
@@ -28,10 +30,12 @@ def render(saved: Results, folder: Path) -> None:
         "### Targets",
         tables.targets(results),
         "### Measurements",
-        tables.measurements(results),
+        tables.measurements(results, published.rows_under("Measurements", shown)),
     ]
     page.write_text("\n\n".join([before + _BEGIN, *blocks, _END + after]), "utf-8")
-    (folder / "benchmark.svg").write_text(chart(results), "utf-8")
-    print(f"Wrote {page} and {folder / 'benchmark.svg'}")
+    print(f"Wrote {page}")
+    if fresh.keys() & CHARTED:
+        (folder / "benchmark.svg").write_text(chart(fresh), "utf-8")
+        print(f"Wrote {folder / 'benchmark.svg'}")
     if missing := [name for name in CASES if name not in results]:
         print(f"No results yet for: {', '.join(missing)}")

@@ -16,11 +16,13 @@ _MEASURES = [
     "Peak MB",
     "First at, s",
 ]
-_OUTCOMES = {True: "met", False: "**not met**", None: ""}
+OUTCOMES = {True: "met", False: "**not met**", None: ""}
 
 
-def measurements(results: Results) -> str:
-    rows = [_row(series) for result in results.values() for series in result.series]
+def measurements(results: Results, earlier: Sequence[tuple[str, ...]] = ()) -> str:
+    """`earlier` rows keep their place, and give way to new ones for the same work."""
+    new = [_row(series) for result in results.values() for series in result.series]
+    rows = [row for old in earlier for row in [each for each in new if each[0] == old[0]] or [old]] + new
     return _table(_MEASURES, list(dict.fromkeys(rows))) if rows else ""  # Cases share runs.
 
 
@@ -50,7 +52,7 @@ def settings(results: Results) -> str:
 
 
 def _outcome(verdict: Verdict) -> str:
-    return "not judged" if verdict.target and verdict.met is None else _OUTCOMES[verdict.met]
+    return "not judged" if verdict.target and verdict.met is None else OUTCOMES[verdict.met]
 
 
 def _row(series: Series) -> tuple[str, ...]:

@@ -29,6 +29,8 @@ class Work:
     min_age: int | None = None
     peers: tuple[str, ...] = ()
     runs: int = 3
+    unit: str = "messages"
+    """What `count` counts."""
 
 
 def measure(

@@ -1,5 +1,6 @@
 """The benchmarks run, and their checks can fail. No figure is judged here."""
 
+import hashlib
 import shutil
 import subprocess
 import sys
@@ -11,10 +12,14 @@ from xml.etree import ElementTree
 import httpx
 import pytest
 
-from benchmarks.cases import judge
+from benchmarks import large_parent, sinks
+from benchmarks.cases import CASES, judge
 from benchmarks.door import CountingDoor
 from benchmarks.feeds import Files
+from benchmarks.joiner import Joiner
 from benchmarks.pace import SMALL_BURST, Allowance, Pace
+from benchmarks.render import render
+from benchmarks.results import Result, Verdict
 from benchmarks.senders import doorstep
 from benchmarks.soak import Sample, compare
 from benchmarks.tally import BenchmarkError, Checker, body
@@ -63,6 +68,61 @@ def test_separate_runs_are_combined_in_the_manual(tmp_path):
     words = list(ElementTree.parse(tmp_path / "benchmark.svg").getroot().itertext())
     assert "Doorstep" in words
     assert "rclone" not in words
+
+
+def test_a_render_keeps_the_rows_of_cases_that_were_not_run(tmp_path):
+    def rows():
+        lines = [
+            line for line in page.read_text().splitlines() if line.startswith("| ") and "| --" not in line
+        ]
+        return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
+
+    page = Path(shutil.copy(ROOT / "docs/performance.md", tmp_path))
+    before, title = rows(), CASES["stomp-1"].work.title
+    new = Result(title, "9 cores", {}, [], [Verdict("Messages a second", "7")], [])
+
+    render({"stomp-1": new}, tmp_path)
+
+    changed = [row for row, old in zip(rows(), before, strict=True) if row != old]
+    assert changed == [[title, "Messages a second", "7", "", ""]]
+    assert "- `stomp-1`: 9 cores\n" in page.read_text()
+    assert "not stated" not in page.read_text()
+
+
+@pytest.mark.slow
+def test_a_large_parent_is_joined_again_after_a_kill():
+    found = large_parent.measure("CSV, gzipped", 20_000_000, in_flight=2)
+
+    assert found.size >= 20_000_000
+    assert found.peak_memory > 0
+
+
+@pytest.mark.parametrize(
+    ("received", "fault"),
+    [
+        ([("f#1", b"h:a")], "not the file's records"),
+        ([("f#1", b"h:b"), ("f#3", b"h:a")], "not the file's records"),
+        ([("f#1", b"h:a"), ("g#3", b"h:b")], "follow no other"),
+        ([("f#1", b"h:a"), ("f#3", b"x:b")], "lacks the header"),
+        ([("f#1", b"h:a"), ("f#3", b"h:b"), ("f#1", b"h:c")], "other bytes"),
+        ([("f#3", b"h:b"), ("f#1", b"h:a")] * 2, "2 parts came again"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_faulty_parts_fail_the_run(received, fault):
+    joiner = Joiner("f#", b"h:", batch=2)
+    for identity, part in received:
+        joiner.add(identity, part)
+
+    with pytest.raises(BenchmarkError, match=fault):
+        joiner.verify(hashlib.sha256(b"ab").hexdigest(), most_repeats=1)
+
+
+@pytest.mark.slow
+def test_two_sinks_are_measured():
+    work = Work("two", "files-delete", count=300)
+
+    assert sinks.cpu_per_message(work, lambda folder: Files(folder / "inbox", "delete"), sinks.BUFFERED) > 0
 
 
 def test_a_run_fails_when_the_door_gets_other_bytes_than_were_produced():
