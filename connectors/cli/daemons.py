@@ -35,7 +35,7 @@ def run_command(only_type: str | None) -> Callable[..., None]:
             if once and sys.stderr.isatty():
                 from connectors.cli.progress import progress_bar
 
-                with progress_bar(settings.name) as watcher:
+                with progress_bar(settings.name, has_parts=bool(settings.parts)) as watcher:
                     daemon.run(settings, once_within=timeout, watcher=watcher)
             elif once:
                 daemon.run(settings, once_within=timeout)

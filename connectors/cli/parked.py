@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from connectors.cli.exits import plain_errors
-from connectors.cli.options import AsJson, Config, RequiredConfig, Timeout, for_sink
+from connectors.cli.options import AsJson, Config, RequiredConfig, SinkName, Timeout, for_sink
 from connectors.cli.output import print_json, table
 from connectors.contract import printable
 from connectors.operate import acting, parked
@@ -31,22 +31,30 @@ All = Annotated[bool, typer.Option("--all", help="Every parked message.")]
 def list_(
     config: Config = None,
     copies: Annotated[bool, typer.Option("--copies", help="Also the safety copies.")] = False,
+    sink: SinkName = None,
     as_json: AsJson = False,
 ) -> None:
     """List the parked messages, oldest first."""
     with plain_errors(config), parked.parked_store(config) as store:
         records = store.of_kind(Kind.PARKED, Kind.COPY) if copies else store.of_kind(Kind.PARKED)
+        records = parked.of_sink(store, records, sink)
     if as_json:
         print_json([parked.summary(record) for record in records])
     else:
-        print(_table(records) if records else "Nothing is parked.")
+        print(_table(records) if records else _nothing(sink))
 
 
 @app.command()
-def show(config: RequiredConfig, ids: Ids = None, everything: All = False, as_json: AsJson = False) -> None:
+def show(
+    config: RequiredConfig,
+    ids: Ids = None,
+    everything: All = False,
+    sink: SinkName = None,
+    as_json: AsJson = False,
+) -> None:
     """Show all that is known of parked messages, and the start of each body."""
     with plain_errors(config), parked.parked_store(config) as store:
-        records = parked.chosen(store, _selection(ids, everything))
+        records = parked.chosen(store, _selection(ids, everything), sink)
         shown: list[dict[str, Any]] = [
             parked.summary(record)
             | {"damage": store.damage_of(record), "preview": parked.preview(store, record)}
@@ -64,6 +72,8 @@ def _print_entries(shown: list[dict[str, Any]]) -> None:
     for entry in shown:
         preview = entry.pop("preview") or ""
         entry["since"] = local_time(entry["since"])
+        if "sink" in entry:
+            entry["sink"] = parked.sink_label(entry["sink"])
         print(table((), [(key, value) for key, value in entry.items() if value or value == 0]), end="\n\n")
         print(*map(printable, preview.splitlines()), sep="\n")
         print("… `doorstep parked export` writes all of it.\n" if entry["size"] > parked.PREVIEW else "")
@@ -74,12 +84,13 @@ def export(
     config: RequiredConfig,
     ids: Ids = None,
     everything: All = False,
+    sink: SinkName = None,
     to: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write.")] = Path(),
 ) -> None:
     """Write each body to a file, byte for byte, with its details beside it."""
     damaged = False
     with plain_errors(config), parked.parked_store(config) as store:
-        for record in parked.chosen(store, _selection(ids, everything)):
+        for record in parked.chosen(store, _selection(ids, everything), sink):
             try:
                 print(parked.export(store, record, to))
             except DamagedError as error:
@@ -94,6 +105,7 @@ def replay(
     config: RequiredConfig,
     ids: Ids = None,
     everything: All = False,
+    sink: SinkName = None,
     body: Annotated[Path | None, typer.Option(metavar="FILE", help="Send this in place of the body.")] = None,
     timeout: Timeout = 60,
     to_sink: Annotated[
@@ -105,7 +117,7 @@ def replay(
     if body and len(ids or ()) != 1:
         raise typer.BadParameter("--body corrects one message: give one id")
     with plain_errors(config):
-        records = _parked(config, ids, everything)
+        records = _parked(config, ids, everything, sink)
         corrected = parked.corrected_body(body) if body else None
         asyncio.run(
             _for_each(config, records, "replay", timeout=timeout, body=corrected, **for_sink(to_sink))
@@ -117,11 +129,12 @@ def drop(
     config: RequiredConfig,
     ids: Ids = None,
     everything: All = False,
+    sink: SinkName = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
 ) -> None:
     """Delete parked messages for good. The journal records it."""
     with plain_errors(config):
-        records = _parked(config, ids, everything)
+        records = _parked(config, ids, everything, sink)
         if records and not yes:
             print(_table(records))
             typer.confirm(f"Delete these {len(records)}? There may be no other copy", abort=True)
@@ -134,14 +147,20 @@ def _selection(ids: list[int] | None, everything: bool) -> list[int] | None:
     return ids or None
 
 
-def _parked(config: Path, ids: list[int] | None, everything: bool) -> list[Record]:
+def _parked(config: Path, ids: list[int] | None, everything: bool, sink: str | None) -> list[Record]:
     with parked.parked_store(config) as store:
-        return parked.chosen(store, _selection(ids, everything))
+        records = parked.chosen(store, _selection(ids, everything), sink)
+    if not records:
+        print(_nothing(sink))
+    return records
+
+
+def _nothing(sink: str | None) -> str:
+    return f"Nothing is parked for {printable(sink)}." if sink else "Nothing is parked."
 
 
 async def _for_each(config: Path, records: list[Record], action: str, **arguments: Any) -> None:
     if not records:
-        print("Nothing is parked.")
         return
     left = 0
     async for outcome in acting.for_each(config, records, action, **arguments):
@@ -159,4 +178,8 @@ def _table(records: list[Record]) -> str:
         (r.id, local_time(r.since), r.identity, r.size, r.reason or "safety copy", r.last_words[:80])
         for r in records
     ]
-    return table(("ID", "SINCE", "IDENTITY", "BYTES", "WHY", "LAST WORDS"), rows)
+    header = ("ID", "SINCE", "IDENTITY", "BYTES", "WHY", "LAST WORDS")
+    if not any(record.sink for record in records):
+        return table(header, rows)
+    with_sinks = [(row[0], parked.sink_label(r.sink), *row[1:]) for r, row in zip(records, rows, strict=True)]
+    return table(("ID", "SINK", *header[1:]), with_sinks)

@@ -17,13 +17,15 @@ from connectors.cli.options import AsJson
 from connectors.cli.output import table
 from connectors.operate import fleet
 from connectors.operate import status as reading
+from connectors.operate.figures import buffer_use, progress_of
 from connectors.operate.times import age, local_time
 from connectors.runtime.errors import ExitError, explained_errors
-from connectors.runtime.snapshot import Reasons, Snapshot
+from connectors.runtime.snapshot import Held, Reasons, SinkStatus, Snapshot
 
 _WATCH_INTERVAL = 2.0
 _CLEAR_SCREEN = "\033[H\033[2J"
 _HEADER = ("NAME", "STATE", "FOR", "BACKLOG", "OLDEST", "DELIVERED", "PARKED")
+_SINK_HEADER = ("  SINK", "STATE", "WAITING", "DELIVERED", "PARKED", "BUFFER")
 
 
 def status(
@@ -84,23 +86,29 @@ def _text(snapshots: list[Snapshot]) -> str:
     ]
     parts = [table(_HEADER, rows)]
     for snapshot in snapshots:
-        if details := [(f"  {label}", words) for label, words in _details(snapshot)]:
+        details = table((), [(f"  {label}", words) for label, words in _details(snapshot)])
+        if tables := "\n\n".join(filter(None, (_sinks(snapshot.sinks), details))):
             since = f" since {local_time(snapshot.since)}" if snapshot.since else ""
-            parts.append(f"{snapshot.name}: {snapshot.state}{since}\n{table((), details)}")
+            parts.append(f"{snapshot.name}: {snapshot.state}{since}\n{tables}")
     return "\n\n".join(parts)
+
+
+def _sinks(sinks: list[SinkStatus]) -> str:
+    rows = [(f"  {s.name}", s.state, s.waiting, s.delivered, s.parked, buffer_use(s)) for s in sinks]
+    return table(_SINK_HEADER, rows) if rows else ""
 
 
 def _details(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
     if snapshot.detail:
         yield "why", snapshot.detail
-    if held := snapshot.held:
-        yield "message", held.identity
-        if held.queue:
-            yield "queue", held.queue
-        yield "correlation", held.correlation
-        yield "attempts", f"{held.attempts} in {age(held.since)}" if held.attempts else "none answered"
-        if held.status or held.reply:
-            yield "last words", f"{held.status or ''} {held.reply}".strip()
+    for sink in snapshot.sinks:
+        if sink.detail and sink.detail not in snapshot.detail:
+            yield "why", f"{sink.name}: {sink.detail}"
+    for held in reading.all_held(snapshot):
+        yield from _held(held)
+    if parent := snapshot.splitting:
+        yield "splitting", parent.identity
+        yield "progress", progress_of(parent)
     yield from _reasons("passed over", snapshot.passed_over, 10)
     yield from _reasons("ignored", snapshot.ignored, 3)
     if snapshot.safety_copies:
@@ -111,6 +119,18 @@ def _details(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
         yield "journal", f"{snapshot.journal_dropped} events dropped"
     if snapshot.next_step:
         yield "next", snapshot.next_step
+
+
+def _held(held: Held) -> Iterator[tuple[str, str]]:
+    yield "message", held.identity
+    if held.sink:
+        yield "sink", held.sink
+    if held.queue:
+        yield "queue", held.queue
+    yield "correlation", held.correlation
+    yield "attempts", f"{held.attempts} in {age(held.since)}" if held.attempts else "none answered"
+    if held.status or held.reply:
+        yield "last words", f"{held.status or ''} {held.reply}".strip()
 
 
 def _reasons(label: str, reasons: Reasons, most: int) -> Iterator[tuple[str, str]]:

@@ -11,7 +11,8 @@ from typing import Any
 from connectors.contract import printable
 from connectors.operate.acting import state_of
 from connectors.runtime.errors import DamagedError, ExitCode, ExitError
-from connectors.runtime.store import Kind, Record, Store
+from connectors.runtime.state import StateDirectory
+from connectors.runtime.store import ALL_SINKS, Kind, Record, Store
 from gateway_client import MEMORY_GUARD, wire_identity
 
 PREVIEW = 2048
@@ -24,10 +25,10 @@ def parked_store(config: Path | None) -> Iterator[Store]:
         yield store
 
 
-def chosen(store: Store, ids: Sequence[int] | None) -> list[Record]:
+def chosen(store: Store, ids: Sequence[int] | None, sink: str | None = None) -> list[Record]:
     """Those with the given ids, which may be safety copies too; or, for None, all that are parked."""
     if ids is None:
-        return store.of_kind(Kind.PARKED)
+        return of_sink(store, store.of_kind(Kind.PARKED), sink)
     records = []
     for record_id in dict.fromkeys(ids):
         record = store.get(record_id)
@@ -35,8 +36,26 @@ def chosen(store: Store, ids: Sequence[int] | None) -> list[Record]:
             raise ExitError(
                 ExitCode.NOT_DONE, f"No parked message has the id {record_id}. See `doorstep parked list`."
             )
+        if not of_sink(store, [record], sink):
+            raise ExitError(
+                ExitCode.NOT_DONE, f"{record_id} is not parked for {sink}. Leave out that id, or --sink."
+            )
         records.append(record)
     return records
+
+
+def of_sink(store: Store, records: list[Record], sink: str | None) -> list[Record]:
+    """All of them, if no sink is named."""
+    if sink is None:
+        return records
+    sole = None  # What was parked for a connector's only sink does not name it.
+    with suppress(OSError, ValueError):
+        sole = StateDirectory(store.path.parent).sole_sink.read_text()
+    return [record for record in records if (record.sink or sole) == sink]
+
+
+def sink_label(sink: str | None) -> str:
+    return "(not yet routed)" if sink == ALL_SINKS else sink or "-"
 
 
 def summary(record: Record) -> dict[str, Any]:

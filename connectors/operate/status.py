@@ -1,14 +1,15 @@
 """`doorstep status`: how a connector is doing, whether its daemon runs or not."""
 
 import asyncio
-import shlex
 import time
 from contextlib import closing, suppress
 from enum import IntEnum
 from pathlib import Path
 
 from connectors.contract import SettingError, printable
+from connectors.operate import stopped
 from connectors.operate.inspection import inspect
+from connectors.operate.next_steps import next_step
 from connectors.runtime import last_run
 from connectors.runtime.control import NoAnswerError, ask
 from connectors.runtime.database import state_errors
@@ -20,19 +21,6 @@ from connectors.runtime.store import Kind, Store
 from gateway_client.config import ConfigError
 
 DEADLINE = 5.0
-
-_NEXT_STEPS = {
-    State.PAUSED: "Run `doorstep resume {config}`.",
-    State.HELD: "Mend the cause and run `doorstep retry {config}`, or set the message aside with "
-    "`doorstep park {config}`.",
-    State.DOOR_UNAVAILABLE: "It goes on by itself when the door is back; `doorstep retry {config}` tries "
-    "now. If only this message gets that answer, run `doorstep park {config}`.",
-    State.EXTRACT_UNWRITABLE: "It goes on once that is mended; `doorstep retry {config}` tries now.",
-    State.SOURCE_UNAVAILABLE: "It goes on when the source is back. `doorstep check {config}` probes it.",
-    State.STATE_UNWRITABLE: "Free some space, or make the state directory writable. It then goes on.",
-    State.NOT_RESPONDING: "Look for a hung mount or a frozen process. A restart loses nothing.",
-    State.STOPPED: "Run `doorstep check {config}`, then start the daemon.",
-}
 
 
 class Health(IntEnum):
@@ -49,21 +37,20 @@ def health(snapshot: Snapshot) -> Health:
     return Health.WORTH_A_LOOK if snapshot.next_step else Health.FINE
 
 
+def all_held(snapshot: Snapshot) -> list[Held]:
+    """The one that is most in the way, then those of the other sinks."""
+    first = snapshot.held
+    others = (sink.held for sink in snapshot.sinks if not (first and first.sink == sink.name))
+    return [held for held in (first, *others) if held]
+
+
 async def status(config: Path | None, location: Location | None = None, *, survey: bool = True) -> Snapshot:
     """Without `survey`, a stopped connector's source is not looked at, which is most of the cost."""
     location = location or locate(config)
     name, state = location.name, StateDirectory(location.state_path)
     snapshot = await _from_daemon(name, state) or await _from_disk(name, state, config, survey)
-    step = _NEXT_STEPS.get(snapshot.state, "")
-    if snapshot.state is State.SOURCE_UNAVAILABLE and "doorstep retry" in snapshot.detail:
-        step = "It waits for you: mend the cause, then run `doorstep retry {config}`."
-    if not step and snapshot.parked:
-        step = "See what is parked with `doorstep parked list {config}`."
-    if not step and snapshot.passed_over.count:
-        step = "Deal with what is passed over; each has its reason."
-    snapshot.next_step = step.replace(
-        " {config}", f" {printable(shlex.quote(str(config)))}" if config else ""
-    )
+    paused = [sink.name for sink in snapshot.sinks if sink.state is State.PAUSED]
+    snapshot.next_step = next_step(snapshot, config, [] if paused and state.paused.exists() else paused)
     return snapshot
 
 
@@ -88,18 +75,26 @@ async def _from_disk(name: str, state: StateDirectory, config: Path | None, surv
     try:
         with closing(Store(state.parked, read_only=True)) as store:
             snapshot.parked, snapshot.safety_copies = store.count(Kind.PARKED), store.count(Kind.COPY)
-            if not survey:
-                return snapshot
-            troubled = [record for record in store.of_kind(Kind.NOTE, Kind.COPY) if record.outcome]
-        async with inspect(load_settings(config)) as (connector, _):
-            await connector.survey()
-            snapshot.add_source(connector.context.status)
-            if why := connector.context.status.trouble:
-                snapshot.detail = f"{ending.rstrip('.')}. And now: {printable(why)}"
-            held = [record for record in troubled if record.has_body or connector.offers(record.identity)]
+            if survey:
+                await _survey(snapshot, state, store, config)
     except (ExitError, ConfigError, SettingError, OSError) as error:
         if (trouble := printable(str(error))) != ending:
             snapshot.detail = f"{ending.rstrip('.')}. And now: {trouble}"
-        return snapshot
-    snapshot.held = Held.of(held[0]) if held else None
     return snapshot
+
+
+async def _survey(snapshot: Snapshot, state: StateDirectory, store: Store, config: Path | None) -> None:
+    troubled = [record for record in store.of_kind(Kind.NOTE, Kind.COPY) if record.outcome]
+    settings = None
+    try:
+        settings = load_settings(config)
+    finally:  # What waits in a buffer is worth knowing even when the config is wrong.
+        snapshot.sinks = stopped.sinks_of(state, store.parked_by_sink(), settings)
+    async with inspect(settings) as (connector, _):
+        await connector.survey()
+        snapshot.add_source(connector.context.status)
+        if why := connector.context.status.trouble:
+            snapshot.detail = f"{snapshot.detail.rstrip('.')}. And now: {printable(why)}"
+        stopped.add_held(snapshot, troubled, connector.offers)
+        if settings.parts:
+            snapshot.splitting = stopped.half_done(state, settings, store, connector.offers)
