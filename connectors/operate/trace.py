@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from connectors.contract import SettingError, printable
 from connectors.operate.acting import state_of
+from connectors.operate.courses import Course, Courses, Fate, Matches, identities_in, without_seq
 from connectors.operate.inspection import inspect
 from connectors.operate.status import DEADLINE
 from connectors.runtime import last_run
@@ -17,15 +18,18 @@ from connectors.runtime.control import NoAnswerError, ask
 from connectors.runtime.database import state_errors
 from connectors.runtime.durable_journal import DamagedBookmarkError, read_bookmark
 from connectors.runtime.errors import ExitError
+from connectors.runtime.fanout.ledger import saved_progress
 from connectors.runtime.history import History
 from connectors.runtime.history_lines import Entry
 from connectors.runtime.settings import load_settings
+from connectors.runtime.sink_settings import ConfiguredSink
 from connectors.runtime.state import StateDirectory
-from connectors.runtime.store import Kind, Record, Store
+from connectors.runtime.store import ALL_SINKS, Kind, Record, Store
 from gateway_client import wire_identity
 from gateway_client.config import ConfigError
 
-_FINAL_EVENTS = frozenset({"delivered", "parked", "dropped", "set_aside"})
+_FINAL_EVENTS = frozenset({"delivered", "parked", "dropped", "set_aside", "unmatched", "split"})
+_PAGE = 1000
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,20 @@ class Trace:
     """Where it is at this moment, as far as the state and the source can tell."""
     warnings: list[str] = field(default_factory=list)
     """What is damaged in the state, and why no daemon runs if the last one did not stop cleanly."""
+    courses: list[Course] = field(default_factory=list)
+    """Only where there are several sinks, or parts."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if value or key != "courses"}
+
+    def messages(self) -> list[tuple[str, str, list[dict[str, Any]], Course | None]]:
+        """Each one's identity, correlation, events and course. A parent's events may all be gone."""
+        timelines, courses = self.timelines(), {course.correlation: course for course in self.courses}
+        gone = [course for course in self.courses if course.correlation not in timelines]
+        return [
+            *((course.identity, course.correlation, [], course) for course in gone),
+            *((events[0]["identity"], key, events, courses.get(key)) for key, events in timelines.items()),
+        ]
 
     def timelines(self) -> dict[str, list[dict[str, Any]]]:
         """The events of each correlation. A name may have stood for several messages."""
@@ -55,9 +73,16 @@ async def trace(config: Path | None, wanted: str) -> Trace:
     def matches(correlation: str, *identities: str) -> bool:
         return correlation in exact or any(text in exact or by_name.search(text) for text in identities)
 
-    history = History(state.path)
+    history, courses, sinks = History(state.path), Courses(matches), _routed_sinks(config)
     with state_errors(state.path):
-        events = _events(history.entries(), matches)
+        # Any run with several sinks or parts leaves this file.
+        if is_routed := bool(sinks) or state.progress.exists():
+            courses.read(History(state.path).entries())
+
+        def is_listed(correlation: str, *identities: str) -> bool:
+            return matches(correlation, *identities) and not courses.is_part(correlation)
+
+        events = _events(history.entries(), is_listed)
         warnings = [*history.damage, *_bad_ending(state)]
     try:
         read_bookmark(state.path)
@@ -67,43 +92,66 @@ async def trace(config: Path | None, wanted: str) -> Trace:
     try:
         with closing(Store(state.parked, read_only=True)) as store:
             for record in store.of_kind(Kind.PARKED, Kind.COPY):
-                if matches(record.correlation, wire_identity(record.identity), printable(record.identity)):
+                if record.sink and record.kind is Kind.PARKED:
+                    courses.add(record, record.sink, Fate.PARKED)
+                if is_listed(record.correlation, wire_identity(record.identity), printable(record.identity)):
                     now.append(_describe(record))
+        if is_routed:
+            for sink, record in _buffered(state):
+                courses.add(record, sink, Fate.BUFFERED)
+            for progress in saved_progress(state.progress):
+                courses.add_progress(progress)
     except ExitError as error:
         if not events:
             raise
         warnings.extend(error.lines)
+    found = courses.finished(sinks) if is_routed else []
     if at_source:
-        now.append(printable(f"{name}: {at_source}"))
-    return Trace(events, now, list(map(printable, warnings)))
+        # A source calls delivered what it has settled, which may be parked, or still in a buffer.
+        words = re.sub("^delivered", "settled", at_source) if sinks or found else at_source
+        now.append(printable(f"{name}: {words}"))
+    return Trace(events, now, list(map(printable, warnings)), found)
 
 
-def _events(entries: Iterable[Entry], matches: Callable[..., bool]) -> list[Entry]:
+def _routed_sinks(config: Path | None) -> Sequence[ConfiguredSink]:
+    """None for one sink and no parts, or if the config cannot be loaded."""
+    with suppress(ConfigError, SettingError, OSError):
+        if (settings := load_settings(config)).is_routed:
+            return settings.all_sinks
+    return ()
+
+
+def _buffered(state: StateDirectory) -> Iterator[tuple[str, Record]]:
+    for sink in state.sinks_with_buffers():
+        with closing(Store(state.buffer(sink), read_only=True)) as store:
+            last = 0
+            while page := store.after(last, _PAGE):
+                yield from ((sink, record) for record in page)
+                last = page[-1].id or 0
+
+
+def _events(entries: Iterable[Entry], matches: Matches) -> list[Entry]:
     """Those of the matching messages, and each failure of the daemon that interrupted one of them."""
     events = []
     correlations: set[str] = set()
-    unfinished: dict[str, str] = {}
+    unfinished: dict[tuple[str, str | None], str] = {}
     for entry in entries:
         if correlation := entry.get("correlation"):
-            # A hashed identity stands in full in the detail of `picked_up`.
-            full = entry.get("detail", "") if entry["event"] == "picked_up" else ""
-            if correlation in correlations or matches(correlation, entry["identity"], full):
+            if correlation in correlations or matches(correlation, *identities_in(entry)):
                 correlations.add(correlation)
-                events.append(_without_seq(entry))
-                unfinished[correlation] = entry["identity"]
+                events.append(without_seq(entry))
+                if sink := entry.get("sink"):
+                    unfinished.pop((correlation, None), None)
+                unfinished[correlation, sink] = entry["identity"]
                 if entry["event"] in _FINAL_EVENTS:
-                    del unfinished[correlation]
+                    del unfinished[correlation, sink]
         elif entry["event"] == "crashed" or entry.get("exit_code"):
-            for correlation, identity in unfinished.items():
+            for correlation, identity in {key[0]: value for key, value in unfinished.items()}.items():
                 about = {"correlation": correlation, "identity": identity, "detail": _ending(entry)}
-                events.append(_without_seq(entry | about))
+                events.append(without_seq(entry | about))
         elif entry["event"] == "started":
             unfinished.clear()
     return events
-
-
-def _without_seq(entry: Entry) -> Entry:
-    return {name: value for name, value in entry.items() if name != "seq"}
 
 
 def _ending(entry: Entry) -> str:
@@ -119,8 +167,9 @@ def _bad_ending(state: StateDirectory) -> list[str]:
 
 
 def _describe(record: Record) -> str:
+    whose = "" if record.sink in (None, ALL_SINKS) else f" for {record.sink},"
     if record.kind is Kind.PARKED:
-        return f"parked under the id {record.id}: {printable(record.reason)}"
+        return f"parked{whose} under the id {record.id}: {printable(record.reason)}"
     return f"not yet accepted; its safety copy has the id {record.id}"
 
 
