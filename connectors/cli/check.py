@@ -31,7 +31,7 @@ def check(
     configs: Configs = None,
     offline: Annotated[bool, typer.Option("--offline", help="Only validate the configuration.")] = False,
 ) -> None:
-    """Validate configs, then probe each one's source and door. Consumes and posts nothing."""
+    """Validate configs, then probe each one's source and sinks. Consumes and posts nothing."""
     if configs and (len(configs) > 1 or os.path.isdir(configs[0])):
         raise typer.Exit(_check_several(configs, offline))
     raise typer.Exit(_check_one(configs[0] if configs else None, offline))
@@ -61,8 +61,9 @@ def _check_several(paths: list[Path], offline: bool) -> ExitCode:
 
 
 def _show(parts: dict[str, list[Stage]]) -> None:
+    width = max(map(len, ("extract", *parts)))
     for part, stages in parts.items():
         for stage in stages:
             verdict = typer.style(f"{stage.verdict:8}", fg=_COLOURS.get(stage.verdict))
             words = ". ".join(filter(None, (stage.detail, stage.remedy)))
-            typer.echo(f"{verdict} {part:7} {stage.name:11} {printable(words)}".rstrip())
+            typer.echo(f"{verdict} {part:{width}} {stage.name:11} {printable(words)}".rstrip())

@@ -12,6 +12,7 @@ from connectors.operate import fleet, overlap
 from connectors.operate.inspection import inspect
 from connectors.runtime.errors import ExitCode, ExitError, explained_errors
 from connectors.runtime.settings import Settings, load_settings
+from gateway_client import DoorSettings, Template
 from gateway_client.config import Address
 
 _NETWORK_FILE_SYSTEMS = re.compile(
@@ -63,6 +64,26 @@ def valid_stage(settings: Settings) -> Stage:
 def template_stages(settings: Settings) -> Iterator[Stage]:
     for detail, remedy in settings.doubtful_braces():
         yield Stage("templates", Verdict.WARNING, detail, remedy)
+    yield from _overwriting_stages(settings)
+
+
+def _overwriting_stages(settings: Settings) -> Iterator[Stage]:
+    if not (parts := settings.parts):
+        return
+    # Records are numbered anew in each member.
+    needed = ["member"] * parts.unpack + ["part"] * bool(parts.split)
+    for sink in settings.all_sinks:
+        door = sink.setup.settings
+        if not (isinstance(door, DoorSettings) and door.method == "PUT"):
+            continue
+        url = door.queue_url.replace("{flow}", door.flow or "")
+        used = Template(url, settings.placeholders).names
+        missing = " and ".join(f"{{{name}}}" for name in needed if name not in used)
+        if missing and {"identity", "correlation"}.isdisjoint(used):
+            detail = (
+                f"{sink.setup.key}: parts of one message are PUT to the same URL, and overwrite each other"
+            )
+            yield Stage("parts", Verdict.WARNING, detail, f"Put {missing} in the URL, or {{identity}}.")
 
 
 def sibling_stages(config: Path, settings: Settings) -> list[Stage]:
