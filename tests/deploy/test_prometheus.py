@@ -2,7 +2,6 @@
 
 import json
 import re
-import sqlite3
 import subprocess
 from contextlib import closing, suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ import httpx
 import pytest
 import yaml
 
+from connectors.runtime.store import Store
 from rig.ports import HOST
 from rig.process import Process
 from rig.service import Service
@@ -53,8 +53,10 @@ def held(start_daemon, inbox, door):
     daemon = start_daemon(source=inbox.source(), door=door.settings(), http={"listen": f"{HOST}:0"})
     daemon.wait_for("refused")
     daemon.stop()
-    with closing(sqlite3.connect(daemon.state_dir / "parked.db")) as db, db:
-        db.execute("UPDATE records SET since = since - 600")
+    with closing(Store(daemon.state_dir / "parked.db")) as store:
+        (record,) = store.still_at_source()
+        record.since -= 600
+        store.save(record)
     return daemon.start()
 
 
