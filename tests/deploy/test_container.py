@@ -1,6 +1,7 @@
 """The image, built and run with podman."""
 
 import os
+import shutil
 import time
 from contextlib import closing
 
@@ -8,6 +9,7 @@ import pytest
 
 from rig.commands import toml_text
 from rig.deploy.podman import Podman
+from rig.folders import SERVERS
 from rig.ports import HOST, Ports
 from rig.scripted_door import Gate
 from rig.waiting import wait_until
@@ -101,6 +103,30 @@ def test_it_takes_a_queue_by_a_mounted_config(start, door, rabbitmq, tmp_path):
     assert rabbitmq.drain(queue) == []
 
 
+@pytest.mark.parametrize("server", ["openssh", "samba", "seaweedfs", "pyftpdlib"])
+def test_it_takes_a_folder_on_a_server(start, door, adopt, tmp_path_factory, tmp_path, server):
+    """As under Docker and Kubernetes, its user has no entry in /etc/passwd, where a library may look."""
+    assert SERVERS[server].is_installed()
+    place = adopt(SERVERS[server](tmp_path_factory.mktemp(server))).start().new_place()
+    place.put("a.txt", b"hello")
+    source = place.settings() | {"after": "delete"}
+    (configs := tmp_path / "configs").mkdir()
+    if "key_file" in source:
+        os.chown(shutil.copy(source["key_file"], configs / "partner.key"), USER, 0)
+        source["key_file"] = "partner.key"
+    door_table = door.settings(token=None, token_file="/run/secrets/token")
+    (configs / "partner.toml").write_text(toml_text({"source": source, "door": door_table}))
+
+    container = start(
+        "--passwd=false",
+        f"--volume={configs}:/etc/doorstep:ro",
+        command=("run", "/etc/doorstep/partner.toml", "--once"),
+    )
+
+    assert exit_code(container) == 0, container.log
+    assert (door.bodies, place.files()) == ([b"hello"], {})
+
+
 def test_an_idle_one_stops_on_sigterm_before_a_kill_at_two_seconds(start):
     container = start()
     wait_for_log(container, '"started"')
@@ -164,7 +190,7 @@ def test_a_limit_on_restarts_ends_the_loop_of_a_refused_credential(start, door, 
 
     container = start("--restart=on-failure:2")
 
-    wait_until(lambda: container.log.count('"exit_code":77') == 3, "three starts", 120)
+    wait_until(lambda: container.log.count('"event":"exiting"') == 3, "three starts", 120)
     assert exit_code(container) == 77
     assert container["RestartCount"] == "2"
     assert inbox.names() == ["a.txt"]
