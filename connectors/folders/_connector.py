@@ -69,6 +69,9 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
         self.lookahead = LOOKAHEAD if settings.order_by else 0
         self._removal: Removal | None = None
         self._tasks: list[asyncio.Task[None]] = []
+        self._has_files = asyncio.Event()
+        """While it is clear, nothing wakes between polls."""
+        self._has_files.set()
 
     @abstractmethod
     def make_folder(self) -> Folder:
@@ -155,6 +158,8 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
         for task in tasks:
             task.add_done_callback(lambda _: inventory.changed.set())
         while True:
+            if inventory.backlog.entries:
+                self._has_files.set()
             if item := await reader.next():
                 yield item
                 del item  # Its body must not stay in memory while the next is read.
@@ -164,6 +169,11 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
             inventory.changed.clear()
             head = inventory.backlog.head() if poller.ready else None
             is_owed = inventory.backlog.entries or inventory.altered or reader.readings
+            if poller.ready and not (is_owed or reader.items or self.access.refusal):
+                self._has_files.clear()
+                self._report()
+            else:
+                self._has_files.set()
             yield CaughtUp(complete=poller.ready and not (poller.is_scanning or is_owed))
             if not reader.readings:
                 with suppress(TimeoutError):
@@ -301,11 +311,13 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
         settings = self.settings
         gap = min(settings.poll_interval, _TICK if settings.has_stamps else _LONGEST_WATCH_GAP)
         while True:
+            await self._has_files.wait()
             await asyncio.sleep(gap)
             await self.parts.reader.watch()
 
     async def _tick(self) -> None:
         while True:
+            await self._has_files.wait()
             if self.access.refusal:
                 self.context.stop(self.access.refusal)
             self._report()

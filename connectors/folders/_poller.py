@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from math import inf
 
 from connectors.contract import Context, CredentialError, SettingError, Subfolder, is_milestone
 from connectors.folders._access import OUTAGES, Access, cause_of
@@ -63,7 +64,7 @@ class Poller:
         self._next_poll = 0.0
 
     async def run(self) -> None:
-        wanted = self._inventory.scan_wanted
+        inventory, wanted = self._inventory, self._inventory.scan_wanted
         while True:
             is_due = wanted.is_set() or time.monotonic() >= self._next_poll
             wanted.clear()
@@ -71,8 +72,12 @@ class Poller:
                 self._next_poll = float("inf")
             if is_due or (self.ready and (self._inventory.altered or self._unswept)):
                 await self._poll(is_due)
+            # Only a file that is known can turn out to need another look before the next poll.
+            is_busy = inventory.altered or inventory.taken or inventory.backlog.entries or self._unswept
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(self._next_poll - time.monotonic(), _TICK)):
+                async with asyncio.timeout(
+                    min(self._next_poll - time.monotonic(), _TICK if is_busy else inf)
+                ):
                     await wanted.wait()
 
     async def survey(self) -> None:

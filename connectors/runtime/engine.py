@@ -8,6 +8,8 @@ from contextlib import suppress
 from connectors.runtime.pump import Pump
 
 TICK = 0.25
+IDLE_TICK = 1.0
+"""Forty idle connectors should not keep a machine busy."""
 DRAIN_DEADLINE = 10.0
 
 
@@ -30,17 +32,20 @@ async def drive(
     feeding = asyncio.ensure_future(work)
     feeding.add_done_callback(ended)
     progress, progressed_at = pump.steps, time.monotonic()
+    settled = -1
     try:
         while not pump.stopping.is_set():
             pump.tick()
             if on_tick:
                 on_tick()
+            is_idle = patience is None and pump.is_drained and pump.custody.settled == settled
+            settled = pump.custody.settled
             if pump.steps != progress:
                 progress, progressed_at = pump.steps, time.monotonic()
             if patience is not None and time.monotonic() - progressed_at > patience:
                 break
             with suppress(TimeoutError):
-                async with asyncio.timeout(TICK):
+                async with asyncio.timeout(IDLE_TICK if is_idle else TICK):
                     await pump.stopping.wait()
     finally:
         finished = feeding.done()
