@@ -1,23 +1,31 @@
-"""The latest events, kept on disk within a bounded size, for `doorstep trace` and for the journal."""
+"""The events, kept on disk within a bounded size, for `doorstep trace` and for the journal."""
 
 import asyncio
 import errno
 import os
+import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from datetime import datetime
 from io import BytesIO
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 from connectors.runtime.disk import size_of, space_at
+from connectors.runtime.history_archive import Archive, segments_in
 from connectors.runtime.history_lines import Entry, is_torn, parse
+from connectors.runtime.history_sieve import Sieve
 
 FILE_LIMIT = 8 * 1024 * 1024
-"""There are two files: the current one and the one before."""
+"""There are two files: the current one and the one before. Older ones go to the archive."""
 _SMALLEST_FILE_LIMIT = 64 * 1024
 _SHARE_OF_ROOM = 8
 """Where space is short, each file takes at most an eighth of what the disk has left for the history."""
+_TIDY_EVERY = 60.0
+_FILES_IN_AN_AGE = 8
+_LINES_TRIED = 8
 _CHUNK = 64 * 1024
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -25,7 +33,10 @@ _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 class History:
     """Lines are written but never synced, so they survive the death of the process, not of the machine."""
 
-    def __init__(self, state_dir: Path) -> None:
+    def __init__(self, state_dir: Path, archive: Archive | None = None) -> None:
+        """A reader needs no `archive`. A writer without one keeps only the two latest files."""
+        self._archive = archive
+        self._tidy_at = 0.0
         self._current = state_dir / "history.jsonl"
         self._previous = state_dir / "history.1.jsonl"
         self._unwritten: list[bytes] = []
@@ -33,6 +44,7 @@ class History:
         self._size = 0
         self._limit = FILE_LIMIT
         self._damaged_lines: Counter[Path] = Counter()
+        self._damaged_files: list[Path] = []
 
     def write(self, line: bytes) -> None:
         self._unwritten.append(line)
@@ -54,10 +66,24 @@ class History:
             self._append(lines)
         except OSError as error:
             # The history itself may be what takes the space, as under a quota.
-            if error.errno in _NO_SPACE and self._size > _SMALLEST_FILE_LIMIT:
-                with suppress(OSError):
-                    self._rotate()
+            with suppress(OSError):
+                if error.errno in _NO_SPACE and self._give_way():
                     self._append(lines)
+
+    def tidy(self) -> None:
+        """Ends what is too old or too much. It does little at most calls, and the rest in a thread."""
+        if not self._archive or time.monotonic() < self._tidy_at:
+            return
+        keep_for = self._archive.keep_for
+        with suppress(OSError):
+            # Events go a file at a time, so on a quiet connector no file may span too long.
+            if (first := self._first_event()) and first < time.time() - keep_for / _FILES_IN_AN_AGE:
+                self._rotate()
+        with suppress(OSError):
+            if self._previous.stat().st_mtime < time.time() - keep_for:
+                self._previous.unlink()
+        if self._archive.tidy_soon():
+            self._tidy_at = time.monotonic() + min(_TIDY_EVERY, keep_for / _FILES_IN_AN_AGE)
 
     def close(self) -> None:
         """The next write opens the file again, and so notices a removed file or a fuller disk."""
@@ -72,11 +98,25 @@ class History:
                 if total < 2 * (size_of(self._previous) + size_of(self._current)):
                     path.unlink(missing_ok=True)
 
-    def entries(self) -> Iterator[Entry]:
-        """Oldest first. Damaged lines are left out, and noted in `damage`."""
+    def entries(self, containing: Collection[str] = (), most_files: int | None = None) -> Iterator[Entry]:
+        """Oldest first. Damaged lines are left out, and noted in `damage`.
+
+        With `containing`, it gives at least the events of each message that has one of those texts in its
+        identity or correlation, and of its parts, and the daemon's own events near them. `most_files` limits
+        how many of the archive's files are read, to the newest that have any.
+        """
+        sieve = Sieve(containing)
+        segments = segments_in(self._current.parent)
+        if most_files is not None:
+            newest = (segment for segment in reversed(segments) if sieve.may_be_in(segment))
+            segments = [*islice(newest, most_files)][::-1]
+        for segment in filter(sieve.may_be_in, segments):
+            if (lines := segment.read()) is None:
+                self._damaged_files.append(segment.packed)
+            yield from self._parsed(segment.packed, sieve.sift(BytesIO(lines or b"")))
         for path in (self._previous, self._current):
             with suppress(FileNotFoundError), path.open("rb") as file:
-                yield from self._parsed(path, file)
+                yield from self._parsed(path, sieve.sift(file))
 
     def latest(self, size: int) -> Iterator[Entry]:
         """The same, newest first, from about the last `size` bytes."""
@@ -92,6 +132,9 @@ class History:
             f"{path} is damaged: {count} of its lines cannot be read, and the rest is used. "
             "No message is affected, and newer events replace the file in time."
             for path, count in self._damaged_lines.items()
+        ] + [
+            f"{path} is damaged, and its events are left out. No message is affected."
+            for path in self._damaged_files
         ]
 
     def _parsed(self, path: Path, lines: Iterable[bytes]) -> Iterator[Entry]:
@@ -120,9 +163,28 @@ class History:
             self._file = os.dup(file.fileno())
         return self._file
 
+    def _first_event(self) -> float | None:
+        with self._current.open("rb") as file:
+            entry = next(filter(None, map(parse, islice(file, _LINES_TRIED))), None)
+        return datetime.fromisoformat(entry["time"]).timestamp() if entry else None
+
+    def _give_way(self) -> bool:
+        if self._archive and self._archive.give_way():
+            return True
+        if self._size <= _SMALLEST_FILE_LIMIT:
+            return False
+        self._previous.unlink(missing_ok=True)
+        self._rotate()
+        return True
+
     def _rotate(self) -> None:
         self._close_file()
         self._size = 0
+        # A disk that is too short of room for whole files has none for an archive.
+        if self._archive and self._limit == FILE_LIMIT and self._previous.exists():
+            with suppress(OSError):
+                self._archive.take(self._previous)
+            self._tidy_at = 0
         os.replace(self._current, self._previous)
 
     def _close_file(self) -> None:

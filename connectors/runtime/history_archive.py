@@ -1,0 +1,159 @@
+"""The older part of the history: compressed files, each with an index of the names in it.
+
+A file joins as `history/N.jsonl`. A thread makes `N.names` and `N.jsonl.gz` of it, and then removes it.
+"""
+
+import gzip
+import os
+import re
+import threading
+import time
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from connectors.runtime.disk import size_of, space_at
+
+_SHARE_OF_ROOM = 4
+"""Where space is short, it takes at most a quarter of what the disk has left for it."""
+_LATEST_FILES = 16 * 1024 * 1024
+"""What the two files outside the archive may take."""
+_SLICE = 128 * 1024
+"""Indexing holds Python's lock, so it goes in steps of about a millisecond."""
+_NAMED = re.compile(rb'"(?:correlation|identity|parent|detail)":"([^"\\]*(?:\\.[^"\\]*)*)')
+
+
+class Segment(NamedTuple):
+    plain: Path
+
+    @property
+    def packed(self) -> Path:
+        return self.plain.with_suffix(".jsonl.gz")
+
+    @property
+    def names(self) -> Path:
+        return self.plain.with_suffix(".names")
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.plain, self.packed, self.names
+
+    def may_have(self, words: Collection[bytes], correlations: Collection[bytes]) -> bool:
+        """A word may stand anywhere in a name, but has no slash."""
+        try:
+            names = self.names.read_bytes()
+        except OSError:
+            return True
+        if not names.endswith(b"\n\n") or any(word in names for word in words):
+            return True
+        return bool(correlations) and not set(names.split(b"\n")).isdisjoint(correlations)
+
+    def read(self) -> bytes | None:
+        """None if it is damaged."""
+        with suppress(FileNotFoundError):
+            return self.plain.read_bytes()
+        try:
+            return gzip.decompress(self.packed.read_bytes())
+        except FileNotFoundError:
+            return b""
+        except (OSError, EOFError, zlib.error):
+            return None
+
+
+def segments_in(state_dir: Path) -> list[Segment]:
+    """Oldest first."""
+    folder = state_dir / "history"
+    with suppress(FileNotFoundError):
+        numbers = {name.partition(".")[0] for name in os.listdir(folder)}
+        return [
+            Segment(folder / f"{number}.jsonl") for number in sorted(filter(str.isdecimal, numbers), key=int)
+        ]
+    return []
+
+
+class Archive:
+    def __init__(self, state_dir: Path, keep_for: float, max_size: int) -> None:
+        self.keep_for = keep_for
+        self._state_dir = state_dir
+        self._max_size = max_size - _LATEST_FILES
+        self._worker: threading.Thread | None = None
+
+    def take(self, file: Path) -> None:
+        """Raises `OSError`."""
+        earlier = segments_in(self._state_dir)
+        (folder := self._state_dir / "history").mkdir(mode=0o700, exist_ok=True)
+        file.rename(folder / f"{int(earlier[-1].plain.stem) + 1 if earlier else 1}.jsonl")
+
+    def tidy_soon(self) -> bool:
+        """False if the last tidying has yet to end."""
+        if self._worker and self._worker.is_alive():
+            return False
+        if os.path.exists(self._state_dir / "history"):
+            self._worker = threading.Thread(target=self.tidy, daemon=True)
+            self._worker.start()
+        return True
+
+    def tidy(self) -> None:
+        with suppress(OSError):
+            for segment in segments_in(self._state_dir):
+                if segment.plain.exists():
+                    _pack(segment)
+        with suppress(OSError):
+            self._prune()
+
+    def give_way(self) -> bool:
+        """The disk is full. Removes the oldest segment, if there is one."""
+        for segment in segments_in(self._state_dir)[:1]:
+            _remove(segment)
+            return True
+        return False
+
+    def _prune(self) -> None:
+        segments = segments_in(self._state_dir)
+        sizes = [sum(map(size_of, segment.files)) for segment in segments]
+        total = sum(sizes)
+        limit = min(self._max_size, (space_at(self._state_dir).free + total) // _SHARE_OF_ROOM)
+        for segment, size in zip(segments, sizes, strict=True):
+            if total <= limit and _last_event(segment) > time.time() - self.keep_for:
+                break
+            _remove(segment)
+            total -= size
+
+
+def _last_event(segment: Segment) -> float:
+    return next((file.stat().st_mtime for file in (segment.plain, segment.packed) if file.exists()), 0)
+
+
+def _remove(segment: Segment) -> None:
+    for file in segment.plain.parent.glob(f"{segment.plain.stem}.*"):
+        file.unlink(missing_ok=True)
+
+
+def _pack(segment: Segment) -> None:
+    """Until the plain file goes, it is what counts. So a crash at any step loses nothing."""
+    lines, written = segment.plain.read_bytes(), segment.plain.stat().st_mtime
+    names: dict[bytes, None] = {}
+    for piece in _slices(lines):
+        names |= dict.fromkeys(b"/".join(_NAMED.findall(piece)).split(b"/"))
+        time.sleep(0)
+    # The empty line at the end shows that an index is whole.
+    for file, content in (
+        (segment.names, b"\n".join([*names, b"", b""])),
+        (segment.packed, gzip.compress(lines, 1)),
+    ):
+        with file.open("wb") as output:
+            output.write(content)
+            output.flush()
+            os.fsync(output.fileno())
+    os.utime(segment.packed, (written, written))
+    segment.plain.unlink()
+
+
+def _slices(lines: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(lines):
+        end = lines.find(b"\n", start + _SLICE) + 1 or len(lines)
+        yield lines[start:end]
+        start = end
