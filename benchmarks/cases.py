@@ -14,6 +14,7 @@ from statistics import median
 from benchmarks import folders, large_parent, parts, sinks
 from benchmarks.auto import CAPACITIES, shares_of_the_best
 from benchmarks.bench import Bench, Race
+from benchmarks.fleet import measure_fleet
 from benchmarks.idle import NEW_FILES, REWRITES, measure_idle
 from benchmarks.pace import Pace
 from benchmarks.peers import NODE_RED, RCLONE
@@ -251,6 +252,20 @@ def _two_sinks(_: Bench, work: Work) -> list[Verdict]:
     return verdicts
 
 
+def _fleet(bench: Bench, work: Work) -> list[Verdict]:
+    seconds = bench.options.idle_seconds
+    alone, listening = (
+        measure_fleet(work.count, seconds),
+        measure_fleet(work.count, 1, "--listen", "127.0.0.1:0"),
+    )
+    return [
+        judge("Until all have started", alone.start_seconds, "≤", 5, _SECONDS),
+        judge("Memory of all (PSS)", alone.memory / MB, "≤", 600, _MEGABYTES),
+        Verdict("The same with --listen", _MEGABYTES.format(listening.memory / MB)),
+        judge(f"Share of a core over {seconds} s", alone.core_share, "<", 0.05, _SHARE),
+    ]
+
+
 def _with_range(seconds: list[float]) -> str:
     return f"{median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
 
@@ -281,6 +296,7 @@ CASES = {
     "trickle": Case(_TRICKLE, _trickle),
     "slow-mount": Case(_SLOW_MOUNT, _slow_mount),
     "listing": Case(_LISTING, _listing),
+    "fleet": Case(Work("Forty idle connectors under one command", "files-keep", count=40), _fleet),
     "splitting": Case(_SPLITTING, _splitting, "The parts' record counts add up."),
     "large-parent": Case(
         _LARGE_PARENT, _large_parent, "The joined parts have the hash of the file's records."

@@ -116,7 +116,11 @@ def show(config: Config = None, as_json: AsJson = False) -> None:
     if as_json:
         return print_json(list(map(asdict, settings)))
     rows = [
-        (s.key, f"${s.variable}" if s.variable else s.origin, "-" if s.value is None else toml_value(s.value))
+        (
+            s.key,
+            f"${s.variable}" if s.variable else s.file or s.origin,
+            "-" if s.value is None else toml_value(s.value),
+        )
         for s in settings
     ]
     return print(table(("SETTING", "FROM", "VALUE"), rows))

@@ -32,7 +32,9 @@ class Program(typer.Typer):
 
 
 @contextmanager
-def plain_errors(config: Path | None = None, *, as_log: bool = False) -> Iterator[None]:
+def plain_errors(
+    config: Path | None = None, *, as_log: bool = False, connector: str | None = None
+) -> Iterator[None]:
     """With `as_log`, the line is one more entry in a daemon's log, unless a person is watching."""
     try:
         with explained_errors(config):
@@ -42,7 +44,7 @@ def plain_errors(config: Path | None = None, *, as_log: bool = False) -> Iterato
             systemd.notify(STATUS=" ".join(error.lines))
         for line in error.lines:
             if as_log and not sys.stderr.isatty():
-                make_log(None).error("exiting", detail=line, exit_code=int(error.code))
+                make_log(connector).error("exiting", detail=line, exit_code=int(error.code))
             else:
                 print(printable(line), file=sys.stderr)
         raise typer.Exit(error.code) from None

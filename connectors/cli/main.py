@@ -9,6 +9,7 @@ from connectors.cli import (
     daemons,
     door,
     extracts,
+    notify,
     parked,
     status,
     trace,
@@ -18,13 +19,14 @@ from connectors.cli.exits import Program
 from connectors.cli.options import Version
 
 app = Program(no_args_is_help=True, pretty_exceptions_enable=False)
-app.command("run", help="Run one connector, of any type.")(daemons.run_command(None))
+app.command("run", help="Run a connector of any type, or all those in a folder.")(daemons.run_command(None))
 app.command()(check.check)
 app.command()(catalog.catalog)
 app.command()(catalog.preview)
 app.command()(status.status)
 app.command()(trace.trace)
 app.command()(console.console)
+app.command()(notify.notify)
 for action in (act.park, act.retry, act.reload, act.pause, act.resume, act.resend, act.skip):
     app.command()(action)
 app.add_typer(configure.app)

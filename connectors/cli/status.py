@@ -20,11 +20,11 @@ from connectors.operate import status as reading
 from connectors.operate.figures import buffer_use, progress_of
 from connectors.operate.times import age, local_time
 from connectors.runtime.errors import ExitError, explained_errors
-from connectors.runtime.snapshot import Held, Reasons, SinkStatus, Snapshot
+from connectors.runtime.snapshot import Held, Reasons, Snapshot, State
 
 _WATCH_INTERVAL = 2.0
 _CLEAR_SCREEN = "\033[H\033[2J"
-_HEADER = ("NAME", "STATE", "FOR", "BACKLOG", "OLDEST", "DELIVERED", "PARKED")
+_HEADER = ("NAME", "STATE", "FOR", "BACKLOG", "OLDEST", "DELIVERED", "PARKED", "LAST")
 _SINK_HEADER = ("  SINK", "STATE", "WAITING", "DELIVERED", "PARKED", "BUFFER")
 
 
@@ -79,31 +79,38 @@ def _text(snapshots: list[Snapshot]) -> str:
             age(s.since),
             "-" if s.backlog is None else s.backlog,
             age(s.oldest),
-            s.delivered,
+            s.totals.delivered or s.delivered,
             s.parked,
+            age(s.totals.last_delivery),
         )
         for s in snapshots
     ]
     parts = [table(_HEADER, rows)]
     for snapshot in snapshots:
         details = table((), [(f"  {label}", words) for label, words in _details(snapshot)])
-        if tables := "\n\n".join(filter(None, (_sinks(snapshot.sinks), details))):
+        if tables := "\n\n".join(filter(None, (_sinks(snapshot), details))):
             since = f" since {local_time(snapshot.since)}" if snapshot.since else ""
             parts.append(f"{snapshot.name}: {snapshot.state}{since}\n{tables}")
     return "\n\n".join(parts)
 
 
-def _sinks(sinks: list[SinkStatus]) -> str:
-    rows = [(f"  {s.name}", s.state, s.waiting, s.delivered, s.parked, buffer_use(s)) for s in sinks]
+def _sinks(snapshot: Snapshot) -> str:
+    totals = snapshot.totals.delivered_by_sink
+    rows = [
+        (f"  {s.name}", s.state, s.waiting, totals.get(s.name, s.delivered), s.parked, buffer_use(s))
+        for s in snapshot.sinks
+    ]
     return table(_SINK_HEADER, rows) if rows else ""
 
 
 def _details(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
-    if snapshot.detail:
+    if snapshot.detail and snapshot.state is not State.OVERDUE:
         yield "why", snapshot.detail
     for sink in snapshot.sinks:
         if sink.detail and sink.detail not in snapshot.detail:
             yield "why", f"{sink.name}: {sink.detail}"
+    for overdue in snapshot.overdue:
+        yield "overdue", f"{overdue.name}: {overdue.missing} missing since {local_time(overdue.since)}"
     for held in reading.all_held(snapshot):
         yield from _held(held)
     if parent := snapshot.splitting:

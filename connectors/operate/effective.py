@@ -15,10 +15,11 @@ from pydantic_core import to_jsonable_python
 
 from connectors.operate.form import duration_text, form
 from connectors.operate.toml_text import toml_key
+from connectors.runtime.config_files import ConfigFiles
 from connectors.runtime.delivery_settings import Pace
 from connectors.runtime.settings import ENV_PREFIX, load_settings
 from connectors.runtime.sink_settings import SinkOptions
-from gateway_client.config import Address, read_toml, set_by_environment
+from gateway_client.config import Address, set_by_environment
 
 MASK = "***"
 
@@ -44,11 +45,13 @@ class InEffect:
     """As JSON, with secrets masked. None if it is not set."""
     origin: Origin
     variable: str | None = None
+    file: str | None = None
+    """The one that sets it, for a config that extends others."""
 
 
 def in_effect(config: Path | None) -> list[InEffect]:
     settings = load_settings(config)
-    written = read_toml(config) if config else {}
+    files = ConfigFiles.read(config, ENV_PREFIX)
     variables = set_by_environment(type(settings), ENV_PREFIX)
     kinds = {key: setting.kind for key, setting in form(settings.source.type, type(settings)).items()}
     if not settings.state_dir and os.environ.get("STATE_DIRECTORY"):
@@ -65,8 +68,10 @@ def in_effect(config: Path | None) -> list[InEffect]:
         place = keys[:-1] if _is_short_form(settings, keys) else keys
         if variable := variables.get(keys) or variables.get(place):
             rows.append(InEffect(key, shown, Origin.ENVIRONMENT, variable))
+        elif file := files.origin(place):
+            rows.append(InEffect(key, shown, Origin.FILE, file=str(file) if files.bases else None))
         else:
-            rows.append(InEffect(key, shown, Origin.FILE if _holds(written, place) else Origin.DEFAULT))
+            rows.append(InEffect(key, shown, Origin.DEFAULT))
     return rows
 
 
@@ -126,7 +131,3 @@ def _is_short_form(settings: BaseModel, keys: Keys) -> bool:
     for key in keys[:-1]:
         outer, table = table, table.get(key) if isinstance(table, dict) else getattr(table, key, None)
     return isinstance(outer, dict) and isinstance(table, BaseModel) and table.model_fields_set == {keys[-1]}
-
-
-def _holds(table: Any, keys: Keys) -> bool:
-    return not keys or (isinstance(table, dict) and keys[0] in table and _holds(table[keys[0]], keys[1:]))

@@ -6,7 +6,8 @@ from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 
-from connectors.runtime.settings import locate
+from connectors.runtime.config_files import ConfigFiles
+from connectors.runtime.settings import ENV_PREFIX, locate
 from gateway_client.config import Address, ConfigError, SettingError, read_toml
 
 _LOCAL_DOOR_KEYS = {"credentials", "flows_dir", "data_dir"}
@@ -28,14 +29,31 @@ def in_folder(folder: Path) -> list[Path]:
         named = [path for path in folder.iterdir() if path.suffix.lower() == ".toml" and path.name[0] != "."]
     except OSError as error:
         raise ConfigError(f"cannot list {folder} ({error.strerror}). Let this user read it.") from None
-    return sorted(path for path in named if os.path.isfile(path) or not os.path.exists(path))
+    configs = sorted(path for path in named if os.path.isfile(path) or not os.path.exists(path))
+    shared = _only_extended(configs)
+    return [config for config in configs if os.path.realpath(config) not in shared]
+
+
+def _only_extended(configs: Iterable[Path]) -> set[str]:
+    """A file that another extends is no connector itself, unless it has a source."""
+    shared = set()
+    for config in configs:
+        with suppress(ConfigError):
+            for layer in ConfigFiles.read(config, ENV_PREFIX).layers[:-1]:
+                if "source" not in layer.values:
+                    shared.add(os.path.realpath(layer.file))
+    return shared
 
 
 def connectors_in(paths: Iterable[Path]) -> list[Path]:
     configs = configs_in(paths)
-    if connectors := [config for config in configs if not is_local_door(config)]:
+    if connectors := connectors_among(configs):
         return connectors
     raise ConfigError(f"{configs[0]} is the local door's config. Name a connector's, or a folder with some.")
+
+
+def connectors_among(configs: Iterable[Path]) -> list[Path]:
+    return [config for config in configs if not is_local_door(config)]
 
 
 def is_local_door(config: Path) -> bool:
@@ -44,7 +62,7 @@ def is_local_door(config: Path) -> bool:
         keys = read_toml(config).keys()
     except ConfigError:
         return False
-    return bool(keys & _LOCAL_DOOR_KEYS) and not keys & {"source", "door", "extract", "sinks"}
+    return bool(keys & _LOCAL_DOOR_KEYS) and not keys & {"source", "door", "extract", "sinks", "extends"}
 
 
 def state_clashes(configs: Iterable[Path]) -> dict[Path, SettingError]:

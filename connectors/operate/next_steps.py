@@ -8,6 +8,7 @@ from connectors.contract import printable
 from connectors.runtime.snapshot import Snapshot, State
 
 _BY_STATE = {
+    State.OVERDUE: "Ask the sender. `doorstep trace {config} NAME` says whether a file has come.",
     State.PAUSED: "Run `doorstep resume {config}`.",
     State.HELD: "Mend the cause and run `doorstep retry {config}`, or set the message aside with "
     "`doorstep park {config}{sink}`.",

@@ -13,6 +13,7 @@ from typing import Any, Self
 from pydantic import Field, create_model
 
 from connectors.contract import connector_class
+from connectors.operate import fleet
 from connectors.operate.draft import SINKS, Draft
 from connectors.operate.form import Setting, flattened, holder_of
 from connectors.operate.guard import Guard
@@ -21,6 +22,7 @@ from connectors.operate.secrecy import is_template, takes_templates
 from connectors.operate.source_types import source_type
 from connectors.operate.steps import Step
 from connectors.operate.toml_edit import changed
+from connectors.runtime.config_files import files_extended_by
 from connectors.runtime.service import as_service
 from connectors.runtime.settings import ENV_PREFIX, Location, Settings
 from gateway_client import DoorSettings
@@ -54,11 +56,12 @@ class Proposal(Draft):
             raise SettingError("cannot name a connector", remedy, key="name")
         if os.path.lexists(path := folder / f"{name}.toml"):
             raise SettingError(f"is taken by {path}", "Choose another, or edit that one.", key="name")
+        _refuse_shared(path, {})
         return cls(type_, path, protected, None)
 
     @classmethod
     def editing(cls, path: Path, protected: Sequence[Path] = ()) -> Self:
-        read_toml(path)  # For its words on a file that cannot be read.
+        _refuse_shared(path, read_toml(path))
         original = path.read_bytes()
         source = _tables_in(original).get("source")
         if not (isinstance(source, dict) and isinstance(source.get("type"), str)):
@@ -219,6 +222,7 @@ class Proposal(Draft):
     @contextmanager
     def settings(self, up_to: Step = Step.REVIEW) -> Iterator[Settings]:
         """The one way to use a proposal. Raises `ConfigError` unless it is safe, and valid as far as that."""
+        _refuse_shared(self.path, self._written)  # Another config may have come to extend it meanwhile.
         source_only = up_to not in (Step.SINK, Step.REVIEW)
         refusals = {
             key: why
@@ -261,6 +265,15 @@ class Proposal(Draft):
 
     def _validated(self, model: Any, tables: dict[str, Any]) -> Any:
         return validate(model, tables, self.path, env_prefix=ENV_PREFIX)
+
+
+def _refuse_shared(path: Path, written: Mapping[str, Any]) -> None:
+    """A secret and its address may then lie in different files, where no guard of one file sees both."""
+    if shared := written.keys() & {"extends", "vars"}:
+        raise ConfigError(f"{path} has {min(shared)}, so a form cannot change it safely. Edit it by hand.")
+    for other in fleet.in_folder(path.parent):
+        if os.path.realpath(path) in files_extended_by(other):
+            raise ConfigError(f"{other} extends {path}, so a form cannot write that safely. Edit it by hand.")
 
 
 def _tables_in(content: bytes) -> dict[str, Any]:

@@ -10,6 +10,8 @@ from connectors.operate.steps import Step, step_of
 _USUAL = ("source.url", "door.url", "door.flow", "door.endpoint", "door.token")
 _FIXED = ("name", "state_dir", "source.type")
 """Another name or state directory would leave the parked messages behind."""
+_BY_HAND = ("extends", "vars", "expect", "notify")
+"""With the first two, a config could borrow another's secret."""
 
 
 class Questions:
@@ -22,6 +24,7 @@ class Questions:
             key: setting
             for key, setting in self.form.items()
             if key not in _FIXED
+            and setting.part not in _BY_HAND
             and (not setting.is_of_sink or setting.part in draft.sinks)
             and not (setting.is_sink_option and setting.name == "type")  # The other keys follow from it.
             and self.asked_as(key) == key

@@ -16,7 +16,9 @@ from typing import Any
 from connectors.operate import fleet
 from connectors.operate.form import Setting
 from connectors.operate.steps import Step, step_of
-from gateway_client.config import ConfigError, SettingError, read_toml
+from connectors.runtime.config_files import ConfigFiles, files_extended_by
+from connectors.runtime.settings import ENV_PREFIX
+from gateway_client.config import ConfigError, Inherited, SettingError, read_toml
 
 _BRACES = re.compile(r"\{[^{}\"]+\}")
 _SHORTEST_SECRET = 8
@@ -39,8 +41,8 @@ def names_code(name: str) -> bool:
 
 
 def has_fallback(setting: Setting) -> bool:
-    """Whether a credential that is left out is looked for elsewhere, by its own description."""
-    return names_credential(setting.name) and "Default:" in setting.meaning
+    """Whether a credential that is left out is looked for elsewhere, as its field declares."""
+    return setting.schema.get("machineFallback") is True
 
 
 def holds_address(value: Any) -> bool:
@@ -97,7 +99,7 @@ def texts_in(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
 
 
 def credentials_named(value: Any) -> set[tuple[str, str]]:
-    return {(name, text) for name, text in texts_in(value) if names_credential(name)}
+    return set(_named_in(value))
 
 
 class Places:
@@ -113,8 +115,9 @@ class Places:
         named = [text for name, text in os.environ.items() if re.fullmatch("DOORSTEP_.*_FILE", name, re.I)]
         configs = fleet.in_folder(self._folder)
         for config in configs:
-            with suppress(ConfigError):
-                named += [text for _, text in credentials_named(read_toml(config))]
+            named += (bases := files_extended_by(config))
+            for file in (config, *map(Path, bases)):
+                named += _credentials_of(file)
         return {self._real(str(path)) for path in (*named, *self._also, *configs) if "\0" not in str(path)}
 
     def objection(self, setting: Setting, text: str, own_name: str) -> SettingError | None:
@@ -151,6 +154,24 @@ class Places:
 
     def _real(self, text: str) -> Path:
         return Path(os.path.realpath(self._folder / os.path.expanduser(text)))
+
+
+def _credentials_of(config: Path) -> list[str]:
+    """As the file has them, in case what it extends is broken, and as they are with its variables."""
+    texts = []
+    with suppress(ConfigError):
+        if os.path.isfile(config):
+            texts += [text for _, text in _named_in(read_toml(config))]
+            texts += [text for _, text in _named_in(ConfigFiles.read(config, ENV_PREFIX).values())]
+    folders = (text.folder if isinstance(text, Inherited) else config.parent for text in texts)
+    return [
+        os.path.join(folder.absolute(), os.path.expanduser(text))
+        for folder, text in zip(folders, texts, strict=True)
+    ]
+
+
+def _named_in(value: Any) -> Iterator[tuple[str, str]]:
+    return ((name, text) for name, text in texts_in(value) if names_credential(name))
 
 
 def _is_of_connection(setting: Setting) -> bool:

@@ -10,14 +10,16 @@ from connectors.contract import SettingError, printable
 from connectors.operate import stopped
 from connectors.operate.inspection import inspect
 from connectors.operate.next_steps import next_step
-from connectors.runtime import last_run
+from connectors.runtime import last_run, small_files
+from connectors.runtime.arrivals import Arrivals
 from connectors.runtime.control import NoAnswerError, ask
 from connectors.runtime.database import state_errors
 from connectors.runtime.errors import ExitError
 from connectors.runtime.settings import Location, load_settings, locate
-from connectors.runtime.snapshot import Held, Snapshot, State
+from connectors.runtime.snapshot import READY, Held, Snapshot, State
 from connectors.runtime.state import StateDirectory
 from connectors.runtime.store import Kind, Store
+from connectors.runtime.totals import Totals
 from gateway_client.config import ConfigError
 
 DEADLINE = 5.0
@@ -32,7 +34,7 @@ class Health(IntEnum):
 
 
 def health(snapshot: Snapshot) -> Health:
-    if snapshot.state not in (State.STARTING, State.FLOWING, State.IDLE, State.PAUSED):
+    if snapshot.state not in (*READY, State.STARTING, State.PAUSED):
         return Health.STUCK
     return Health.WORTH_A_LOOK if snapshot.next_step else Health.FINE
 
@@ -72,6 +74,7 @@ async def _from_disk(name: str, state: StateDirectory, config: Path | None, surv
     with state_errors(state.path):
         since, ending = last_run.how_it_ended(state.last_run)
     snapshot = Snapshot(name=name, state=State.STOPPED, since=since, detail=ending)
+    snapshot.totals = small_files.load(state.totals, Totals)
     try:
         with closing(Store(state.parked, read_only=True)) as store:
             snapshot.parked, snapshot.safety_copies = store.count(Kind.PARKED), store.count(Kind.COPY)
@@ -90,6 +93,7 @@ async def _survey(snapshot: Snapshot, state: StateDirectory, store: Store, confi
         settings = load_settings(config)
     finally:  # What waits in a buffer is worth knowing even when the config is wrong.
         snapshot.sinks = stopped.sinks_of(state, store.parked_by_sink(), settings)
+    snapshot.overdue = Arrivals(state.arrivals, settings.expect, None).overdue()
     async with inspect(settings) as (connector, _):
         await connector.survey()
         snapshot.add_source(connector.context.status)

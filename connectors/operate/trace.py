@@ -73,16 +73,17 @@ async def trace(config: Path | None, wanted: str) -> Trace:
     def matches(correlation: str, *identities: str) -> bool:
         return correlation in exact or any(text in exact or by_name.search(text) for text in identities)
 
+    clues = {*exact, wire_identity(name), printable(name)}
     history, courses, sinks = History(state.path), Courses(matches), _routed_sinks(config)
     with state_errors(state.path):
         # Any run with several sinks or parts leaves this file.
         if is_routed := bool(sinks) or state.progress.exists():
-            courses.read(History(state.path).entries())
+            courses.read(History(state.path).entries(clues))
 
         def is_listed(correlation: str, *identities: str) -> bool:
             return matches(correlation, *identities) and not courses.is_part(correlation)
 
-        events = _events(history.entries(), is_listed)
+        events = _events(history.entries(clues), is_listed)
         warnings = [*history.damage, *_bad_ending(state)]
     try:
         read_bookmark(state.path)

@@ -25,6 +25,7 @@ class Actions:
     """Each public method takes and returns what JSON can carry, and raises `ExitError` to refuse."""
 
     def __init__(self, parts: Assembly, reload: Callable[[], None] | None = None) -> None:
+        self.read_metrics: Callable[[], str] = str
         self._reload = reload
         self.observer = Observer(parts)
         self._parts = parts
@@ -33,6 +34,10 @@ class Actions:
 
     async def status(self) -> dict[str, Any]:
         return self.observer.snapshot().model_dump(mode="json")
+
+    async def metrics(self) -> str:
+        """For the listener of `doorstep run FOLDER`."""
+        return self.read_metrics()
 
     async def whereabouts(self, name: str) -> str | None:
         self._parts.history.flush()

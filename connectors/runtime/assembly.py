@@ -7,17 +7,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from connectors.contract import BaseConnector, Log, Sink, connector_class
+from connectors.runtime.arrivals import Arrivals
 from connectors.runtime.context import PumpCopies, RuntimeContext
 from connectors.runtime.database import open_database, verify
 from connectors.runtime.durable_journal import DurableJournal
 from connectors.runtime.events import Events
 from connectors.runtime.fanout import Branch, Router
 from connectors.runtime.history import History
+from connectors.runtime.history_archive import Archive
 from connectors.runtime.logs import make_log
 from connectors.runtime.pump import Pump
 from connectors.runtime.settings import ConfiguredSink, Settings
 from connectors.runtime.state import StateDirectory
 from connectors.runtime.store import Record, Store
+from connectors.runtime.totals import Bookkeeper
 from connectors.runtime.wiring import wire
 from gateway_client import Journal
 
@@ -34,6 +37,8 @@ class Assembly:
     history: History
     source_databases: list[sqlite3.Connection]
     branches: list[Branch]
+    bookkeeper: Bookkeeper
+    arrivals: Arrivals
 
     @property
     def router(self) -> Router | None:
@@ -87,7 +92,7 @@ async def assemble(
     `lifecycle` is entered as soon as events can be recorded, so it sees an error in opening the state too.
     """
     state = StateDirectory(settings.state_path)
-    history = History(state.path)
+    history = History(state.path, Archive(state.path, settings.history.keep_for, settings.history.max_size))
     history.make_room()
     log = make_log(settings.name, silent=silent)
 
@@ -118,6 +123,13 @@ async def assemble(
         for damage in store.verify():
             log.warning("state_damaged", detail=damage)
         pump, branches = wire(settings, sinks, store, events, parts)
+        by_sink = {branch.name: branch.events.counts for branch in branches}
+        bookkeeper = Bookkeeper(state.totals, events.counts, by_sink, log)
+        parts.callback(bookkeeper.totals)
+        arrivals = Arrivals(state.arrivals, settings.expect, log)
+        parts.callback(arrivals.overdue)
+        for each in (pump, *(branch.pump for branch in branches)) if settings.expect else ():
+            each.on_delivered = lambda job: arrivals.note(*job.names)
         context = RuntimeContext(
             pump, log, settings.delivery.backoff, state.scratch, source_database, pump.custody.safeguard, once
         )
@@ -126,5 +138,16 @@ async def assemble(
         for branch in branches:
             branch.pump.connector = connector
         yield Assembly(
-            settings, state, connector, context, pump, events, journal, history, source_databases, branches
+            settings,
+            state,
+            connector,
+            context,
+            pump,
+            events,
+            journal,
+            history,
+            source_databases,
+            branches,
+            bookkeeper,
+            arrivals,
         )

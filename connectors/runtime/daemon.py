@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
 from functools import partial
-from importlib.metadata import version
 
 import uvloop
 
@@ -21,6 +20,7 @@ from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.events import Events
 from connectors.runtime.intake import take_in
 from connectors.runtime.logs import make_log
+from connectors.runtime.release import release
 from connectors.runtime.settings import Settings
 from connectors.runtime.signals import Signals
 from connectors.runtime.snapshot import Observer
@@ -41,22 +41,29 @@ def run(
     once_within: float | None = None,
     watcher: Watcher | None = None,
     reread: Callable[[], Settings] | None = None,
+    keeps_metrics: bool = False,
 ) -> None:
     """Returns after a signal, or once everything is delivered. Any other end raises.
 
     With `once_within`, it delivers what is there now, and gives up after that long without progress.
     With `reread`, SIGHUP rebuilds everything from the settings that it returns.
+    With `keeps_metrics`, they can be had over the control socket, though nothing listens.
     """
     state = StateDirectory(settings.state_path)
     gc.freeze()  # The modules stay for good, so no collection need look at them again.
     with state.hold():
-        daemon = _Daemon(once_within, watcher, after_crash=last_run.crashed(state.last_run))
+        daemon = _Daemon(
+            once_within, watcher, keeps_metrics=keeps_metrics, after_crash=last_run.crashed(state.last_run)
+        )
         with last_run.recorded(state.last_run):
             uvloop.run(daemon.serve(settings, reread))
 
 
 class _Daemon:
-    def __init__(self, patience: float | None, watcher: Watcher | None, *, after_crash: bool) -> None:
+    def __init__(
+        self, patience: float | None, watcher: Watcher | None, *, keeps_metrics: bool, after_crash: bool
+    ) -> None:
+        self._keeps_metrics = keeps_metrics
         self._after_crash = after_crash
         self._patience = patience
         self._watcher = watcher
@@ -88,8 +95,14 @@ class _Daemon:
         async with assemble(settings, once=patience is not None, lifecycle=lifecycle) as parts:
             actions, clock = Actions(parts, signals.reload), ClockWatch(parts.events.log)
 
+            look_out = _lookout(parts, actions.observer)
+
             def on_tick() -> None:
                 parts.history.close()
+                parts.history.tidy()
+                parts.bookkeeper.totals()
+                parts.arrivals.overdue()
+                look_out()
                 actions.observer.look()
                 clock.look()
                 last_run.still_alive(parts.state.last_run)
@@ -100,7 +113,7 @@ class _Daemon:
             signals.connect(parts.pump.stop)
             try:
                 async with (
-                    _listener(parts, actions.observer),
+                    _listener(parts, actions, keeps_metrics=self._keeps_metrics),
                     listening(parts.state.socket, actions, parts.events.log),
                 ):
                     work = self._work(parts, actions.observer)
@@ -136,7 +149,7 @@ class _Daemon:
         await parts.connector.open()
         await parts.open_sinks()
         self._fallback = None
-        parts.events.emit("started", {"source": parts.settings.source.type, "version": version("doorstep")})
+        parts.events.emit("started", {"source": parts.settings.source.type, "version": release()})
         if systemd.is_listening():
             systemd.notify(READY=1, STATUS=observer.snapshot().summary)
         for words in parts.settings.doubtful_braces():
@@ -158,12 +171,27 @@ class _Daemon:
                 systemd.notify(STATUS=observer.snapshot().summary)
 
 
-def _listener(parts: Assembly, observer: Observer) -> AbstractAsyncContextManager[None]:
-    if not (address := parts.settings.http.listen):
+def _listener(parts: Assembly, actions: Actions, *, keeps_metrics: bool) -> AbstractAsyncContextManager[None]:
+    """The imports are late, since most daemons need neither."""
+    if not ((address := parts.settings.http.listen) or keeps_metrics):
+        return nullcontext()
+    from connectors.runtime.metrics import exposition, registry_for
+
+    registry = registry_for(parts, actions.observer)
+    actions.read_metrics = partial(exposition, registry)
+    if not address:
         return nullcontext()
     from connectors.runtime.listener import serving
 
-    return serving(address, parts, observer)
+    return serving(address, parts, actions.observer, registry)
+
+
+def _lookout(parts: Assembly, observer: Observer) -> Callable[[], None]:
+    if not parts.settings.notify.urls_file:
+        return lambda: None
+    from connectors.runtime.notices.lookout import Lookout
+
+    return Lookout(parts, observer).look
 
 
 def _clean_ending(signals: Signals) -> dict[str, object]:

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from connectors.contract import Bulk, Destination, Item, RawItem
+from connectors.contract import Bulk, Destination, Item, Message, RawItem
 from connectors.runtime.store import Record
 
 
@@ -93,6 +93,14 @@ class Job:
     @property
     def perishable(self) -> bool:
         return self.raw is not None and self.raw.perishable
+
+    @property
+    def names(self) -> tuple[str | None, ...]:
+        """What an operator may know it by: a file's path below its folder, its queue and its identity."""
+        item, record = self.item.head if isinstance(self.item, Bulk) else self.item, self.record
+        message = item if isinstance(item, Message) else record.message(b"")
+        queue = (record.labels or {}).get("queue", record.line)
+        return message.values.get("path", message.filename), queue, record.identity
 
     def stamp_record(self) -> None:
         """Fills in what a record needs only once it is stored."""

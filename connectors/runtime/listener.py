@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 
 import uvicorn
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
@@ -14,8 +14,7 @@ from starlette.routing import Route
 
 from connectors.contract import Address, Call
 from connectors.runtime.assembly import Assembly
-from connectors.runtime.metrics import registry_for
-from connectors.runtime.snapshot import Observer, State
+from connectors.runtime.snapshot import READY, Observer
 from gateway_client.serving import bind, server_config
 
 MOST_CONNECTIONS = 64
@@ -25,9 +24,11 @@ _PUMP_DEADLINE = 30.0
 
 
 @asynccontextmanager
-async def serving(address: Address, parts: Assembly, observer: Observer) -> AsyncIterator[None]:
+async def serving(
+    address: Address, parts: Assembly, observer: Observer, registry: CollectorRegistry
+) -> AsyncIterator[None]:
     with bind(address, key="http.listen") as listener:
-        config = server_config(_app(parts, observer), idle_deadline=_IDLE_DEADLINE, grace=1)
+        config = server_config(_app(parts, observer, registry), idle_deadline=_IDLE_DEADLINE, grace=1)
         config.limit_concurrency = MOST_CONNECTIONS
         server = _Server(config)
         task = asyncio.create_task(server.serve([listener]))
@@ -45,9 +46,8 @@ class _Server(uvicorn.Server):
         return nullcontext()
 
 
-def _app(parts: Assembly, observer: Observer) -> Starlette:
+def _app(parts: Assembly, observer: Observer, registry: CollectorRegistry) -> Starlette:
     """No answer names a message or quotes the door, since anyone who reaches the port may ask."""
-    registry = registry_for(parts, observer)
 
     async def metrics(_: Request) -> Response:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
@@ -58,7 +58,7 @@ def _app(parts: Assembly, observer: Observer) -> Starlette:
 
     async def readiness(_: Request) -> Response:
         state = "stopping" if parts.pump.stopping.is_set() else observer.look()
-        return PlainTextResponse(f"{state}\n", 200 if state in (State.FLOWING, State.IDLE) else 503)
+        return PlainTextResponse(f"{state}\n", 200 if state in READY else 503)
 
     async def to_source(request: Request, _: Exception) -> Response:
         first, _slash, below = request.scope["path"].removeprefix("/").partition("/")

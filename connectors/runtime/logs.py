@@ -1,8 +1,9 @@
 """The log on standard error: JSON lines, or readable text on a terminal."""
 
 import asyncio
+import select
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -54,7 +55,8 @@ def _as_text() -> Callable[[Any, str, EventDict], str]:
     console = structlog.dev.ConsoleRenderer(pad_event_to=12, sort_keys=False, timestamp_key="time")
 
     def render(logger: Any, level: str, entry: EventDict) -> str:
-        entry.pop("connector", None)
+        if not _STANDARD_ERROR.is_shared:
+            entry.pop("connector", None)
         return console(logger, level, {**entry, "time": f"{entry['time'].astimezone():%H:%M:%S}"})
 
     return render
@@ -64,6 +66,7 @@ class _StandardError:
     """The routine lines of one turn of the event loop go in one write."""
 
     def __init__(self) -> None:
+        self.is_shared = False
         self._lines: list[str] = []
 
     def info(self, line: str) -> None:
@@ -87,7 +90,24 @@ class _StandardError:
         if lines:
             # A log on a full disk, or with no reader left, must not stop deliveries.
             with suppress(OSError):
-                sys.stderr.write("\n".join([*lines, ""]))
+                for text in _atomic_writes(lines) if self.is_shared else ["\n".join([*lines, ""])]:
+                    sys.stderr.write(text)
+
+
+def _atomic_writes(lines: list[str]) -> Iterator[str]:
+    """A pipe mixes longer writes with those of other processes."""
+    text, size = "", 0
+    for line in lines:
+        if size + (length := len(line.encode(errors="replace")) + 1) > select.PIPE_BUF and text:
+            yield text
+            text, size = "", 0
+        text, size = f"{text}{line}\n", size + length
+    yield text
 
 
 _STANDARD_ERROR = _StandardError()
+
+
+def share_standard_error() -> None:
+    """Several connectors write there from now on."""
+    _STANDARD_ERROR.is_shared = True

@@ -3,16 +3,16 @@
 import time
 from collections.abc import Iterator
 from functools import partial
-from importlib.metadata import version
 from operator import attrgetter
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.metrics import disable_created_metrics
 from prometheus_client.registry import Collector
 
 from connectors.contract import Outcome
 from connectors.runtime.assembly import Assembly
+from connectors.runtime.release import release
 from connectors.runtime.snapshot import Observer, Snapshot, State
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
@@ -40,6 +40,10 @@ def registry_for(parts: Assembly, observer: Observer) -> CollectorRegistry:
     registry.register(_Status(parts, observer))
     ProcessCollector(registry=registry)
     return registry
+
+
+def exposition(registry: CollectorRegistry) -> str:
+    return generate_latest(registry).decode()
 
 
 def _count(attempts: dict[Outcome, Counter], durations: Histogram, outcome: Outcome, seconds: float) -> None:
@@ -96,6 +100,11 @@ class _Status(Collector):
             ("held_age_seconds", "How long the held message has been held, or 0.", age(held_since)),
             ("parked_messages", "Messages in the parked list.", status.parked),
             ("passed_over_messages", "Messages left at the source, undelivered.", status.passed_over.count),
+            (
+                "last_delivery_timestamp_seconds",
+                "When a message was last delivered.",
+                status.totals.last_delivery,
+            ),
             ("safety_copies", "Messages with a safety copy on disk.", status.safety_copies),
         )
         for name, meaning, value in gauges:
@@ -112,11 +121,26 @@ class _Status(Collector):
             branch.configured.manifest.outage != State.SINK_UNAVAILABLE for branch in self._parts.branches
         ):
             impossible.add(State.SINK_UNAVAILABLE)
+        if not self._parts.settings.expect:
+            impossible.add(State.OVERDUE)
         for state in State:
             if state not in impossible:
                 states.add_metric([status.name, state.name.lower()], state is status.state)
         yield states
         yield from _of_sinks_and_parts(status)
+
+        for what in ("delivered", "parked", "dropped"):
+            meaning = f"Messages {what}, through all restarts."
+            total = CounterMetricFamily(f"doorstep_messages_{what}", meaning, labels=["connector"])
+            total.add_metric([status.name], getattr(status.totals, what))
+            yield total
+
+        if expectations := self._parts.settings.expect:
+            meaning = "1 while an expected message is overdue."
+            overdue = GaugeMetricFamily("doorstep_overdue", meaning, labels=["connector", "expect"])
+            for each in expectations:
+                overdue.add_metric([status.name, each.name], any(o.name == each.name for o in status.overdue))
+            yield overdue
 
         dropped = CounterMetricFamily(
             "doorstep_journal_dropped_events", "Events that never reached the journal.", labels=["connector"]
@@ -135,5 +159,5 @@ class _Status(Collector):
         build = GaugeMetricFamily(
             "doorstep_build_info", "Always 1.", labels=["connector", "source", "version"]
         )
-        build.add_metric([status.name, self._parts.settings.source.type, version("doorstep")], 1)
+        build.add_metric([status.name, self._parts.settings.source.type, release()], 1)
         yield build

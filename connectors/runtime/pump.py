@@ -68,6 +68,8 @@ class Pump:
         self.ticked_at = time.monotonic()
         self.on_attempt: Callable[[Outcome, float], None] | None = None
         """Hears each attempt's outcome, and how many seconds it took."""
+        self.on_delivered: Callable[[Job], None] | None = None
+        """Hears of each message of the source's that has arrived."""
         self.on_stop: Callable[[Exception | None], None] | None = None
         self._room_made = asyncio.Event()
         self._routes = Routes(delivery.backoff, self._try_url)
@@ -329,6 +331,8 @@ class Pump:
         if isinstance(job.raw, Relayed):
             job.raw.on_answer(answer, record)
             park_after = 1 if job.raw.parks_at_once else park_after
+        elif self.on_delivered and answer.outcome is Outcome.ACCEPTED:
+            self.on_delivered(job)
         match action_for(
             answer,
             job.origin,

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from gateway_client.config import Inherited
+
 CONFIGS = Path("/etc/doorstep")
 STATES = Path("/var/lib/doorstep")
 
@@ -25,7 +27,8 @@ def _with_copies(table: dict[str, Any], folder: str, copies: str) -> dict[str, A
         if isinstance(value, dict):
             table[key] = _with_copies(value, folder, copies)
         elif key.endswith("_file") and isinstance(value, str):
-            name = os.path.relpath(os.path.join(folder, value), folder).replace("/", "_")
+            start = value.folder if isinstance(value, Inherited) else folder
+            name = os.path.relpath(os.path.join(start, value), folder).replace("/", "_")
             if os.path.isfile(copy := os.path.join(copies, name)):
                 table[key] = copy
     return table

@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
+from functools import cache
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 import platformdirs
 from pydantic import (
+    ByteSize,
     ConfigDict,
     Field,
+    PrivateAttr,
     create_model,
     field_validator,
     model_validator,
@@ -27,7 +30,10 @@ from connectors.contract import (
     sink_manifest,
 )
 from connectors.parts import PartsSettings
+from connectors.runtime.config_files import ConfigFiles
 from connectors.runtime.delivery_settings import DeliverySettings
+from connectors.runtime.expectations import Expectation
+from connectors.runtime.notices.settings import NotifySettings
 from connectors.runtime.service import as_service
 from connectors.runtime.sink_settings import (
     MOST_SINKS,
@@ -46,9 +52,12 @@ from gateway_client.config import (
     Address,
     ConfigError,
     ConfigPath,
+    Period,
     Section,
     SettingError,
-    read_toml,
+    Size,
+    TextList,
+    secret_names,
     validate,
     variable_for,
 )
@@ -67,12 +76,28 @@ __all__ = [
 ]
 
 ENV_PREFIX = "DOORSTEP_"
+SHARED_STATE_MARK = ".one-for-each-connector"
+"""`doorstep run FOLDER` leaves this in $STATE_DIRECTORY, so that every command finds each state below it."""
 PART_PLACEHOLDERS = frozenset({"member", "part"})
 
 
 class HttpSettings(Section):
     listen: Annotated[Address | None, NoDecode] = None
     """Where to serve `/metrics`, `/healthz`, `/readyz` and webhooks. By default nothing listens."""
+
+
+class HistorySettings(Section):
+    keep_for: Period = 30 * 24 * 3600
+    """How long events are kept for `doorstep trace`."""
+    max_size: Size = ByteSize(1024**3)
+    """How much of the disk they may take. Past that, the oldest go first."""
+
+    @field_validator("max_size")
+    @classmethod
+    def _check_size(cls, size: ByteSize) -> ByteSize:
+        if size < 16 * 1024**2:
+            raise SettingError("is less than the latest events take", 'Write "16MiB" or more.')
+        return size
 
 
 class Location(Section):
@@ -89,6 +114,8 @@ class Location(Section):
     @property
     def state_path(self) -> Path:
         from_systemd = os.environ.get("STATE_DIRECTORY", "").split(":")[0]
+        if from_systemd and os.path.exists(os.path.join(from_systemd, SHARED_STATE_MARK)):
+            from_systemd = os.path.join(from_systemd, self.name)
         default = from_systemd or platformdirs.user_state_path("doorstep") / self.name
         return Path(self.state_dir or default).absolute()
 
@@ -100,9 +127,16 @@ class Location(Section):
         return name
 
 
+LocationT = TypeVar("LocationT", bound=Location)
+
+
 class Settings(Location):
     model_config = ConfigDict(extra="forbid")
 
+    extends: TextList = Field(default=[])
+    """Files with shared settings. Tables merge, a later file wins, and this one wins over all."""
+    vars: dict[str, str | int] = Field(default={})
+    """Each `${NAME}` in a text value, here or in what this file extends, is replaced. A secret never is."""
     source: SourceSettings
     door: DoorSettings | None = None
     """Where messages are posted."""
@@ -114,6 +148,17 @@ class Settings(Location):
     """How each message is unpacked and split."""
     delivery: DeliverySettings = Field(default_factory=DeliverySettings)
     http: HttpSettings = Field(default_factory=HttpSettings)
+    history: HistorySettings = Field(default_factory=HistorySettings)
+    expect: list[Expectation] = Field(default=[])
+    """Messages that must have been delivered by a deadline, each in a table `[[expect]]`."""
+    notify: NotifySettings = Field(default_factory=NotifySettings)
+
+    _config_file: Path | None = PrivateAttr(default=None)
+    _unexpanded: list[tuple[str, str]] = PrivateAttr(default=[])
+
+    @property
+    def config_file(self) -> Path | None:
+        return self._config_file
 
     @property
     def all_sinks(self) -> list[ConfiguredSink]:
@@ -167,6 +212,7 @@ class Settings(Location):
 
     def doubtful_braces(self) -> Iterator[tuple[str, str]]:
         """A cause and a remedy for each pair of braces that looks like a misspelt placeholder."""
+        yield from self._unexpanded
         for key, template in self.templates().items():
             for text, nearest in template.look_alikes(self.placeholders):
                 remedy = "If it should be one, define it as a group of source.match, or use a built-in one."
@@ -177,6 +223,13 @@ class Settings(Location):
                 # Any other text in a header may be part of a secret.
                 shown = text if nearest or ".headers." not in key else "text in braces"
                 yield f"{key}: {shown} is no placeholder, and stays as it is", remedy
+
+    @field_validator("expect")
+    @classmethod
+    def _check_names(cls, expectations: list[Expectation]) -> list[Expectation]:
+        if len({each.name for each in expectations}) < len(expectations):
+            raise SettingError("two have the same name", "Give each its own.")
+        return expectations
 
     @field_validator("parts")
     @classmethod
@@ -251,15 +304,27 @@ class Settings(Location):
 
 def settings_model(source_type: str, values: Mapping[str, Any] | None = None) -> type[Settings]:
     """With `values`, as read from a config file, it knows each sink's keys. Raises `SettingError`."""
-    fields: dict[str, Any] = {"source": connector_class(source_type).manifest.config}
-    if types := _sink_types(values or {}):
-        fields["sinks"] = sinks_model(types)
+    values = values or {}
+    with_options = []
     for name in SHORTHANDS:
-        table = (values or {}).get(name)
-        if not SinkOptions.model_fields.keys().isdisjoint(
-            [*(table if isinstance(table, dict) else ()), *_keys_in_environment(name)]
-        ):
-            fields[name] = (entry_model(name) | None, Settings.model_fields[name])
+        keys = [*(table if isinstance(table := values.get(name), dict) else ()), *_keys_in_environment(name)]
+        if not SinkOptions.model_fields.keys().isdisjoint(keys):
+            with_options.append(name)
+    return _model(
+        connector_class(source_type).manifest.config, (*_sink_types(values).items(),), (*with_options,)
+    )
+
+
+@cache
+def _model(
+    source: type[SourceSettings], sinks: tuple[tuple[str, str], ...], with_options: tuple[str, ...]
+) -> type[Settings]:
+    """Cached, so that the connectors of a folder share one."""
+    fields: dict[str, Any] = {"source": source}
+    if sinks:
+        fields["sinks"] = sinks_model(dict(sinks))
+    for name in with_options:
+        fields[name] = (entry_model(name) | None, Settings.model_fields[name])
     return create_model("Settings", __base__=Settings, **fields)
 
 
@@ -286,34 +351,62 @@ def _keys_in_environment(table: str) -> list[str]:
 
 def load_settings(path: Path | None, only_type: str | None = None) -> Settings:
     """Reads the file, if there is one, and the environment. A daemon for one source gives `only_type`."""
-    origin = path or "environment"
-    values = _read(path)
-    source = values.setdefault("source", {})
+    files = ConfigFiles.read(path, ENV_PREFIX)
+    source_type, model = model_for(files, path, only_type)
+    secrets = secret_names(model)
+    values: dict[str, Any] = {"name": path.stem if path else source_type} | _values(files, path, secrets)
+    values["source"] = values.get("source", {}) | {"type": source_type}
+    settings = _validated(model, values, files, path)
+    settings._config_file, settings._unexpanded = path, [*files.doubts(secrets)]
+    return settings
+
+
+def model_for(
+    files: ConfigFiles, path: Path | None, only_type: str | None = None
+) -> tuple[str, type[Settings]]:
+    """The source's type, and the model. It reads no secret, and looks at no folder."""
+    origin, values = path or "environment", files.values()
     try:
-        source_type = _source_type(source, only_type)
+        source_type = _source_type(values.get("source", {}), only_type)
         connector_class(source_type)
     except SettingError as error:
         raise ConfigError(error.at(origin, "source.type")) from None
     try:
-        model = settings_model(source_type, values)
+        return source_type, settings_model(source_type, values)
     except SettingError as error:
         raise ConfigError(error.at(origin), mistakes={error.key: error}) from None
-    source["type"] = source_type
-    values.setdefault("name", path.stem if path else source_type)
-    return validate(model, values, path, env_prefix=ENV_PREFIX)
 
 
 def locate(path: Path | None) -> Location:
-    values = _read(path)
-    if not path and not {f"{ENV_PREFIX}NAME", f"{ENV_PREFIX}STATE_DIR"} & os.environ.keys():
-        return load_settings(None)
-    return validate(
-        Location, {"name": path.stem if path else "doorstep"} | values, path, env_prefix=ENV_PREFIX
-    )
+    return load_part(Location, path)
 
 
-def _read(path: Path | None) -> dict[str, Any]:
-    return as_service(read_toml(path), path) if path else {}
+def load_part(model: type[LocationT], path: Path | None) -> LocationT:
+    """Only the keys of this model, so that mistakes in the others do not matter."""
+    files = ConfigFiles.read(path, ENV_PREFIX)
+    is_named = path or {f"{ENV_PREFIX}NAME", f"{ENV_PREFIX}STATE_DIR"} & os.environ.keys()
+    name = (path.stem if path else "doorstep") if is_named else load_settings(None).name
+    return _validated(model, {"name": name} | _values(files, path, ()), files, path)
+
+
+def _values(files: ConfigFiles, path: Path | None, secrets: Collection[str]) -> dict[str, Any]:
+    return as_service(files.values(secrets), path) if path else {}
+
+
+def _validated(
+    model: type[LocationT], values: dict[str, Any], files: ConfigFiles, path: Path | None
+) -> LocationT:
+    """A mistake in a file that the config extends is reported with that file."""
+
+    def located(line: str) -> str:
+        key = line.removeprefix(f"{path}: ").partition(": ")[0]
+        origin = files.origin(key.partition("[")[0].split("."))
+        return line.replace(": ", f": in {origin}: ", 1) if origin in files.bases else line
+
+    try:
+        return validate(model, values, path, env_prefix=ENV_PREFIX)
+    except ConfigError as error:
+        raise ConfigError(*map(located, str(error).splitlines()), mistakes=error.mistakes) from None
 
 
 def _source_type(source: Any, only_type: str | None) -> str:

@@ -31,6 +31,8 @@ class Signals:
         loop.add_signal_handler(signal.SIGTERM, self._stop)
         loop.add_signal_handler(signal.SIGINT, self._stop)
         loop.add_signal_handler(signal.SIGHUP, self._hang_up)
+        # `doorstep run FOLDER` holds these back until now, so that an early one is not fatal.
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGTERM, signal.SIGINT, signal.SIGHUP))
 
     def connect(self, drain: Callable[[], None]) -> None:
         """`drain` ends the present run. A signal that came between two runs is acted on now."""

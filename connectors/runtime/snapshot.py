@@ -9,10 +9,12 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
 from connectors.contract import SourceStatus, printable
+from connectors.runtime.arrivals import Overdue
 from connectors.runtime.assembly import Assembly
 from connectors.runtime.fanout import Branch, Router
 from connectors.runtime.pump import Pump
 from connectors.runtime.store import Kind, Record
+from connectors.runtime.totals import Totals
 from gateway_client import wire_identity
 
 EXAMPLES = 20
@@ -25,6 +27,8 @@ class State(StrEnum):
     STARTING = "starting"
     FLOWING = "flowing"
     IDLE = "idle"
+    OVERDUE = "overdue"
+    """It works, but an expected message has not come."""
     PAUSED = "paused"
     HELD = "held"
     DOOR_UNAVAILABLE = "door unavailable"
@@ -34,6 +38,9 @@ class State(StrEnum):
     STATE_UNWRITABLE = "state unwritable"
     NOT_RESPONDING = "not responding"
     STOPPED = "stopped"
+
+
+READY = (State.FLOWING, State.IDLE, State.OVERDUE)
 
 
 class _Model(BaseModel):
@@ -133,6 +140,8 @@ class Snapshot(_Model):
     journal_dropped: int = 0
     webhooks: dict[str, int] = {}
     """Calls since the start, by outcome."""
+    totals: Totals = Totals()
+    overdue: list[Overdue] = []
     next_step: str = ""
     sinks: list[SinkStatus] = []
     splitting: Splitting | None = None
@@ -193,6 +202,8 @@ class Observer:
             parked=store.count(Kind.PARKED),
             safety_copies=store.count(Kind.COPY),
             journal_dropped=parts.journal.dropped if parts.journal else 0,
+            totals=parts.bookkeeper.totals(),
+            overdue=parts.arrivals.overdue(),
         )
         if parts.router:
             parked = store.parked_by_sink()
@@ -221,7 +232,7 @@ class Observer:
             state = State.PAUSED
         elif buffer and buffer.trouble:
             state, detail = State.STATE_UNWRITABLE, buffer.trouble
-        elif self._is_away(branch):
+        elif self.is_away(branch):
             state, detail = State(branch.configured.manifest.outage), str(pump.outage.answer)
         return SinkStatus(
             name=branch.name,
@@ -237,7 +248,7 @@ class Observer:
             held=self._held(pump, held) if held else None,
         )
 
-    def _is_away(self, branch: Branch) -> bool:
+    def is_away(self, branch: Branch) -> bool:
         pump = branch.pump
         return pump.waiting_for_sink or (pump.outage.active and bool(self._parts.pump.custody.returns.copies))
 
@@ -254,7 +265,7 @@ class Observer:
         if trouble := next(filter(None, [*troubles, parts.router and parts.router.ledger.trouble]), None):
             return State.STATE_UNWRITABLE, trouble
         for branch in parts.branches:
-            if not branch.pump.paused and self._is_away(branch):
+            if not branch.pump.paused and self.is_away(branch):
                 which = f"{branch.name}: " if parts.router else ""
                 return State(branch.configured.manifest.outage), f"{which}{branch.pump.outage.answer}"
         if status.trouble:
@@ -263,6 +274,8 @@ class Observer:
             return State.HELD, ""
         if paused := [branch.name for branch in parts.branches if branch.pump.paused]:
             return State.PAUSED, f"only for {', '.join(paused)}"
+        if overdue := parts.arrivals.overdue():
+            return State.OVERDUE, ", ".join(each.name for each in overdue)
         lately = time.monotonic() - self._settled_at < _STILL_FLOWING
         return State.FLOWING if not pump.is_drained or status.backlog or lately else State.IDLE, ""
 

@@ -29,6 +29,9 @@ class StateDirectory:
         self.last_run = path / "last-run.json"
         self.progress = path / "progress.db"
         self.sole_sink = path / "sole-sink"
+        self.totals = path / "totals.json"
+        self.arrivals = path / "arrivals.json"
+        self.notices = path / "notices.json"
         self._lock = path / "lock"
 
     def source_database(self, source_type: str) -> Path:

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
@@ -29,6 +30,7 @@ def explain(invalid: ValidationError, model: type[BaseModel]) -> Iterator[tuple[
         yield key if key.isprintable() else ascii(key), _explained(error, key, model)
 
 
+@cache
 def table_at(model: Any, key: str) -> type[BaseModel] | None:
     """The model of the table (or list of tables) that `key` holds, if it holds one."""
     field = getattr(model, "model_fields", {}).get(key)
@@ -40,6 +42,14 @@ def known_keys(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
         yield prefix + key
         if table := table_at(model, key):
             yield from known_keys(table, f"{prefix}{key}.")
+
+
+def tables_in(model: type[BaseModel]) -> Iterator[type[BaseModel]]:
+    """The model, and those of its tables at any depth."""
+    yield model
+    for key in model.model_fields:
+        if (table := table_at(model, key)) and table is not model:
+            yield from tables_in(table)
 
 
 def _explained(error: ErrorDetails, key: str, model: type[BaseModel]) -> SettingError:

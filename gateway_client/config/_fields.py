@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 from urllib.parse import urlsplit
@@ -46,13 +47,27 @@ def _above_zero(seconds: float) -> float:
     return seconds
 
 
+class Inherited(str):
+    """Text from a file that the config extends. As a relative path, it starts at that file's folder."""
+
+    folder: Path
+
+    def __new__(cls, text: str, folder: Path) -> Self:
+        inherited = super().__new__(cls, text)
+        inherited.folder = folder
+        return inherited
+
+    def __getnewargs__(self) -> tuple[str, Path]:  # type: ignore[override]
+        return str(self), self.folder
+
+
 def _anchored(value: object, info: ValidationInfo) -> Path:
     text = os.fspath(value) if isinstance(value, str | Path) else ""
     if not text.strip() or not text.isprintable():
         raise SettingError(
             f"{value!r} is not a path", "Write a path; in single quotes if it has a backslash."
         )
-    folder = (info.context or {}).get("folder", "")
+    folder = value.folder if isinstance(value, Inherited) else (info.context or {}).get("folder", "")
     # Links stay unresolved: a file's identity holds its path as configured.
     return Path(os.path.abspath(os.path.join(folder, os.path.expanduser(text))))
 
@@ -134,6 +149,7 @@ class Section(BaseModel):
     )
 
     @classmethod
+    @cache
     def secret_keys(cls) -> list[str]:
         return [key for key, field in cls.model_fields.items() if field.annotation == SecretStr | None]
 

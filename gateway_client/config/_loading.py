@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,7 +11,7 @@ from pydantic.fields import FieldInfo
 from pydantic_settings import EnvSettingsSource, SettingsError
 
 from gateway_client.config._errors import ConfigError, SettingError
-from gateway_client.config._explain import explain, known_keys, table_at
+from gateway_client.config._explain import explain, known_keys, table_at, tables_in
 from gateway_client.config._fields import Section
 from gateway_client.config._files import read_toml
 
@@ -37,6 +38,13 @@ def validate(model: type[Model], values: dict[str, Any], path: Path | None, *, e
             if variable not in os.environ:
                 mistakes.setdefault(".".join(filter(None, (key, error.key))), error)
         raise ConfigError(*dict.fromkeys(lines), mistakes=mistakes) from None
+
+
+@cache
+def secret_names(model: type[BaseModel]) -> frozenset[str]:
+    """The keys that hold a secret, in any of the model's tables."""
+    sections = (table for table in tables_in(model) if issubclass(table, Section))
+    return frozenset(key for section in sections for key in section.secret_keys())
 
 
 def variable_for(prefix: str, key: str) -> str:
@@ -67,6 +75,8 @@ class _Environment(EnvSettingsSource):
 
 
 def _environment(model: type[BaseModel], prefix: str) -> dict[str, Any]:
+    if not any(name.upper().startswith(prefix.upper()) for name in os.environ):
+        return {}
     for key in known_keys(model):
         variable = variable_for(prefix, key)
         if "." in key and (mistyped := variable.replace("__", "_")) in os.environ:

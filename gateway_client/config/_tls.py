@@ -29,7 +29,8 @@ class TlsSettings(Section):
     def _check_files(self) -> Self:
         if self.key_file and not self.cert_file:
             raise SettingError("is missing", "A key_file needs its certificate.", key="cert_file")
-        self._load_into(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+        if self.ca_file or self.cert_file:
+            self._load_into(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
         return self
 
     def _load_into(self, context: ssl.SSLContext) -> None:

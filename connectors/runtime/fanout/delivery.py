@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from connectors.contract import Answer, Message, Oversize
+from connectors.contract import Answer, Message, Outcome, Oversize
 from connectors.runtime.relayed import Relayed
 from connectors.runtime.store import Record
 
@@ -38,6 +38,8 @@ class Delivery(Relayed):
         super().__init__(message.identity, message.size, piece.correlation, message.picked_at)
         self.piece = piece
         self.sink = sink
+        self.is_parked = False
+        self._is_accepted = False
         self._lease = lease
 
     def finish(self) -> None:
@@ -45,12 +47,14 @@ class Delivery(Relayed):
         self._lease.on_end(self, is_safe=True)
 
     async def settle_at_source(self) -> None:
+        self.is_parked = not self._is_accepted
         self.finish()
 
     def confirm_settling(self, callback: Callable[[bool], None]) -> None:
         callback(self._lease.save_progress())
 
     def on_answer(self, answer: Answer, record: Record) -> None:
+        self._is_accepted = answer.outcome is Outcome.ACCEPTED
         self._lease.on_answer(self, answer, record)
 
     def too_large(self) -> Oversize:

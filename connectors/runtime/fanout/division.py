@@ -66,6 +66,7 @@ class Division:
         self.is_malformed = False
         self.is_too_large = False
         """For a sink, and its source passes such a message over."""
+        self.has_parked = False
         self.parts_done = 0
         self._item = item
         self._shared = shared
@@ -126,6 +127,7 @@ class Division:
             return
         del self._open[delivery]
         self.is_too_large |= not is_safe
+        self.has_parked |= delivery.is_parked
         if is_safe and delivery is self._troubled:
             self._clear_trouble()
         piece.open -= 1

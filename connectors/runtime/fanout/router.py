@@ -151,6 +151,8 @@ class Router(Pump):
             self.release(job)
         else:
             self.ledger.finishing(division.progress)
+            if self.on_delivered and not division.has_parked:
+                self.on_delivered(job)
             self._finish(job)
         if job.ended or division.failure:
             asyncio.get_running_loop().call_soon(self.dispatch)

@@ -88,7 +88,7 @@ class BigQuerySettings(TableSourceSettings):
     """The project that runs the queries and pays for them."""
     location: str | None = None
     """Where they run, such as `"EU"`. Default: where their tables are."""
-    key_file: ConfigPath | None = None
+    key_file: ConfigPath | None = Field(default=None, json_schema_extra={"machineFallback": True})
     """A service account's JSON key. It is read at each export. Default: Application Default Credentials."""
     max_bytes_per_materialize: Size = ByteSize(10 * 2**30)
     """The most that one query may scan, such as `"10GiB"`. 0 turns the guard off."""

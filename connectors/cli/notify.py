@@ -1,0 +1,40 @@
+"""`doorstep notify`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from connectors.cli.exits import plain_errors
+from connectors.cli.options import Config
+from connectors.runtime.errors import ExitCode
+from connectors.runtime.notices import one_off
+
+Ended = Annotated[
+    bool, typer.Option("--ended", help="For systemd's ExecStopPost: tell of it, if the daemon has failed.")
+]
+
+
+def notify(config: Config = None, ended: Ended = False) -> None:
+    """Send a test notice to each URL of [notify]."""
+    if ended:
+        if how := _failure_under_systemd():
+            one_off.tell_of_ending(config, how)
+        return
+    with plain_errors(config):
+        outcomes = one_off.send_test(config)
+    for label, is_sent in outcomes.items():
+        print(f"{label}: sent" if is_sent else f"{label}: not taken. Check the URL, its login and its host.")
+    if not all(outcomes.values()):
+        raise typer.Exit(ExitCode.TRY_LATER)
+
+
+def _failure_under_systemd() -> str | None:
+    result, status = os.environ.get("SERVICE_RESULT", "success"), os.environ.get("EXIT_STATUS", "")
+    if result == "success":
+        return None
+    if result == "exit-code":
+        # There is no status if the check before the start has failed.
+        return one_off.how_it_ended(int(status) if status.isdigit() else ExitCode.CONFIG)
+    causes = {"watchdog": "it hung, and was killed", "oom-kill": "it ran out of memory, and was killed"}
+    return causes.get(result, f"it was killed ({result}{f', {status}' if status else ''})")

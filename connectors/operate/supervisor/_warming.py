@@ -1,0 +1,45 @@
+"""Does before the fork what each connector would otherwise do, and keep in memory, by itself."""
+
+import mimetypes
+from contextlib import suppress
+from importlib import import_module
+from itertools import chain
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from connectors.contract import sink_manifest
+from connectors.runtime.arrivals import Watches
+from connectors.runtime.config_files import ConfigFiles
+from connectors.runtime.notices.notifier import Told
+from connectors.runtime.release import release
+from connectors.runtime.settings import ENV_PREFIX, model_for
+from connectors.runtime.sink_settings import SHORTHANDS
+from connectors.runtime.snapshot import Snapshot
+from connectors.runtime.totals import Totals
+from gateway_client.config import secret_names, tables_in
+
+_OF_THE_STATE: tuple[type[BaseModel], ...] = (Snapshot, Totals, Told, Watches)
+_IMPORTED_LATE = ("httpcore", "anyio._backends._asyncio")
+"""By httpx, at its first request."""
+
+
+def warm_up(config: Path) -> None:
+    """It reads no secret's file, and looks at no source's folder, which might hang."""
+    with suppress(Exception):  # The connector's own start reports it.
+        files = ConfigFiles.read(config, ENV_PREFIX)
+        values = files.values()
+        settings = model_for(files, config)[1]
+        secret_names(settings)
+        for model in chain(tables_in(settings), _OF_THE_STATE):
+            model.model_rebuild()
+        for name in values.keys() & SHORTHANDS:
+            sink_manifest(name)
+        release()
+        if not mimetypes.inited:
+            mimetypes.init()
+        if values.get("notify", {}).get("urls_file"):
+            import_module("connectors.runtime.notices.lookout")
+            import_module("apprise").Apprise.instantiate("json://localhost")  # It loads its services late.
+        for module in _IMPORTED_LATE:
+            import_module(module)

@@ -1,0 +1,38 @@
+"""What a notice says."""
+
+import socket
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from gateway_client import printable
+
+_LONGEST_QUOTE = 300
+
+
+class Trouble(NamedTuple):
+    headline: str
+    cause: str
+    """It may have `{}`, where `quoted` goes."""
+    next_step: str
+    quoted: str = ""
+    """Text from a source, a sink or a config. No service may take it for markup."""
+
+
+class Notice(NamedTuple):
+    connector: str
+    troubles: Sequence[Trouble]
+    ended: Sequence[str] = ()
+    """The headlines of those that are over."""
+
+    def title(self, quote: Callable[[str], str] = str) -> str:
+        headlines = ", ".join(dict.fromkeys(trouble.headline for trouble in self.troubles))
+        over = f"no longer {', '.join(dict.fromkeys(self.ended))}"
+        return f"Doorstep {quote(self.connector)} on {socket.gethostname()}: {headlines or over}"
+
+    def body(self, quote: Callable[[str], str] = str) -> str:
+        paragraphs = []
+        for trouble in self.troubles:
+            quoted = quote(printable(trouble.quoted)[:_LONGEST_QUOTE])
+            paragraphs.append(f"{trouble.cause.replace('{}', quoted)}\n{trouble.next_step}")
+        paragraphs += [f"This is over: {headline}." for headline in dict.fromkeys(self.ended)]
+        return "\n\n".join(paragraphs)

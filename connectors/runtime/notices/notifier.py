@@ -1,0 +1,120 @@
+"""Decides when a trouble, or its end, is told."""
+
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+from connectors.contract import Log
+from connectors.runtime import small_files
+from connectors.runtime.notices.notice import Notice, Trouble
+
+LONGEST_CALM = 60.0
+"""A trouble is over once it is absent this long, or for `after` if less. Notices are as far apart."""
+REMINDER_GAP = 3600.0
+"""A parked list that keeps growing is told of again this often."""
+SENDING_DEADLINE = 120.0
+_LONGEST_RETRY_GAP = 900.0
+
+Send = Callable[[Notice], Mapping[str, Future[bool]]]
+"""Begins to send, and gives each recipient's outcome by its label."""
+
+
+class Told(BaseModel):
+    """What people have heard, so that a restart neither repeats it nor forgets to tell its end."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    headlines: dict[str, str] = {}
+    parked_total: int = 0
+
+
+class Notifier:
+    def __init__(
+        self,
+        path: Path,
+        connector: str,
+        after: float,
+        send: Send,
+        log: Log,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._path = path
+        self._connector = connector
+        self._after = after
+        self._calm = min(after, LONGEST_CALM)
+        self._send = send
+        self._log = log
+        self._clock = clock
+        self._told = small_files.load(path, Told, log)
+        self._first_seen: dict[str, float] = {}
+        self._last_seen = dict.fromkeys(self._told.headlines, clock())
+        self._sending: tuple[Mapping[str, Future[bool]], Told, float] | None = None
+        self._quiet_until = 0.0
+        self._parked_told_at = clock()
+        self._failures = 0
+
+    def look(self, troubles: Mapping[str, Trouble], parked_total: int) -> None:
+        now = self._clock()
+        for key in troubles:
+            self._first_seen.setdefault(key, now)
+            self._last_seen[key] = now
+        # A trouble that comes and goes counts as lasting, so that it is told once.
+        for key in [
+            key for key, seen in self._last_seen.items() if key not in troubles and now - seen >= self._calm
+        ]:
+            del self._last_seen[key]
+            self._first_seen.pop(key, None)
+        if self._sending:
+            self._collect(now)
+        if not self._sending and now >= self._quiet_until:
+            self._tell(troubles, parked_total, now)
+
+    def _tell(self, troubles: Mapping[str, Trouble], parked_total: int, now: float) -> None:
+        told = self._told
+        news = {
+            key
+            for key in troubles
+            if key not in told.headlines and now - self._first_seen[key] >= self._after
+        }
+        has_grown = parked_total > told.parked_total and now - self._parked_told_at >= REMINDER_GAP
+        if has_grown and "parked" in troubles and "parked" in told.headlines:
+            news.add("parked")
+        ended = {key: headline for key, headline in told.headlines.items() if key not in self._last_seen}
+        if not (news or ended):
+            return
+        if news:  # Those that began a little later belong to the same burst.
+            news |= {key for key in troubles if key not in told.headlines}
+        headlines = {key: headline for key, headline in told.headlines.items() if key not in ended}
+        headlines |= {key: str(troubles[key].headline) for key in news}
+        if "parked" in news:
+            self._parked_told_at = now
+        afterwards = Told(
+            headlines=headlines, parked_total=parked_total if "parked" in news else told.parked_total
+        )
+        notice = Notice(
+            self._connector, [troubles[key] for key in troubles if key in news], [*ended.values()]
+        )
+        self._sending = self._send(notice), afterwards, now + SENDING_DEADLINE
+
+    def _collect(self, now: float) -> None:
+        """It counts as told if anybody has it. Otherwise it is tried again, with what is true then."""
+        assert self._sending
+        outcomes, afterwards, deadline = self._sending
+        if now < deadline and not all(outcome.done() for outcome in outcomes.values()):
+            return
+        failed = [label for label, outcome in outcomes.items() if not (outcome.done() and outcome.result())]
+        for label in failed:
+            self._log.warning("notice_failed", detail=f"{label} did not take it. Try `doorstep notify`.")
+        self._sending = None
+        if len(failed) < len(outcomes):
+            self._told, self._failures, self._quiet_until = afterwards, 0, now + self._calm
+            small_files.save(self._path, afterwards)
+            self._log.info("notified", troubles=", ".join(afterwards.headlines) or None)
+        else:
+            self._failures += 1
+            self._quiet_until = now + min(
+                max(self._calm, 1) * 2 ** min(self._failures - 1, 10), _LONGEST_RETRY_GAP
+            )

@@ -1,0 +1,26 @@
+"""The `[notify]` table."""
+
+from importlib.util import find_spec
+from typing import Self
+
+from pydantic import model_validator
+
+from gateway_client.config import ConfigPath, Duration, Section, SettingError
+
+
+class NotifySettings(Section):
+    urls_file: ConfigPath | None = None
+    """A file of Apprise URLs, one a line: mail, Slack, Teams, a webhook. Without it, nobody is told."""
+    after: Duration = 300
+    """How long trouble must last before it is told."""
+
+    @model_validator(mode="after")
+    def _check_urls(self) -> Self:
+        if not self.urls_file:
+            return self
+        if not find_spec("apprise"):
+            raise SettingError("needs Apprise", "Run: pip install 'doorstep[notify]'", key="urls_file")
+        from connectors.runtime.notices.sending import recipients_in
+
+        recipients_in(self.urls_file)
+        return self
