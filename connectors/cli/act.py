@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from connectors.cli.exits import plain_errors
-from connectors.cli.options import Config, RequiredConfig, SinkName, for_sink
+from connectors.cli.options import Config, RequiredConfig, SinkName
 from connectors.operate import acting
 
 
@@ -21,7 +21,7 @@ def _moment(text: str) -> datetime:
 
 def park(config: Config = None, sink: SinkName = None) -> None:
     """Set the held message aside, so that the queue moves."""
-    _act(config, "park", **for_sink(sink))
+    _act(config, "park", **acting.for_sink(sink))
 
 
 def retry(config: Config = None) -> None:
@@ -36,12 +36,12 @@ def reload(config: Config = None) -> None:
 
 def pause(config: Config = None, sink: SinkName = None) -> None:
     """Stop sending until `resume`. It lasts through restarts."""
-    _act(config, "pause", **for_sink(sink))
+    _act(config, "pause", **acting.for_sink(sink))
 
 
 def resume(config: Config = None, sink: SinkName = None) -> None:
     """Go on after `pause`."""
-    _act(config, "resume", **for_sink(sink))
+    _act(config, "resume", **acting.for_sink(sink))
 
 
 def resend(

@@ -45,8 +45,3 @@ Version = Annotated[
 SinkName = Annotated[
     str | None, typer.Option("--sink", metavar="NAME", help="Only this one of several sinks.")
 ]
-
-
-def for_sink(sink: str | None) -> dict[str, str]:
-    """A daemon of an earlier release, still running after an upgrade, knows no such argument."""
-    return {"sink": sink} if sink else {}

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from connectors.cli.exits import plain_errors
-from connectors.cli.options import AsJson, Config, RequiredConfig, SinkName, Timeout, for_sink
+from connectors.cli.options import AsJson, Config, RequiredConfig, SinkName, Timeout
 from connectors.cli.output import print_json, table
 from connectors.contract import printable
 from connectors.operate import acting, parked
@@ -120,7 +120,7 @@ def replay(
         records = _parked(config, ids, everything, sink)
         corrected = parked.corrected_body(body) if body else None
         asyncio.run(
-            _for_each(config, records, "replay", timeout=timeout, body=corrected, **for_sink(to_sink))
+            _for_each(config, records, "replay", timeout=timeout, body=corrected, **acting.for_sink(to_sink))
         )
 
 

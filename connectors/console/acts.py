@@ -60,11 +60,14 @@ async def act_on_parked(request: Request) -> Response:
 
 
 async def _act(config: Path, form: Form) -> str:
+    sink = form.get("sink") or None
     match action := form.get("action"):
-        case "retry" | "reload" | "pause" | "resume":
+        case "retry" | "reload":
             return await acting.act(config, action)
+        case "pause" | "resume":
+            return await acting.act(config, action, **acting.for_sink(sink))
         case "park":
-            return await acting.park_if_held(config, form.get("correlation", ""))
+            return await acting.park_if_held(config, form.get("correlation", ""), sink)
         case "resend":
             return await acting.act(config, action, pattern=form.get("pattern", "").strip())
         case "skip":
@@ -84,7 +87,7 @@ def _chosen(config: Path, form: Form, scope: str) -> list[Record]:
     if len(ids) != len(words):
         raise HTTPException(400, "An id is a whole number. Choose from the list.")
     with parked.parked_store(config) as store:
-        records = parked.chosen(store, None if scope == "all" else ids)
+        records = parked.chosen(store, None if scope == "all" else ids, form.get("sink") or None)
     if not records:
         raise ExitError(
             ExitCode.NOT_DONE, "Nothing is parked." if scope else "Tick at least one message first."

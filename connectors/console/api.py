@@ -57,6 +57,13 @@ class StatusWithHistory(Status):
     history: list[Point]
 
 
+@dataclass
+class StatusWithSinks(StatusWithHistory):
+    """In a sink's history, the backlog is what waits for that sink."""
+
+    sink_history: dict[str, list[Point]]
+
+
 async def list_types(request: Request) -> list[Described]:
     """Every installed type of source, with its manifest."""
     return await carry_out(console_of(request).folder, lambda: list(map(described_type, installed_types())))
@@ -88,15 +95,19 @@ async def list_status(request: Request) -> list[Status]:
     return list(map(_status, watch.worst_first()))
 
 
-async def get_status(request: Request) -> StatusWithHistory:
+async def get_status(request: Request) -> StatusWithSinks | StatusWithHistory:
     """One connector's status now, with its throughput and backlog over the last hour."""
     watched = await connector_of(request)
     await console_of(request).watch.refresh(watched, patience=probing.DEADLINE)
-    return StatusWithHistory(**vars(_status(watched)), history=watched.history())
+    status = StatusWithHistory(**vars(_status(watched)), history=watched.history())
+    if not (status.snapshot and status.snapshot.sinks):
+        return status
+    histories = {sink.name: watched.trend_of(sink.name).points() for sink in status.snapshot.sinks}
+    return StatusWithSinks(**vars(status), sink_history=histories)
 
 
 async def check_connector(request: Request) -> Check:
-    """Probe a connector's state, source and sink, as `doorstep check` does."""
+    """Probe a connector's state, source and sinks, as `doorstep check` does."""
     config = (await connector_of(request)).config
     return _check(await carry_out(config, lambda: check.check(load_settings(config))))
 

@@ -37,12 +37,17 @@ async def connector(request: Request) -> Response:
 async def parked_list(request: Request) -> Response:
     config = await own_config(request)
     number = whole_number(request.query_params.get("page", "")) or 1
+    sink = request.query_params.get("sink") or None
 
     def read() -> dict[str, Any]:
         with parked.parked_store(config) as store:
             records = store.of_kind(Kind.PARKED, Kind.COPY)
+            sinks = sorted({record.sink for record in records if record.sink})
+            records = parked.of_sink(store, records, sink)
         first = min(number - 1, max(0, len(records) - 1) // PAGE_SIZE) * PAGE_SIZE
         return {
+            "sinks": sinks,
+            "sink": sink,
             "first": first,
             "messages": list(map(parked.summary, records[first : first + PAGE_SIZE])),
             "total": len(records),

@@ -12,6 +12,9 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from connectors.console.charts import chart
 from connectors.console.context import console_of
+from connectors.operate.figures import buffer_use, progress_of
+from connectors.operate.parked import sink_label
+from connectors.operate.status import all_held
 from connectors.operate.times import age, local_time
 from connectors.operate.toml_text import toml_value
 from gateway_client import printable
@@ -68,11 +71,15 @@ _templates = jinja2.Environment(
 )
 _templates.filters.update(
     age=age,
+    all_held=all_held,
+    buffer_use=buffer_use,
     chart=chart,
     clock=_clock,
     local_time=local_time,
     number=_number,
     path=path_of,
+    progress=progress_of,
     prose=_prose,
+    sink_label=sink_label,
     toml=toml_value,
 )

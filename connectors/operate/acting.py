@@ -10,11 +10,13 @@ from typing import Any, Protocol
 from pydantic import TypeAdapter, ValidationError
 
 from connectors.contract import BaseConnector, connector_class
+from connectors.operate.status import all_held
 from connectors.runtime.actions import Actions
 from connectors.runtime.assembly import assemble
 from connectors.runtime.control import NoAnswerError, ask
 from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.settings import load_settings, locate
+from connectors.runtime.snapshot import Snapshot
 from connectors.runtime.state import StateDirectory
 from connectors.runtime.store import Record
 from gateway_client.config import Period
@@ -64,13 +66,19 @@ async def act(config: Path | None, action: str, **arguments: Any) -> str:
     )
 
 
-async def park_if_held(config: Path, correlation: str) -> str:
+async def park_if_held(config: Path, correlation: str, sink: str | None = None) -> str:
     """For an operator who saw that message held some time ago: another may have taken its place."""
     async with acting(config) as carry_out:
-        held = (await carry_out("status"))["held"]
-        if held and held["correlation"] != correlation:
+        now = all_held(Snapshot.model_validate(await carry_out("status")))
+        held = next((held for held in now if not sink or held.sink == sink), None)
+        if held and (held.correlation, held.sink) != (correlation, sink):
             raise ExitError(ExitCode.NOT_DONE, "Another message is held now. Look at it before you park it.")
-        return str(await carry_out("park"))
+        return str(await carry_out("park", **for_sink(sink)))
+
+
+def for_sink(sink: str | None) -> dict[str, str]:
+    """A daemon of an earlier release, still running after an upgrade, knows no such argument."""
+    return {"sink": sink} if sink else {}
 
 
 async def for_each(

@@ -1,7 +1,7 @@
 """A connector's throughput and backlog over the last hour."""
 
 from bisect import bisect_right
-from collections import deque
+from collections import defaultdict, deque
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -37,11 +37,19 @@ class Trend:
         self._samples = deque[_Sample](maxlen=SAMPLES)
         self._total = 0
         self._delivered: int | None = None
+        self.sinks: dict[str, Trend] = {}
+        """Where there are several, or parts. A sink's backlog is what waits for it."""
 
     @classmethod
     def recalled(cls, state_dir: Path, now: float) -> Self:
         """With the deliveries that the local history still knows. Nothing records a past backlog."""
         deliveries, reach = _latest_deliveries(state_dir, now)
+        trend = cls._of(deliveries[None], reach, now)
+        trend.sinks = {sink: cls._of(times, reach, now) for sink, times in deliveries.items() if sink}
+        return trend
+
+    @classmethod
+    def _of(cls, deliveries: list[float], reach: float, now: float) -> Self:
         trend = cls()
         trend._total = len(deliveries)
         for steps_back in range(min(SAMPLES, int((now - reach) / SAMPLE_INTERVAL)), 0, -1):
@@ -50,14 +58,20 @@ class Trend:
         return trend
 
     def add(self, snapshot: Snapshot, now: float) -> None:
-        if snapshot.state is not State.NOT_RESPONDING:  # Its count is then unknown, not zero.
-            before = snapshot.delivered if self._delivered is None else self._delivered
-            self._total += snapshot.delivered - (before if snapshot.delivered >= before else 0)
-            self._delivered = snapshot.delivered
+        is_known = snapshot.state is not State.NOT_RESPONDING  # Its counts are then unknown, not zero.
+        self._add(snapshot.delivered if is_known else None, snapshot.backlog, now)
+        for sink in snapshot.sinks:
+            self.sinks.setdefault(sink.name, Trend())._add(sink.delivered, sink.waiting, now)
+
+    def _add(self, delivered: int | None, backlog: int | None, now: float) -> None:
+        if delivered is not None:
+            before = delivered if self._delivered is None else self._delivered
+            self._total += delivered - (before if delivered >= before else 0)
+            self._delivered = delivered
         if self._samples and now < self._samples[-1].time:  # The clock was set back.
             self._samples.clear()
         if not self._samples or now - self._samples[-1].time >= SAMPLE_INTERVAL:
-            self._samples.append(_Sample(now, self._total, snapshot.backlog))
+            self._samples.append(_Sample(now, self._total, backlog))
 
     @property
     def per_minute(self) -> float | None:
@@ -78,9 +92,9 @@ def _point(old: _Sample, new: _Sample) -> Point:
     return Point(new.time, 60 * (new.total - old.total) / (new.time - old.time), new.backlog)
 
 
-def _latest_deliveries(state_dir: Path, now: float) -> tuple[list[float], float]:
-    """Their times in order, and how far back what was read reaches."""
-    deliveries, reach = [], now
+def _latest_deliveries(state_dir: Path, now: float) -> tuple[dict[str | None, list[float]], float]:
+    """Their times in order, for each sink and for all (None), and how far back what was read reaches."""
+    deliveries, reach = defaultdict[str | None, list[float]](list), now
     with suppress(OSError):  # A history that cannot be read only shortens the chart.
         for entry in History(state_dir).latest(_RECALLED_BYTES):
             moment = datetime.fromisoformat(entry["time"]).timestamp()
@@ -88,5 +102,8 @@ def _latest_deliveries(state_dir: Path, now: float) -> tuple[list[float], float]
             if now - moment > SAMPLES * SAMPLE_INTERVAL:
                 break
             if entry["event"] == "delivered" and moment <= now:
-                deliveries.append(moment)
-    return sorted(deliveries), reach
+                for sink in {None, entry.get("sink")}:
+                    deliveries[sink].append(moment)
+    for times in deliveries.values():
+        times.sort()
+    return deliveries, reach

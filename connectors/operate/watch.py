@@ -9,6 +9,7 @@ from pathlib import Path
 from connectors.contract import printable
 from connectors.operate import fleet
 from connectors.operate.aside import in_thread, within
+from connectors.operate.figures import progress_of
 from connectors.operate.listing import Listing, listing_of
 from connectors.operate.status import DEADLINE, Health, health, status
 from connectors.operate.trend import SAMPLE_INTERVAL, SAMPLES, Point, Trend
@@ -59,9 +60,11 @@ class Watched:
         if self.trouble or not now:
             return self.trouble
         if now.held and now.state is State.HELD:
-            return f"{now.held.status or ''} {now.held.reply}".strip() or now.held.identity
+            words = f"{now.held.status or ''} {now.held.reply}".strip() or now.held.identity
+            return f"{now.held.sink}: {words}" if now.held.sink else words
         counts = {"parked": now.parked, "passed over": now.passed_over.count}
-        return now.detail or ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+        words = now.detail or ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+        return words or (progress_of(now.splitting) if now.splitting else "")
 
     @property
     def per_minute(self) -> float | None:
@@ -69,6 +72,9 @@ class Watched:
 
     def history(self, most: int = SAMPLES) -> list[Point]:
         return self.trend.points(most) if self.trend else []
+
+    def trend_of(self, sink: str) -> Trend:
+        return (self.trend and self.trend.sinks.get(sink)) or Trend()
 
     @property
     def is_stopped(self) -> bool:

@@ -68,3 +68,22 @@ def test_status_puts_trouble_first_and_a_broken_config_hides_no_other(held, star
 
     (tmp_path / "broken.toml").unlink()
     wait_until(lambda: len(ask("/status")) == 1, "the removed config to be forgotten")
+
+
+def test_sinks_and_parts_are_told_apart_only_where_there_are_some(start_api, inbox, door, start_daemon):
+    door.answer(202, 422)
+    inbox.put("a.txt", b"1\n2\n")
+    start_daemon(source=inbox.source(), door=door.settings(), parts={"split": "lines"}).wait_for("refused")
+    start_daemon(name="plain", source=inbox.source(), door=door.settings()).wait_for("refused")
+    ask = start_api()
+
+    routed, plain = (ask("/connectors/{name}/status", name=name) for name in ("orders", "plain"))
+
+    [sink] = routed["snapshot"]["sinks"]
+    assert (sink["delivered"], sink["held"]["sink"], routed["snapshot"]["splitting"]["parts"]) == (
+        1,
+        "door",
+        1,
+    )
+    assert list(routed["sink_history"]) == ["door"]
+    assert {"sink_history", "sinks", "splitting", "sink"}.isdisjoint([*plain, *plain["snapshot"]])
