@@ -19,12 +19,19 @@ groups:
           description: "`doorstep status` names it and quotes the door. `doorstep park` sets it aside."
 
       - alert: DoorstepCannotDeliver
-        expr: doorstep_state{state=~"door_unavailable|extract_unwritable|source_unavailable|state_unwritable"} == 1
+        expr: doorstep_state{state=~"door_unavailable|extract_unwritable|sink_unavailable|source_unavailable|state_unwritable"} == 1
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.connector }}: {{ $labels.state }}"
           description: It goes on by itself once the cause is mended. `doorstep status` names the cause.
+
+      - alert: DoorstepBufferFilling
+        expr: doorstep_sink_buffered_bytes / doorstep_sink_buffer_limit_bytes > 0.8
+        labels: {severity: warning}
+        annotations:
+          summary: "The buffer of {{ $labels.sink }} in {{ $labels.connector }} is {{ $value | humanizePercentage }} full"
+          description: Once it is full, the other sinks wait too. `doorstep status` says why this one is behind.
 
       - alert: DoorstepBacklogOld
         expr: doorstep_oldest_age_seconds > 3600

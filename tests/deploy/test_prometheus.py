@@ -17,6 +17,7 @@ from rig.service import Service
 
 MONITORING = Path(__file__).parents[2] / "config" / "monitoring"
 RULES = MONITORING / "alerts.yml"
+BUFFERED = {"buffer": "64KiB"}
 
 
 class Prometheus(Service):
@@ -46,11 +47,12 @@ class Prometheus(Service):
 
 
 @pytest.fixture
-def held(start_daemon, inbox, door):
+def held(request, start_daemon, inbox, door):
     """A daemon whose message has been refused for ten minutes, by its state."""
     door.answer(422)
-    inbox.put("order.json", b"{}")
-    daemon = start_daemon(source=inbox.source(), door=door.settings(), http={"listen": f"{HOST}:0"})
+    inbox.put("order.json", b"{}".ljust(60_000))
+    sink = door.settings(**getattr(request, "param", {}))
+    daemon = start_daemon(source=inbox.source(), door=sink, http={"listen": f"{HOST}:0"})
     daemon.wait_for("refused")
     daemon.stop()
     with closing(Store(daemon.state_dir / "parked.db")) as store:
@@ -78,10 +80,19 @@ def test_the_alert_for_a_held_message_fires_and_parking_it_ends_that(prometheus,
     prometheus.wait_for('ALERTS{alertname="DoorstepDown"}')
 
 
-def test_every_query_of_the_dashboard_and_every_series_of_the_rules_has_data(prometheus):
+@pytest.mark.parametrize("held", [BUFFERED], indirect=True)
+def test_the_alert_for_a_buffer_names_its_sink(prometheus):
+    (alert,) = prometheus.wait_for('ALERTS{alertname="DoorstepBufferFilling", alertstate="firing"}')
+    assert (alert["metric"]["connector"], alert["metric"]["sink"]) == ("orders", "door")
+
+
+@pytest.mark.parametrize("held", [{}, BUFFERED], indirect=True)
+def test_every_query_of_the_dashboard_and_every_series_of_the_rules_has_data(prometheus, held):
     panels = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
     queries = [target["expr"] for panel in panels for target in panel["targets"]]
     series = re.findall(r"doorstep_\w+(?:\{.*?\})?", RULES.read_text())
+    if "buffer" not in held.config["door"]:
+        series = [name for name in series if not name.startswith("doorstep_sink_")]
     assert queries
     assert series
     for query in [*queries, *series]:
