@@ -50,7 +50,7 @@ Branch.offer = offer_or_skip
 SAVES_NO_PROGRESS = """
 from connectors.runtime.fanout.ledger import Ledger
 
-Ledger.write = lambda self, all_of_it=True: True
+Ledger.write = lambda self: True
 """
 
 

@@ -11,6 +11,7 @@ from connectors.runtime.fanout.fan import RUN_AHEAD
 from rig.brokers import Message
 from rig.extract import Extract
 from rig.scripted_door import Gate, Reply, Silence
+from rig.slow_mount import SlowMount
 from rig.waiting import wait_until
 from tests.sources.stomp.observing import is_store_empty
 from tests.system.operating import NEVER_BY_ITSELF, done, parked, refusing, state_becomes, status_of
@@ -122,6 +123,34 @@ def test_a_crash_repeats_only_what_was_in_flight(feed, door, audit, with_two):
 
     assert door.bodies == audit.bodies == numbered(50)
     assert [post.correlation for post in door.accepted[:30]] == [p.correlation for p in audit.accepted[:30]]
+
+
+@pytest.mark.parametrize("in_flight", [1, 4])
+def test_a_crash_repeats_no_more_while_the_source_is_slow_to_settle(
+    inbox, door, audit, with_two, tmp_path, in_flight
+):
+    for body in numbered(50):
+        inbox.put(body.decode(), body)
+    mount, gate = SlowMount(inbox.path, tmp_path, delay=0), Gate()
+    daemon = with_two(inbox.source(after="delete"), delivery={"in_flight": in_flight}, env=mount.env)
+
+    def crash(_):
+        daemon.signal(signal.SIGKILL)
+        return Silence()
+
+    door.answer(*[gate] * 40, crash, Silence())
+    daemon.start()
+    audit.wait_for_accepted(50)
+    mount.hang()
+    gate.release()
+    daemon.wait()
+
+    mount.resume()
+    door.answer(202)
+    assert daemon.once() == 0
+
+    assert sorted(set(door.bodies)) == numbered(50)
+    assert len(door.posts) - 50 < 2 * in_flight
 
 
 def test_a_full_buffer_makes_the_source_wait_and_outlasts_a_kill(feed, door, audit, with_two):

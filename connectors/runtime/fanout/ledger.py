@@ -109,9 +109,10 @@ class Ledger:
             self._changed[progress] = self._changed.get(progress, 0) + 1
             self._marks += 1
 
-    def finishing(self, progress: Progress) -> None:
+    def finishing(self, progress: Progress, *, perishable: bool = True) -> None:
         """Its message is about to be settled. Where a look-alike could claim its row, that goes first."""
         self._finishing.add(progress)
+        progress.perishable = perishable
         if progress.saved_at and progress.perishable and not progress.serial:
             self._obsolete.add(progress.correlation)
             self._write_soon()
@@ -160,14 +161,11 @@ class Ledger:
             for progress in old:
                 self.touch(progress) if progress.correlation in stored else self.discard(progress)
 
-    def write(self, *, all_of_it: bool = True) -> bool:
+    def write(self) -> bool:
         """False if the disk refused. Delivery goes on, and the next call tries again."""
         self._is_write_due = False
-        changed = [
-            progress
-            for progress in self._changed
-            if progress not in self._finishing or (all_of_it and not progress.perishable)
-        ]
+        # A broker's message is acknowledged before the next attempt, but a file may take long to go.
+        changed = [each for each in self._changed if not (each.perishable and each in self._finishing)]
         if not (changed or self._obsolete):
             return True
         try:
@@ -195,7 +193,7 @@ class Ledger:
         """Before any task that is created from now on, such as the next attempt, or the settling."""
         if not self._is_write_due:
             self._is_write_due = True
-            asyncio.get_running_loop().call_soon(lambda: self._is_write_due and self.write(all_of_it=False))
+            asyncio.get_running_loop().call_soon(lambda: self._is_write_due and self.write())
 
     def _row(self, progress: Progress) -> tuple[str, str, int]:
         if stamp := self._in_use.get(progress):

@@ -150,7 +150,7 @@ class Router(Pump):
             job.raw.too_large()
             self.release(job)
         else:
-            self.ledger.finishing(division.progress)
+            self.ledger.finishing(division.progress, perishable=not job.raw or job.raw.perishable)
             if self.on_delivered and not division.has_parked:
                 self.on_delivered(job)
             self._finish(job)
