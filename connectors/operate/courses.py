@@ -151,6 +151,12 @@ class Courses:
             course.troubles = troubles[-MOST_TROUBLES:] if course.is_split else []
         return [course for course in self._courses.values() if course.sinks or course.is_split]
 
+    def names_of_parents(self) -> set[str]:
+        """The identity and the correlation of each message that is, or may be, taken apart."""
+        parents = [*self._of_part.values()]
+        parents += [each for key, each in self._courses.items() if each.is_split or key not in self._fates]
+        return {name for course in parents for name in (course.identity, course.correlation) if name}
+
     def is_part(self, correlation: str) -> bool:
         """Whether that is a part of a wanted message."""
         return correlation in self._of_part

@@ -78,7 +78,7 @@ async def trace(config: Path | None, wanted: str) -> Trace:
     with state_errors(state.path):
         # Any run with several sinks or parts leaves this file.
         if is_routed := bool(sinks) or state.progress.exists():
-            courses.read(History(state.path).entries(clues))
+            courses = _courses(state, matches, clues)
 
         def is_listed(correlation: str, *identities: str) -> bool:
             return matches(correlation, *identities) and not courses.is_part(correlation)
@@ -112,6 +112,16 @@ async def trace(config: Path | None, wanted: str) -> Trace:
         words = re.sub("^delivered", "settled", at_source) if sinks or found else at_source
         now.append(printable(f"{name}: {words}"))
     return Trace(events, now, list(map(printable, warnings)), found)
+
+
+def _courses(state: StateDirectory, matches: Matches, clues: set[str]) -> Courses:
+    """A part's events name its parent by identity or by correlation, and the clues may hold only one."""
+    courses = Courses(matches)
+    courses.read(History(state.path).entries(clues))
+    if more := courses.names_of_parents() - clues:
+        courses = Courses(matches)
+        courses.read(History(state.path).entries(clues | more))
+    return courses
 
 
 def _routed_sinks(config: Path | None) -> Sequence[ConfiguredSink]:
