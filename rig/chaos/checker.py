@@ -175,7 +175,10 @@ def _order(evidence: Evidence) -> Iterator[str]:
 
 
 def _too_many_repeats(evidence: Evidence) -> Iterator[str]:
-    for index, posts in repeats(evidence)[0].items():
+    retries = _retries_after_timeouts(evidence)
+    for index, repeated in repeats(evidence)[0].items():
+        if not (posts := [post for post in repeated if id(post) not in retries]):
+            continue
         if index < 0:
             yield f"{len(posts)} before any fault"
             continue
@@ -185,6 +188,18 @@ def _too_many_repeats(evidence: Evidence) -> Iterator[str]:
             allowed += evidence.unwritten
         if len(posts) > allowed:
             yield f"{len(posts)} where {allowed} are allowed, after {_fault(evidence, index)}"
+
+
+def _retries_after_timeouts(evidence: Evidence) -> set[int]:
+    """The ids of posts whose previous acceptance came too late to be heard, as from an overloaded door."""
+    retries, late = set(), set[bytes]()
+    for _, post in sorted(_acceptances(evidence), key=lambda pair: pair[1].began):
+        if post.body in late:
+            retries.add(id(post))
+            late.remove(post.body)
+        if post.ended and post.ended - post.began > evidence.timeout:
+            late.add(post.body)
+    return retries
 
 
 def _lost_acks_allowed(evidence: Evidence, fault: Fault, repeated: list[Post]) -> int:

@@ -1,6 +1,7 @@
 """What was seen from outside a daemon during one scenario. All times are from one monotonic clock."""
 
 import hashlib
+import math
 from dataclasses import dataclass, field
 
 _LONGEST_KEPT_WHOLE = 512 * 1024
@@ -80,6 +81,7 @@ class SinkFacts:
     buffered: bool = False
     parked: set[bytes] = field(default_factory=set)
     stored: set[str] | None = None
+    timeout: float = math.inf  # after which the daemon no longer hears an answer
 
 
 @dataclass
@@ -104,6 +106,7 @@ class Evidence:
     parents: dict[bytes, bytes] = field(default_factory=dict)  # by part
     # Only in one sink's view:
     buffered: bool = False
+    timeout: float = math.inf
     unwritten: int = 0  # acceptances that a crash may forget, beside those in flight
     finished: dict[bytes, float] = field(default_factory=dict)  # when the sinks had all of its parent
     # Taken when the run is over:

@@ -14,7 +14,7 @@ from rig.chaos.door_proxy import DoorProxy, Rule
 from rig.chaos.evidence import Evidence, Fault, JournalEvent, Report, SinkFacts
 from rig.chaos.files import Files
 from rig.chaos.operator import Operator
-from rig.chaos.outlet import Outlet
+from rig.chaos.outlet import DOOR_TIMEOUT, Outlet
 from rig.chaos.queues import Queues
 from rig.chaos.scenarios import PARK_AFTER, SINKS, Scenario
 from rig.chaos.server import Server
@@ -41,8 +41,9 @@ class Stage:
         ]
         self.aimed = self.outlets[0]  # the one whose door a fault strikes
         if scenario.second:
-            facts = SinkFacts(scenario.in_flight), SinkFacts(scenario.second, bool(scenario.buffer))
-            evidence.sinks.update(zip(SINKS, facts, strict=True))
+            for name, window, buffer in zip(SINKS, scenario.windows, (None, scenario.buffer), strict=True):
+                # The daemon's clock starts before the proxy has the request.
+                evidence.sinks[name] = SinkFacts(window, bool(buffer), timeout=0.9 * DOOR_TIMEOUT)
         self.daemon = cleanup.enter_context(
             Daemon(
                 folder / "daemon",

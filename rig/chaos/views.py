@@ -31,6 +31,7 @@ def _view(evidence: Evidence, name: str, sink: SinkFacts, finished: dict[bytes, 
         evidence,
         in_flight=sink.in_flight,
         buffered=sink.buffered,
+        timeout=sink.timeout,
         unwritten=min(each.in_flight for each in evidence.sinks.values()) - 1,
         produced=[
             Produced(part, message.identity and message.identity + place, message.key)

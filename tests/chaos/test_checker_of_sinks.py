@@ -115,6 +115,16 @@ def test_a_fault_that_spares_a_sink_may_repeat_nothing_there(evidence):
     assert broken(evidence) == {("repeats", "at orders")}
 
 
+def test_an_answer_that_came_after_the_timeout_excuses_one_repeat(evidence):
+    evidence.faults[0].interruptions, evidence.sinks["orders"].timeout = 0, 4
+    repeat(evidence, "orders", 1)
+    assert broken(evidence) == {("repeats", "at orders")}
+    post_of(evidence, "orders", b"p1").ended += 4
+    assert broken(evidence) == set()
+    repeat(evidence, "orders", 1)
+    assert broken(evidence) == {("repeats", "at orders")}
+
+
 def test_lost_acks_excuse_only_the_parts_of_a_parent_that_every_sink_had(evidence):
     evidence.prefetched = 256
     evidence.faults = [Fault("broker connection cut", 20, 41, loses_acks=True)]
