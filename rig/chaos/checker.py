@@ -206,7 +206,9 @@ def _lost_acks_allowed(evidence: Evidence, fault: Fault, repeated: list[Post]) -
     """Under order_by, or with several sinks, the ACKs of a whole prefetch may be on their way."""
     if fault.loses_acks and not evidence.sinks:
         return evidence.prefetched
-    if fault.loses_acks:
+    # Without an id, a message's progress is erased before its ACK, lest a look-alike claim it.
+    is_erased = evidence.sinks and not evidence.stable_identity and -signal.SIGKILL in fault.exit_codes
+    if fault.loses_acks or is_erased:
         # A message that some sink still lacked had no ACK to lose, and must resume where it was.
         return _within_prefetch(evidence, repeated, evidence.finished)
     if -signal.SIGKILL in fault.exit_codes:

@@ -134,6 +134,15 @@ def test_lost_acks_excuse_only_the_parts_of_a_parent_that_every_sink_had(evidenc
     assert broken(evidence) == set()
 
 
+def test_a_kill_may_repeat_a_finished_parent_only_if_it_has_no_id(evidence):
+    evidence.prefetched = 256
+    evidence.posts[8:16] = [accepted("audit", part, 19) for part in PARTS]
+    repeat(evidence, "orders", 8)
+    assert broken(evidence) == {("repeats", "at orders")}
+    evidence.stable_identity = False
+    assert broken(evidence) == set()
+
+
 def test_each_sink_needs_its_own_delivered_event(evidence):
     picked = {JournalEvent("picked_up", part.decode()) for part in PARTS}
     delivered = {replace(event, name="delivered", sink=sink) for event in picked for sink in evidence.sinks}
