@@ -10,6 +10,7 @@ from connectors.contract._context import (
     SourceStatus,
     is_milestone,
 )
+from connectors.contract._cron import CronLine
 from connectors.contract._entity import (
     Access,
     Attachment,
@@ -119,6 +120,7 @@ __all__ = [
     "Container",
     "Context",
     "CredentialError",
+    "CronLine",
     "CsvFiles",
     "Destination",
     "Duration",

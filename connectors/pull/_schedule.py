@@ -6,10 +6,10 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Self
 
-from cronsim import CronSim, CronSimError
-from pydantic import field_validator, model_validator
+from cronsim import CronSim
+from pydantic import model_validator
 
-from connectors.contract import Period, SettingError, SourceSettings
+from connectors.contract import CronLine, Period, SettingError, SourceSettings
 
 _LONGEST_NAP = 30.0
 """A cron time is on the wall clock, which may be set meanwhile."""
@@ -18,24 +18,13 @@ _LONGEST_NAP = 30.0
 class ScheduledSettings(SourceSettings):
     interval: Period = 300
     """The time from the end of one run to the next."""
-    cron: str | None = None
+    cron: CronLine | None = None
     """When to run, in local time, in place of `interval`: `*/15 8-18 * * 1-5`."""
 
     def next_run(self, after: float) -> float:
         if self.cron:
             return next(CronSim(self.cron, datetime.fromtimestamp(after))).timestamp()
         return after + self.interval
-
-    @field_validator("cron")
-    @classmethod
-    def _check_cron(cls, cron: str | None) -> str | None:
-        try:
-            if cron is not None:
-                next(CronSim(cron, datetime.now()))
-        except (CronSimError, StopIteration) as error:
-            remedy = 'Write minute, hour, day, month and weekday: "0 6 * * *".'
-            raise SettingError(f"is no schedule ({str(error) or 'it never comes'})", remedy) from None
-        return cron
 
     @model_validator(mode="after")
     def _check_one_schedule(self) -> Self:

@@ -5,9 +5,10 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Self
 from zoneinfo import ZoneInfo
 
-from cronsim import CronSim, CronSimError
+from cronsim import CronSim
 from pydantic import Field, create_model, field_validator, model_validator
 
+from connectors.contract import CronLine
 from gateway_client.config import Period, Section, SettingError
 
 
@@ -16,7 +17,7 @@ class _Expectation(Section):
     """What `status`, the metrics and a notice call it."""
     match: str = Field(default="*", min_length=1)
     """A glob on a file's path below the source's folder, or on a message's queue or identity."""
-    by: str | None = None
+    by: CronLine | None = None
     """The deadlines, as a cron line: `0 6 * * 1-5`. Each asks for deliveries since the one before."""
     every: Period | None = None
     """In place of `by`: the longest time that may pass without a delivery."""
@@ -62,17 +63,6 @@ class _Expectation(Section):
         if not name.isprintable():
             raise SettingError("has a line break or a tab", "Write it on one line.")
         return name
-
-    @field_validator("by")
-    @classmethod
-    def _check_cron(cls, line: str | None) -> str | None:
-        try:
-            if line is not None:
-                next(CronSim(line, datetime.now()))
-        except (CronSimError, StopIteration) as error:
-            remedy = 'Write minute, hour, day, month and weekday: "0 6 * * 1-5".'
-            raise SettingError(f"is no schedule ({str(error) or 'it never comes'})", remedy) from None
-        return line
 
     @field_validator("timezone")
     @classmethod
