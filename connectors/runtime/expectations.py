@@ -1,5 +1,6 @@
 """An `[[expect]]` table: what must arrive, and when each deadline is."""
 
+import unicodedata
 from datetime import date, datetime, time, timedelta
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Self
@@ -60,7 +61,7 @@ class _Expectation(Section):
     @field_validator("name")
     @classmethod
     def _check_name(cls, name: str) -> str:
-        if not name.isprintable():
+        if any(unicodedata.category(char) == "Cc" for char in name):
             raise SettingError("has a line break or a tab", "Write it on one line.")
         return name
 

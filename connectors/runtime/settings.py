@@ -370,11 +370,11 @@ def model_for(
         source_type = _source_type(values.get("source", {}), only_type)
         connector_class(source_type)
     except SettingError as error:
-        raise ConfigError(error.at(origin, "source.type")) from None
+        raise ConfigError(_located(error.at(origin, "source.type"), files, path)) from None
     try:
         return source_type, settings_model(source_type, values)
     except SettingError as error:
-        raise ConfigError(error.at(origin), mistakes={error.key: error}) from None
+        raise ConfigError(_located(error.at(origin), files, path), mistakes={error.key: error}) from None
 
 
 def locate(path: Path | None) -> Location:
@@ -396,17 +396,18 @@ def _values(files: ConfigFiles, path: Path | None, secrets: Collection[str]) -> 
 def _validated(
     model: type[LocationT], values: dict[str, Any], files: ConfigFiles, path: Path | None
 ) -> LocationT:
-    """A mistake in a file that the config extends is reported with that file."""
-
-    def located(line: str) -> str:
-        key = line.removeprefix(f"{path}: ").partition(": ")[0]
-        origin = files.origin(key.partition("[")[0].split("."))
-        return line.replace(": ", f": in {origin}: ", 1) if origin in files.bases else line
-
     try:
         return validate(model, values, path, env_prefix=ENV_PREFIX)
     except ConfigError as error:
-        raise ConfigError(*map(located, str(error).splitlines()), mistakes=error.mistakes) from None
+        lines = (_located(line, files, path) for line in str(error).splitlines())
+        raise ConfigError(*lines, mistakes=error.mistakes) from None
+
+
+def _located(line: str, files: ConfigFiles, path: Path | None) -> str:
+    """A mistake in a file that the config extends is reported with that file."""
+    mistake = line.removeprefix(f"{path}: ")
+    origin = files.origin(mistake.partition(": ")[0].partition("[")[0].split("."))
+    return f"{path}: in {origin}: {mistake}" if origin in files.bases else line
 
 
 def _source_type(source: Any, only_type: str | None) -> str:

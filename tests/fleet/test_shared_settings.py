@@ -91,6 +91,7 @@ def test_a_variable_stays_text_and_the_environment_overrides_it(write, monkeypat
         ({"acme.toml": "extends = 3"}, "acme.toml: extends: should be a path"),
         ({"acme.toml": '[vars]\nextends = "common/base.toml"'}, "It belongs at the top"),
         ({"acme.toml": ACME + "on = true"}, "acme.toml: vars.on: should be text"),
+        ({"common/base.toml": "source.type = 'FILE'"}, "common/base.toml: source.type: no source"),
         ({"common/base.toml": "[door"}, "base.toml: not valid TOML"),
         ({"common/base.toml": BASE + "timeout = 'soon'"}, "common/base.toml: door.timeout: "),
         ({"acme.toml": ACME + "[door]\ntimeout = 'soon'"}, "acme.toml: door.timeout: "),
