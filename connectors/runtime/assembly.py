@@ -6,11 +6,12 @@ from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanag
 from dataclasses import dataclass
 from typing import Any
 
-from connectors.contract import BaseConnector, Log, Sink, connector_class
+from connectors.contract import BaseConnector, Log, Sink, connector_class, printable
 from connectors.runtime.arrivals import Arrivals
 from connectors.runtime.context import PumpCopies, RuntimeContext
 from connectors.runtime.database import open_database, verify
 from connectors.runtime.durable_journal import DurableJournal
+from connectors.runtime.errors import not_done
 from connectors.runtime.events import Events
 from connectors.runtime.fanout import Branch, Router
 from connectors.runtime.history import History
@@ -52,6 +53,16 @@ class Assembly:
 
     def branch_of(self, pump: Pump) -> Branch | None:
         return next((branch for branch in self.branches if branch.pump is pump), None)
+
+    def branch_named(self, sink: str) -> Branch:
+        for branch in self.branches:
+            if branch.name == sink:
+                return branch
+        raise not_done(f"No sink is named {printable(sink)!r}. There are: {self.sink_names}.")
+
+    @property
+    def sink_names(self) -> str:
+        return ", ".join(branch.name for branch in self.branches)
 
     def obstacles(self) -> list[tuple[Pump, Record]]:
         """What each pump holds. A message that is refused comes before one that only waits."""

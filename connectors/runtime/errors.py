@@ -41,6 +41,10 @@ class DiskFullError(ExitError):
         )
 
 
+def not_done(why: str) -> ExitError:
+    return ExitError(ExitCode.NOT_DONE, why)
+
+
 @contextmanager
 def explained_errors(config: Path | None) -> Iterator[None]:
     """Gives each foreseen error its exit code."""
