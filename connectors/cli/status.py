@@ -105,7 +105,7 @@ def _sinks(snapshot: Snapshot) -> str:
 
 def _details(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
     if snapshot.detail and snapshot.state is not State.OVERDUE:
-        yield "why", snapshot.detail
+        yield "note" if snapshot.state is State.IDLE else "why", snapshot.detail
     for sink in snapshot.sinks:
         if sink.detail and sink.detail not in snapshot.detail:
             yield "why", f"{sink.name}: {sink.detail}"

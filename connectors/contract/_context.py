@@ -86,6 +86,12 @@ class SourceStatus:
     """What is not meant to be delivered, each with the reason."""
     trouble: str | None = None
     """Why the source cannot be read, with the remedy."""
+    standby: str | None = None
+    """How it knows that another consumer is being served in its place."""
+    can_stand_by: bool = False
+    """Whether `standby` is a state that its metrics should have."""
+    blind_spot: str = ""
+    """What the source cannot tell, so that `idle` is not taken to mean that nothing waits."""
     progress: int = 0
     """Rises while the source looks for items, so that `--once` waits for a long search."""
     webhooks: Counter[str] = field(default_factory=Counter)

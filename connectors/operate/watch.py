@@ -63,7 +63,9 @@ class Watched:
             words = f"{now.held.status or ''} {now.held.reply}".strip() or now.held.identity
             return f"{now.held.sink}: {words}" if now.held.sink else words
         counts = {"parked": now.parked, "passed over": now.passed_over.count}
-        words = now.detail or ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+        counted = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+        is_at_rest = now.state in (State.IDLE, State.STANDBY)  # Its detail is then no trouble.
+        words = (counted or now.detail) if is_at_rest else (now.detail or counted)
         return words or (progress_of(now.splitting) if now.splitting else "")
 
     @property

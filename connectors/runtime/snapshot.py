@@ -27,6 +27,8 @@ class State(StrEnum):
     STARTING = "starting"
     FLOWING = "flowing"
     IDLE = "idle"
+    STANDBY = "standby"
+    """Its source serves another consumer, and this one takes over when that one goes."""
     OVERDUE = "overdue"
     """It works, but an expected message has not come."""
     PAUSED = "paused"
@@ -40,7 +42,7 @@ class State(StrEnum):
     STOPPED = "stopped"
 
 
-READY = (State.FLOWING, State.IDLE, State.OVERDUE)
+READY = (State.FLOWING, State.IDLE, State.STANDBY, State.OVERDUE)
 
 
 class _Model(BaseModel):
@@ -277,7 +279,9 @@ class Observer:
         if overdue := parts.arrivals.overdue():
             return State.OVERDUE, ", ".join(each.name for each in overdue)
         lately = time.monotonic() - self._settled_at < _STILL_FLOWING
-        return State.FLOWING if not pump.is_drained or status.backlog or lately else State.IDLE, ""
+        if not pump.is_drained or status.backlog or lately:
+            return State.FLOWING, ""
+        return (State.STANDBY, status.standby) if status.standby else (State.IDLE, status.blind_spot)
 
 
 def _chosen_window(branch: Branch) -> int | None:
