@@ -33,7 +33,7 @@ from connectors.sources.stomp._item import (
     StompItem,
     UnreadableFrameError,
 )
-from connectors.sources.stomp._queue import Queue
+from connectors.sources.stomp._queue import BLIND_SPOT, Queue
 from connectors.sources.stomp._settings import StompSettings
 
 _NOT_KNOWN = (
@@ -52,6 +52,7 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
         self._queues += [Queue(name, settings, context, self._queues) for name in settings.destinations]
         if settings.order_by or settings.queues:
             self.lookahead = sum(queue.full_prefetch for queue in self._queues) - context.sink.window
+        context.status.blind_spot, context.status.can_stand_by = BLIND_SPOT, settings.is_exclusive
         self._arrival = asyncio.Event()
         self._started: list[Consumer] = []
 

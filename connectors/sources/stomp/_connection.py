@@ -101,6 +101,13 @@ class Connection(asyncio.Protocol):
         self._protocol.subscribe(destination, durable or "doorstep", "client-individual", headers)
         await (self._sign_of_service(headers["receipt"]) if "receipt" in headers else self.ping())
 
+    def browse(self, destination: str) -> None:
+        """Has ActiveMQ Classic show the first message that a subscription could get, without taking it."""
+        headers = {"browser": "true", "activemq.prefetchSize": "1"}
+        if selector := self._settings.subscribe_headers.get("selector"):
+            headers["selector"] = selector
+        self._protocol.subscribe(destination, "doorstep-browser", "client-individual", headers)
+
     def ack(self, token: str) -> None:
         self._protocol.ack(token)
         self.unconfirmed_acks, self._last_ack_before = True, self._receipts + 1
@@ -125,7 +132,10 @@ class Connection(asyncio.Protocol):
         try:
             return bool(self._pulse) and not self.ended and await self._say_goodbye(give_up_at)
         finally:
-            self._end(BrokerError("the connection was closed"))
+            self.abort()
+
+    def abort(self) -> None:
+        self._end(BrokerError("the connection was closed"))
 
     def throttle(self, paused: bool) -> None:
         if self._transport and not self.ended and paused != self._paused:

@@ -5,13 +5,14 @@ import time
 
 from connectors.contract import Address, CredentialError, SinkState, is_milestone
 from connectors.sources.stomp._connection import Connection
-from connectors.sources.stomp._dialects import prefix_warning
+from connectors.sources.stomp._dialects import can_browse, prefix_warning
 from connectors.sources.stomp._errors import BrokerError, denial, denial_remedy
 from connectors.sources.stomp._exposure import Exposure
 from connectors.sources.stomp._guard import Guard
 from connectors.sources.stomp._item import MISSING_CONTENT
 from connectors.sources.stomp._prefetch import Prefetch
 from connectors.sources.stomp._queue import Queue
+from connectors.sources.stomp._standby import watch
 from connectors.sources.stomp._subscription import Subscription
 
 _LONGEST_GIVE_BACK = 30.0
@@ -32,6 +33,7 @@ class Consumer:
         self._leaving: asyncio.Task[None] | None = None
         self._holding_off = False
         self._failures = 0
+        self._turned_away = 0
 
     def start(self) -> asyncio.Task[None]:
         self._task = asyncio.create_task(self._consume())
@@ -63,6 +65,10 @@ class Consumer:
                     raise CredentialError(
                         f"{denial(address, error)}. {denial_remedy(self.queue.settings)}"
                     ) from None
+                # With --once, a queue that cannot be had is a failure.
+                if error.is_taken and not self.queue.context.once:
+                    await self._stand_by()
+                    continue
                 turn += 1
                 await self._after_failure(address, error)
                 continue
@@ -105,25 +111,38 @@ class Consumer:
         subscription = self.subscription = Subscription(
             connection, self.queue, self._arrival, guard, self._prefetch
         )
-        subscribed = None
+        subscribed = lookout = None
         try:
             await connection.open(address, client_id=self.queue.settings.durable_subscription)
             if warning := prefix_warning(connection.server, self.queue.destination):
                 self.queue.warn_once("literal_queue_name", ". ".join(warning))
             await subscription.start(widening=widening)
-            subscribed, self.queue.trouble = time.monotonic(), None
+            subscribed, self.queue.trouble, self.queue.standby = time.monotonic(), None, None
             context.log.info("subscribed", broker=str(address), queue=self.queue.destination)
+            may_be_standby = self.queue.settings.is_exclusive and not context.once
+            if may_be_standby and can_browse(connection.server, self.queue.destination):
+                lookout = asyncio.create_task(watch(self.queue, subscription, address))
             return await subscription.run()
         finally:
+            if lookout:
+                lookout.cancel()
             if subscription.acknowledged or (subscribed and time.monotonic() - subscribed > _PROVEN_AFTER):
                 self._failures = 0
             # A stop must not cut this short.
             self._leaving = asyncio.create_task(subscription.leave())
             await asyncio.shield(self._leaving)
 
+    async def _stand_by(self) -> None:
+        """RabbitMQ does not say when its exclusive consumer has gone, so this asks again and again."""
+        context = self.queue.context
+        self._turned_away = self._turned_away + 1 if self.queue.standby else 1
+        self.queue.trouble, self.queue.standby = None, "another consumer has the queue to itself"
+        self._failures = 0
+        await context.rest(context.backoff.delay(self._turned_away))
+
     async def _after_failure(self, address: Address, error: BrokerError) -> None:
         context = self.queue.context
-        self.queue.trouble = f"{address}: {error}"
+        self.queue.trouble, self.queue.standby = f"{address}: {error}", None
         rounds, within_round = divmod(self._failures, len(self.queue.settings.brokers))
         self._failures += 1
         if is_milestone(rounds + 1):

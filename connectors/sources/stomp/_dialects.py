@@ -31,6 +31,12 @@ def spans_activemq_queues(server: str, destination: str) -> bool:
     return server.startswith("ActiveMQ/") and _SEVERAL_QUEUES.search(destination) is not None
 
 
+def can_browse(server: str, destination: str) -> bool:
+    """Only ActiveMQ Classic. RabbitMQ ignores `browser:true`, and so would spend a delivery."""
+    is_one_queue = destination.startswith("/queue/") and not _SEVERAL_QUEUES.search(destination)
+    return server.startswith("ActiveMQ/") and is_one_queue
+
+
 def may_lack_content(headers: Mapping[str, str]) -> bool:
     """Of an empty body: whether it may stand for content which STOMP cannot carry, such as a JMS map."""
     if is_rabbitmq_id(headers.get("ack", "")) or headers.get("content-length", "").strip() == "0":

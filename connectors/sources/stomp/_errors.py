@@ -11,11 +11,12 @@ _REFUSED_CREDENTIAL = re.compile(
     r"|or password is invalid|is not authorized to|Unable to validate user|does not have permission",
 )
 
+_EXCLUSIVE_USE = "in exclusive use"
 _SELECTOR_REMEDY = "Correct source.subscribe_headers.selector, as in region = 'north', and restart."
 _REMEDIES = {
     "PRECONDITION_FAILED": "The queue exists with other arguments: write source.queue as /amq/queue/NAME.",
     "NOT_FOUND": "Create the queue, or correct source.queue and source.vhost.",
-    "exclusive use": "Another consumer has the queue to itself; this one takes over when that one goes.",
+    _EXCLUSIVE_USE: "Another consumer has the queue to itself; this one takes over when that one goes.",
     "InvalidSelector": _SELECTOR_REMEDY,
     "Invalid filter": _SELECTOR_REMEDY,
     "estination": 'Write source.queue as "/queue/NAME".',
@@ -32,6 +33,11 @@ class BrokerError(Exception):
         self.remedy = remedy
         self.denied = denied
         """The login was refused, or lacks a right."""
+
+    @property
+    def is_taken(self) -> bool:
+        """RabbitMQ has given the queue to an exclusive consumer."""
+        return _EXCLUSIVE_USE in self.cause
 
 
 class IntakeError(BrokerError):

@@ -4,6 +4,8 @@ from connectors.contract import LOOKAHEAD, Context, SinkState
 from connectors.sources.stomp._dialects import queue_name
 from connectors.sources.stomp._settings import StompSettings
 
+BLIND_SPOT = "The broker does not tell its backlog, or whether another consumer is being served."
+
 
 class Queue:
     def __init__(
@@ -22,6 +24,7 @@ class Queue:
         self.full_prefetch = context.sink.window + LOOKAHEAD * self.passes_held
         self._all = all_
         self._trouble: str | None = None
+        self._standby: str | None = None
         self._oldest: float | None = None
         self._warned: set[str] = set()
 
@@ -37,6 +40,24 @@ class Queue:
     def trouble(self, words: str | None) -> None:
         self._trouble = f"{self.destination}: {words}" if words and self.line else words
         self.context.status.trouble = " ".join(q._trouble for q in self._all if q._trouble) or None
+
+    @property
+    def standby(self) -> str | None:
+        return self._standby
+
+    @standby.setter
+    def standby(self, words: str | None) -> None:
+        """The connector is a standby only if it is one for each of its queues."""
+        if words == self._standby:
+            return
+        self._standby, status = words, self.context.status
+        if words:
+            status.can_stand_by = True
+            self.context.log.info("standby", queue=self.destination, detail=words)
+        known = [f"{q.destination}: {q._standby}." for q in self._all if q._standby]
+        takeover = "It takes over when the other consumer goes."
+        status.standby = " ".join([*known, takeover]) if len(known) == len(self._all) else None
+        status.blind_spot = " ".join([BLIND_SPOT, *(f"It is the standby for {each}" for each in known)])
 
     def report_oldest(self, received: float | None) -> None:
         self._oldest = received

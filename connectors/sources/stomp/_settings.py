@@ -107,6 +107,11 @@ class StompSettings(SourceSettings):
         return OF_A_QUEUE
 
     @property
+    def is_exclusive(self) -> bool:
+        """Whether it asks ActiveMQ Classic to serve one consumer at a time."""
+        return self.subscribe_headers.get("activemq.exclusive", "").lower() == "true"
+
+    @property
     def used_headers(self) -> list[str]:
         return [name for name in (self.identity_header, self.order_by, *self.forward_headers) if name]
 

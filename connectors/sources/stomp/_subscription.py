@@ -39,6 +39,7 @@ class Subscription:
         guard: Guard,
         wanted: Prefetch,
     ) -> None:
+        self.received = 0
         self.acknowledged = 0
         self.left_without_content: StompItem | None = None
         """A message that it held when it ended, and of which there can be no safety copy."""
@@ -55,7 +56,6 @@ class Subscription:
         self._unsettled: dict[StompItem, None] = {}
         self._wanted = wanted
         self._prefetch = 0
-        self._received = 0
         self._on_trial = False
         self._busy_at = time.monotonic()
         """When the broker last sent a message, or was last given room for one."""
@@ -74,11 +74,11 @@ class Subscription:
         self._guard.before_subscribing(self._prefetch)
         await self._connection.subscribe(self._queue.destination, self._prefetch)
         self._busy_at = time.monotonic()
-        if self._guard.behind and self._prefetch == 1 and not self._received:
+        if self._guard.behind and self._prefetch == 1 and not self.received:
             # A message that breaks the connection does so at once. A later break is the network's.
             self._on_trial = True
             await asyncio.sleep(_AT_ONCE)
-            if not (self._received or self._connection.receiving):
+            if not (self.received or self._connection.receiving):
                 await self._connection.ping()
             self._on_trial = self._connection.receiving
 
@@ -97,12 +97,12 @@ class Subscription:
                 flushed = active_at
                 self._offer(CaughtUp(complete=False))
             has_room = self._prefetch > 1 or not self._unsettled
-            if not self._unsettled and self._emptied != self._busy_at and await self._proves_quiet():
+            if not self._unsettled and self._emptied != self._busy_at and await self.proves_quiet():
                 flushed, self._emptied = connection.active_at, self._busy_at
                 guard.queue_is_empty()
                 self._wanted.restore()
                 self._offer(CaughtUp(line=self._queue.line))
-            elif guard.awaits_quiet and not self._arrived and has_room and await self._proves_quiet():
+            elif guard.awaits_quiet and not self._arrived and has_room and await self.proves_quiet():
                 guard.nothing_more_has_returned()
             self._review()
             if self._is_quiet(_PROMPT):
@@ -129,7 +129,7 @@ class Subscription:
         connection, guard = self._connection, self._guard
         give_up_at, was_alive = time.monotonic() + _LEAVING_DEADLINE, not connection.ended
         just_acknowledged = self.acknowledged and not (self._window_is_full or self._is_quiet(_AT_ONCE))
-        broke_at_once = not was_alive and bool(just_acknowledged or (self._on_trial and not self._received))
+        broke_at_once = not was_alive and bool(just_acknowledged or (self._on_trial and not self.received))
         self._end(_LEAVING)
         if connection.receiving:
             self._busy_at = time.monotonic()
@@ -170,7 +170,7 @@ class Subscription:
 
     def _on_message(self, frame: Frame) -> None:
         item = self._item(frame)
-        self._received += 1
+        self.received += 1
         self._busy_at = item.received
         self._wanted.note(item.size)
         self._guard.received(item)
@@ -198,7 +198,7 @@ class Subscription:
             item.key = frame.headers.get(order_by, "")
         if queue.line:
             # A key takes no lane, which the queues would share. Each one's prefetch limits it instead.
-            in_turn = item.key if order_by else "" if self._context.sink.window == 1 else self._received
+            in_turn = item.key if order_by else "" if self._context.sink.window == 1 else self.received
             item.line, item.key = queue.line, f"{queue.line}\0{in_turn}"
             item.is_key_nominal = not order_by
         if queue.line or self._context.sink.placeholders:
@@ -258,14 +258,14 @@ class Subscription:
 
     @property
     def _window_is_full(self) -> bool:
-        return self._received - self.acknowledged >= self._prefetch
+        return self.received - self.acknowledged >= self._prefetch
 
     def _is_quiet(self, seconds: float) -> bool:
         if self._connection.receiving:
             self._busy_at = time.monotonic()
         return time.monotonic() - self._busy_at > seconds
 
-    async def _proves_quiet(self) -> bool:
+    async def proves_quiet(self) -> bool:
         """A stalled connection is quiet too."""
         if not self._is_quiet(_QUIET):
             return False
