@@ -179,14 +179,16 @@ def test_a_standby_takes_over_from_a_frozen_daemon(exclusive, door):
     assert exclusive.arrived("b") == list(range(5))
 
 
-def test_a_standby_cannot_tell_its_queue_from_an_empty_one(exclusive, door):
+def test_once_exits_0_as_a_standby_and_only_activemq_lets_a_daemon_tell(exclusive, door, kind):
     door.answer(Gate())
     _, standby = exclusive.join("ab")
     exclusive.publish(range(5))
     door.wait_for_posts()
 
     assert exclusive.make("c").once() == 0
-    assert (status(standby)["state"], len(door.posts)) == ("idle", 1)
+    state = "standby" if kind == "activemq" else "idle"
+    wait_until(lambda: status(standby)["state"] == state, f"the state to be {state}")
+    assert len(door.posts) == 1
 
 
 # Safety copies

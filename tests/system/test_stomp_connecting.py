@@ -149,8 +149,8 @@ def test_an_exclusive_consumer_is_waited_for_and_is_no_refused_login(rabbitmq, d
     with rabbitmq.channel() as channel:
         channel.basic_consume(queue.name, lambda *_: None, exclusive=True)
         daemon = daemon_for(rabbitmq, queue).start()
-        assert "Another consumer has the queue to itself" in trouble(daemon)
-        daemon.wait_for("source_unavailable", attempt=2)
+        assert "another consumer has the queue to itself" in daemon.wait_for("standby")["detail"]
+        assert daemon.command("status").returncode == 0
     rabbitmq.publish(queue, b"order")
     assert door.wait_for_accepted()[0].body == b"order"
 
