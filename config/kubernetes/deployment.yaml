@@ -45,7 +45,7 @@ spec:
       securityContext: { fsGroup: 10001, fsGroupChangePolicy: OnRootMismatch }
       containers:
         - name: doorstep
-          image: doorstep:0.1.0
+          image: doorstep:0.2.0
           args: [run, /etc/doorstep/documents.toml]
           env:
             - { name: DOORSTEP_HTTP__LISTEN, value: "0.0.0.0:9464" }

@@ -34,7 +34,7 @@ spec:
             - { name: data, subPath: outbox, mountPath: /outbox }
       initContainers:
         - name: doorstep
-          image: doorstep:0.1.0
+          image: doorstep:0.2.0
           restartPolicy: Always # A sidecar: it starts before the application and stops after it.
           env:
             - { name: DOORSTEP_NAME, value: reports }
