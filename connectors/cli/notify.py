@@ -31,7 +31,8 @@ def notify(config: Config = None, ended: Ended = False) -> None:
 
 def _failure_under_systemd() -> str | None:
     result, status = os.environ.get("SERVICE_RESULT", "success"), os.environ.get("EXIT_STATUS", "")
-    if result == "success":
+    # A signal with no status has ended the check before the start, as a stop at that moment does.
+    if result == "success" or (result == "signal" and not status):
         return None
     if result == "exit-code":
         # There is no status if the check before the start has failed.

@@ -123,6 +123,7 @@ def test_a_receiver_that_hangs_delays_no_delivery_and_no_stop(daemon, inbox, doo
         ({"SERVICE_RESULT": "watchdog", "EXIT_STATUS": "KILL"}, "it hung"),
         ({"SERVICE_RESULT": "signal", "EXIT_STATUS": "KILL"}, "it was killed (signal, KILL)"),
         ({"SERVICE_RESULT": "exit-code"}, "its config or its state cannot be used"),
+        ({"SERVICE_RESULT": "signal"}, None),
         ({"SERVICE_RESULT": "success", "EXIT_STATUS": "0"}, None),
     ],
 )
