@@ -7,7 +7,7 @@ MARKS ?= not slow
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install compiled demo test test-all test-deploy binaries lint bench bench-apis bench-extracts bench-console soak chaos
+.PHONY: install compiled demo test test-all test-deploy binaries deb lint bench bench-apis bench-extracts bench-console soak chaos
 
 install: $(INSTALLED)
 
@@ -34,7 +34,7 @@ test-all:
 	$(MAKE) test MARKS=
 
 # Real systemd, containers and Prometheus. Needs root and Debian 12, and installs what is missing.
-test-deploy: $(INSTALLED) binaries
+test-deploy: $(INSTALLED) deb
 	.ci/apt-install activemq buildah mmdebstrap openssh-server podman prometheus runc samba systemd-container
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[test-deploy]'
 	$(BIN)/python -m rig.brokers install
@@ -43,8 +43,13 @@ test-deploy: $(INSTALLED) binaries
 # Into dist/doorstep/, from an environment without the development tools. PLUGINS names further packages.
 binaries:
 	$(PYTHON) -m venv --clear build/venv
-	build/venv/bin/pip install --quiet --disable-pip-version-check '.[sftp,s3,smb,ftp]' 'pyinstaller>=6.10,<7' $(PLUGINS)
+	build/venv/bin/pip install --quiet --disable-pip-version-check '.[notify,sftp,s3,smb,ftp]' 'pyinstaller>=6.10,<7' $(PLUGINS)
 	build/venv/bin/pyinstaller --noconfirm --clean --log-level WARN packaging/doorstep.spec
+
+# Into dist/. To build one version again, as with other PLUGINS, raise REVISION: it then counts as an upgrade.
+REVISION ?= 1
+deb: binaries
+	packaging/deb/build dist/doorstep dist $(REVISION)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

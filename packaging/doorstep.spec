@@ -16,15 +16,17 @@ analysis = Analysis(
     hiddenimports=[
         *(module for package in OURS for module in collect_submodules(package)),
         *collect_submodules("asyncssh"),  # It imports its algorithms by name.
+        *collect_submodules("apprise"),  # It imports its services by name.
+        *collect_submodules("tzdata"),  # A host need not have time zones of its own.
         *(plugin.module for plugin in plugins),
     ],
     datas=[
         *(found for name in {"doorstep", *(plugin.dist.name for plugin in plugins)} for found in copy_metadata(name)),
-        *(found for package in OURS for found in collect_data_files(package)),
+        *(found for package in [*OURS, "apprise", "tzdata"] for found in collect_data_files(package)),
         (str(distribution("doorstep").locate_file("doorstep_units")), "doorstep_units"),
     ],
-    # A setting's description is read from its source code.
-    module_collection_mode=dict.fromkeys(OURS, "pyz+py"),
+    # A setting's description is read from its source code, and Apprise finds its services by listing a folder.
+    module_collection_mode=dict.fromkeys([*OURS, "apprise"], "pyz+py"),
     excludes=["connectors.testing", "setuptools", "tkinter"],
 )
 archive = PYZ(analysis.pure)

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from rig.deploy import supplies
+from tests.deploy.units import Connector
 
 
 @pytest.fixture(scope="session")
@@ -28,6 +29,21 @@ def debian_with_wheels(scratch):
         return root
 
     return make
+
+
+@pytest.fixture
+def connector(machine, door):
+    """connector(template, **config) makes one that is not yet started."""
+    made = []
+
+    def connector(template="doorstep-file", **config):
+        made.append(Connector(machine, door, template, **config))
+        return made[-1]
+
+    yield connector
+    for unit in made:
+        unit.systemctl("stop")
+        print(*(entry["MESSAGE"] for entry in unit.journal()), sep="\n")
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""What `make binaries` builds, in a root file system that has no Python."""
+"""What `make binaries` builds, in a root file system that has no Python and no time zones."""
 
 import shutil
 
@@ -17,6 +17,7 @@ pytestmark = pytest.mark.timeout(900)
 def root(scratch):
     root = debian(scratch / "bare")
     assert not [*root.glob("usr/bin/python*"), *root.glob("usr/lib/**/libpython*")]
+    shutil.rmtree(root / "usr/share/zoneinfo", ignore_errors=True)
     shutil.copytree(CHECKOUT / "dist/doorstep", root / "opt/doorstep/bin", symlinks=True)
     return root
 
@@ -68,6 +69,23 @@ def test_a_folder_on_a_server_is_delivered(adopt, tmp_path_factory, tmp_path, do
     assert daemon.once() == 0, daemon.log
 
     assert (door.bodies, place.files()) == ([b"hello"], {})
+
+
+def test_they_know_time_zones_and_send_notices(root, execute, door, start_door):
+    hook = start_door()
+    (root / "root/notify.urls").write_text(f"json://{hook.address}/\n")
+    config = {
+        "source": {"type": "file", "path": "/srv"},
+        "door": door.settings(),
+        "expect": [{"name": "orders", "by": "0 6 * * *", "timezone": "Europe/Prague"}],
+        "notify": {"urls_file": "notify.urls"},
+    }
+    (root / "root/told.toml").write_text(toml_text(config))
+
+    execute("doorstep", "check", "--offline", "/root/told.toml")
+    execute("doorstep", "notify", "/root/told.toml")
+
+    assert [b"a test" in body for body in hook.bodies] == [True]
 
 
 def test_the_console_has_its_pages_and_styles(tmp_path):

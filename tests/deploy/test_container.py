@@ -214,3 +214,32 @@ def test_bad_input_gives_one_line_with_the_remedy(start, door, inbox, token, tak
     assert cause in line
     assert remedy in line
     assert (door.posts, inbox.names()) == ([], ["a.txt"])
+
+
+def test_it_runs_a_folder_of_connectors_and_tells_of_one_that_stops(start, door, start_door, inbox, tmp_path):
+    hook, refusing = start_door(), start_door()
+    refusing.answer(401)
+    inbox.put("a.txt", b"hello")
+    (common := tmp_path / "configs/common").mkdir(parents=True)
+    (common / "notify.urls").write_text(f"json://{hook.address}/\n")
+    shared = {
+        "source": {"type": "file", "path": "/inbox"},
+        "expect": [{"name": "orders", "by": "0 6 1 1 *", "timezone": "Europe/Prague"}],
+        "notify": {"urls_file": "notify.urls"},
+    }
+    (common / "partner.toml").write_text(toml_text(shared))
+    for name, server in (("good", door), ("refused", refusing)):
+        door_table = server.settings(token=None, token_file="/run/secrets/token")
+        config = {"extends": "common/partner.toml", "door": door_table}
+        (common.parent / f"{name}.toml").write_text(toml_text(config))
+
+    container = start(f"--volume={common.parent}:/etc/doorstep:ro", command=("run", "/etc/doorstep"))
+
+    assert door.wait_for_accepted()[0].body == b"hello"
+    wait_for_log(container, "connector_ended")
+    assert container.do("healthcheck", "run", check=False).returncode == 0
+    assert "delivered" in container.exec("doorstep", "trace", "/etc/doorstep/good.toml", "a.txt").stdout
+    container.do("stop")
+    assert exit_code(container) == 0
+    assert [b"a credential was refused" in body for body in hook.bodies] == [True]
+    assert (tmp_path / "state/good/parked.db").exists()

@@ -1,6 +1,5 @@
 """The units under real systemd, installed by the commands in docs/systemd.md."""
 
-import itertools
 import json
 import re
 import shutil
@@ -9,109 +8,24 @@ from contextlib import closing
 import pytest
 
 from rig.apis import JiraDataCenter
-from rig.commands import toml_text
 from rig.deploy.machine import Machine, Unit
 from rig.deploy.supplies import CHECKOUT
 from rig.ports import HOST, Ports
 from rig.scripted_door import Gate, Reply
 from rig.waiting import wait_until
+from tests.deploy.units import UPLOADER, documented, upload
 
 pytestmark = pytest.mark.timeout(900)
 
-NAMES = (f"my-connector{number}" for number in itertools.count(1))
 ERROR, WARNING, INFO = "3", "4", "6"
-
-
-def documented(heading):
-    """The first block of commands under that heading."""
-    page = (CHECKOUT / "docs/systemd.md").read_text()
-    return re.search(rf"^## {heading}\n.*?```sh\n(.*?)```", page, re.DOTALL | re.MULTILINE)[1]
 
 
 @pytest.fixture(scope="module")
 def machine(debian_with_wheels):
     with Machine(debian_with_wheels("machine")) as machine:
-        machine.shell(f"cd /wheels\n{documented('Install')}")
-        machine.shell("groupadd uploads; useradd --groups uploads uploader")
+        machine.shell(f"cd /wheels\n{documented('From the wheel')}")
+        machine.shell(UPLOADER)
         yield machine
-
-
-class Connector(Unit):
-    """An instance whose token only root may read, and whose inbox another user writes."""
-
-    def __init__(self, machine, door, template, **config):
-        self.instance = next(NAMES)
-        super().__init__(machine, f"{template}@{self.instance}")
-        self.config_file = f"/etc/doorstep/{self.instance}.toml"
-        self.state = f"/var/lib/doorstep/{self.instance}"
-        self.inbox = f"/srv/{self.instance}"
-        self.config = {
-            "source": {"type": "file", "path": self.inbox, "after": "delete", "poll_interval": "100ms"},
-            "door": door.settings(token=None, token_file=self.set_secret("token", "first-token")),
-            "delivery": {"retry_initial": "100ms", "retry_max": "500ms"},
-            **config,
-        }
-        self.configure()
-        machine.shell(f"install -d -m 2770 -g uploads {self.inbox}")
-        self.drop_in("inbox", f"[Service]\nSupplementaryGroups=uploads\nReadWritePaths={self.inbox}\n")
-
-    def set_secret(self, name, value):
-        path = f"secrets/{self.instance}/{name}"
-        self.machine.write(f"/etc/doorstep/{path}", f"{value}\n", 0o600)
-        return path
-
-    def configure(self, **tables):
-        for name, table in tables.items():
-            self.config[name] = self.config.get(name, {}) | table
-        self.machine.write(self.config_file, toml_text(self.config))
-
-    def start(self):
-        self.systemctl("start")
-        return self
-
-    def upload(self, *names):
-        for name in names:
-            upload(self.machine, f"{self.inbox}/{name}", name)
-
-    def files(self):
-        return sorted(file.name for file in self.machine.path(self.inbox).iterdir())
-
-    def command(self, verb, *arguments):
-        return self.machine.shell(" ".join(["doorstep", verb, self.config_file, *arguments]), check=False)
-
-    def events(self, name):
-        entries = [entry for entry in self.journal() if entry["MESSAGE"].startswith("{")]
-        events = [json.loads(entry["MESSAGE"]) | {"priority": entry["PRIORITY"]} for entry in entries]
-        return [event for event in events if event["event"] == name]
-
-    def failure(self):
-        """Waits for it to fail for good, and gives what `systemctl status` then shows."""
-        # A unit that will be restarted is "activating" meanwhile, and never "failed".
-        self.wait_for("ActiveState", "failed")
-        assert self["NRestarts"] == "0"
-        self.journal()
-        status = self.systemctl("status", check=False).stdout
-        assert "Traceback" not in status
-        return status
-
-
-def upload(machine, path, body):
-    machine.shell(f"runuser -u uploader -- sh -c 'umask 027; printf {body} > {path}'")
-
-
-@pytest.fixture
-def connector(machine, door):
-    """connector(template, **config) makes one that is not yet started."""
-    made = []
-
-    def connector(template="doorstep-file", **config):
-        made.append(Connector(machine, door, template, **config))
-        return made[-1]
-
-    yield connector
-    for unit in made:
-        unit.systemctl("stop")
-        print(*(entry["MESSAGE"] for entry in unit.journal()), sep="\n")
 
 
 def test_the_manuals_connector_moves_another_users_file_to_the_manuals_door(machine):
