@@ -7,9 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
+from connectors.cli import folders
 from connectors.cli.exits import plain_errors
-from connectors.cli.options import Config, RequiredConfig, SinkName
-from connectors.operate import acting
+from connectors.cli.options import Config, ConfigOrFolder, RequiredConfig, SinkName
+from connectors.operate import acting, each
+from gateway_client import printable
 
 
 def _moment(text: str) -> datetime:
@@ -24,24 +26,24 @@ def park(config: Config = None, sink: SinkName = None) -> None:
     _act(config, "park", **acting.for_sink(sink))
 
 
-def retry(config: Config = None) -> None:
+def retry(config: ConfigOrFolder = None) -> None:
     """End the backoff, and try again now."""
-    _act(config, "retry")
+    _act_on_all(config, "retry")
 
 
-def reload(config: Config = None) -> None:
+def reload(config: ConfigOrFolder = None) -> None:
     """Have the daemon read its config again, as SIGHUP does. Fails if the daemon finds it wrong."""
-    _act(config, "reload")
+    _act_on_all(config, "reload")
 
 
-def pause(config: Config = None, sink: SinkName = None) -> None:
+def pause(config: ConfigOrFolder = None, sink: SinkName = None) -> None:
     """Stop sending until `resume`. It lasts through restarts."""
-    _act(config, "pause", **acting.for_sink(sink))
+    _act_on_all(config, "pause", **acting.for_sink(sink))
 
 
-def resume(config: Config = None, sink: SinkName = None) -> None:
+def resume(config: ConfigOrFolder = None, sink: SinkName = None) -> None:
     """Go on after `pause`."""
-    _act(config, "resume", **acting.for_sink(sink))
+    _act_on_all(config, "resume", **acting.for_sink(sink))
 
 
 def resend(
@@ -63,6 +65,17 @@ def skip(
 ) -> None:
     """Mark the files that are there now as never to be sent, moved or deleted."""
     _act(config, "skip", before=(before or acting.END_OF_TIME).isoformat())
+
+
+def _act_on_all(config: Path | None, action: str, **arguments: Any) -> None:
+    if not folders.is_folder(config):
+        _act(config, action, **arguments)
+        return
+    with plain_errors():
+        outcomes = asyncio.run(each.act(config, action, **arguments))
+    for name, report in outcomes.results.items():
+        print(printable(f"{name}: {report}"))
+    folders.end(outcomes)
 
 
 def _act(config: Path | None, action: str, **arguments: Any) -> None:

@@ -34,6 +34,20 @@ Config = Annotated[
 RequiredConfig = Annotated[
     Path, typer.Argument(metavar="CONFIG", help="The connector's TOML file.", show_default=False)
 ]
+ConfigOrFolder = Annotated[
+    Path | None,
+    typer.Argument(
+        metavar="CONFIG",
+        help="The connector's TOML file, or a folder of them. Without one, the environment alone.",
+        show_default=False,
+    ),
+]
+RequiredConfigOrFolder = Annotated[
+    Path,
+    typer.Argument(
+        metavar="CONFIG", help="The connector's TOML file, or a folder of them.", show_default=False
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Timeout = Annotated[
     float, typer.Option(parser=seconds, metavar="DURATION", help="Give up after this long without progress.")

@@ -2,16 +2,18 @@
 
 import asyncio
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from connectors.cli import folders
 from connectors.cli.exits import plain_errors
-from connectors.cli.options import AsJson, Config, RequiredConfig, SinkName, Timeout
+from connectors.cli.options import AsJson, ConfigOrFolder, RequiredConfig, SinkName, Timeout
 from connectors.cli.output import print_json, table
 from connectors.contract import printable
-from connectors.operate import acting, parked
+from connectors.operate import acting, each, parked
 from connectors.operate.times import local_time
 from connectors.runtime.errors import DamagedError, ExitCode, ExitError
 from connectors.runtime.store import Kind, Record
@@ -29,19 +31,46 @@ All = Annotated[bool, typer.Option("--all", help="Every parked message.")]
 
 @app.command("list")
 def list_(
-    config: Config = None,
+    config: ConfigOrFolder = None,
     copies: Annotated[bool, typer.Option("--copies", help="Also the safety copies.")] = False,
     sink: SinkName = None,
     as_json: AsJson = False,
 ) -> None:
     """List the parked messages, oldest first."""
-    with plain_errors(config), parked.parked_store(config) as store:
-        records = store.of_kind(Kind.PARKED, Kind.COPY) if copies else store.of_kind(Kind.PARKED)
-        records = parked.of_sink(store, records, sink)
+
+    async def listed(config: Path | None) -> list[Record]:
+        with parked.parked_store(config) as store:
+            records = store.of_kind(Kind.PARKED, Kind.COPY) if copies else store.of_kind(Kind.PARKED)
+            return parked.of_sink(store, records, sink)
+
+    if folders.is_folder(config):
+        with plain_errors():
+            outcomes = asyncio.run(each.in_folder(config, listed))
+        _print_all(outcomes, sink, as_json)
+        folders.end(outcomes)
+        return
+    with plain_errors(config):
+        records = asyncio.run(listed(config))
     if as_json:
         print_json([parked.summary(record) for record in records])
     else:
         print(_table(records) if records else _nothing(sink))
+
+
+def _print_all(outcomes: each.Outcomes[list[Record]], sink: str | None, as_json: bool) -> None:
+    """An id holds only within its connector, so each row names that."""
+    owned = [(name, record) for name, records in outcomes.results.items() for record in records]
+    if as_json:
+        print_json([{"connector": name} | parked.summary(record) for name, record in owned])
+    elif owned:
+        header, rows = _rows([record for _, record in owned])
+        print(
+            table(("CONNECTOR", *header), [(name, *row) for (name, _), row in zip(owned, rows, strict=True)])
+        )
+    elif outcomes.results:
+        print(
+            _nothing(sink).removesuffix(".") + (" in those that could be read." if outcomes.errors else ".")
+        )
 
 
 @app.command()
@@ -174,12 +203,16 @@ async def _for_each(config: Path, records: list[Record], action: str, **argument
 
 
 def _table(records: list[Record]) -> str:
+    return table(*_rows(records))
+
+
+def _rows(records: list[Record]) -> tuple[Sequence[str], Sequence[Sequence[object]]]:
     rows = [
         (r.id, local_time(r.since), r.identity, r.size, r.reason or "safety copy", r.last_words[:80])
         for r in records
     ]
     header = ("ID", "SINCE", "IDENTITY", "BYTES", "WHY", "LAST WORDS")
     if not any(record.sink for record in records):
-        return table(header, rows)
+        return header, rows
     with_sinks = [(row[0], parked.sink_label(r.sink), *row[1:]) for r, row in zip(records, rows, strict=True)]
-    return table(("ID", "SINK", *header[1:]), with_sinks)
+    return ("ID", "SINK", *header[1:]), with_sinks

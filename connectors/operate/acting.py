@@ -1,7 +1,9 @@
 """Has an action carried out: by the running daemon, or here if none runs."""
 
+import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -17,12 +19,19 @@ from connectors.runtime.control import NoAnswerError, ask
 from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.settings import load_settings, locate
 from connectors.runtime.snapshot import Snapshot
-from connectors.runtime.state import StateDirectory
+from connectors.runtime.state import StateDirectory, StateHeldError
 from connectors.runtime.store import Record
 from gateway_client.config import Period
 
 DEADLINE = 60.0
+_START_DEADLINE = 10.0
+"""From taking the state directory to listening for commands."""
 END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
+
+
+class NotRunningError(ExitError):
+    def __init__(self, state: StateDirectory) -> None:
+        super().__init__(ExitCode.NOT_DONE, f"No daemon is running with the state in {state.path}. Start it.")
 
 
 class Act(Protocol):
@@ -36,13 +45,17 @@ def state_of(config: Path | None) -> StateDirectory:
 @asynccontextmanager
 async def acting(config: Path | None, *, needs_daemon: bool = False) -> AsyncIterator[Act]:
     state = state_of(config)
-    if state.holder():
-        yield partial(_ask_daemon, state)
-        return
-    if needs_daemon:
-        raise ExitError(ExitCode.NOT_DONE, f"No daemon is running with the state in {state.path}. Start it.")
-    settings = load_settings(config)
-    with state.hold():
+    with ExitStack() as lock:
+        while not await _daemon_answers(state):
+            if needs_daemon:
+                raise NotRunningError(state)
+            settings = load_settings(config)
+            with suppress(StateHeldError):  # A daemon has started meanwhile.
+                lock.enter_context(state.hold())
+                break
+        else:
+            yield partial(_ask_daemon, state)
+            return
         async with assemble(settings, silent=True) as parts:
             actions = Actions(parts)
             try:
@@ -117,8 +130,26 @@ async def _ask_daemon(state: StateDirectory, action: str, /, **arguments: Any) -
     try:
         return await ask(state.socket, action, DEADLINE + 2 * arguments.get("timeout", 0), **arguments)
     except NoAnswerError:
-        raise ExitError(
-            ExitCode.TRY_LATER,
-            f"The process that holds {state.path} did not answer. It may be starting, stopping or frozen: "
-            "see `doorstep status`, then try again.",
-        ) from None
+        raise _no_answer(state) from None
+
+
+async def _daemon_answers(state: StateDirectory) -> bool:
+    """False if nothing holds the state. It asks for the status, which unlike an action is safe to repeat."""
+    give_up_at = time.monotonic() + _START_DEADLINE
+    while state.holder():
+        if time.monotonic() > give_up_at:
+            raise _no_answer(state)
+        with suppress(NoAnswerError):
+            with suppress(ExitError):  # A refusal is an answer, and need not hold for the action.
+                await ask(state.socket, "status", DEADLINE)
+            return True
+        await asyncio.sleep(0.05)
+    return False
+
+
+def _no_answer(state: StateDirectory) -> ExitError:
+    return ExitError(
+        ExitCode.TRY_LATER,
+        f"The process that holds {state.path} did not answer. It may be starting, stopping or frozen: "
+        "see `doorstep status`, then try again.",
+    )
