@@ -43,7 +43,10 @@ class Offered(CatalogEntry):
 
 @dataclass
 class Status:
-    """`health` is the exit code of `doorstep status`. `trouble` says why there is no snapshot."""
+    """`health` is the exit code of `doorstep status`. `trouble` says why there is no snapshot.
+
+    The state `overdue` has the health 1. The snapshot's `totals` outlast a restart, unlike its `delivered`.
+    """
 
     name: str
     type: str

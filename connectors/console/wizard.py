@@ -13,7 +13,7 @@ from connectors.console.pages import MOST_ROWS
 from connectors.console.rendering import page, redirect
 from connectors.contract import CatalogEntry, SettingError, connector_class
 from connectors.operate import probing, saving
-from connectors.operate.proposal import Proposal
+from connectors.operate.proposal import Proposal, SharedConfigError
 from connectors.operate.source_types import source_types
 from connectors.operate.steps import ALLOW_LIST, Step, step_of
 from connectors.operate.toml_text import toml_value
@@ -27,16 +27,16 @@ async def choose_type(request: Request) -> Response:
     console, form, mistake = console_of(request), await form_of(request), ""
     chosen, name = form.get("type", ""), form.get("name", "").strip()
 
-    def begin() -> Proposal | SettingError:
+    def begin() -> Proposal | SettingError | SharedConfigError:
         try:
             return Proposal.new(chosen, console.folder, name, console.protected)
-        except SettingError as error:
+        except (SettingError, SharedConfigError) as error:
             return error
 
     if request.method == "POST":
         if isinstance(begun := await carry_out(console.folder, begin), Proposal):
             return _first_step(request, begun)
-        mistake = f"This {begun}"
+        mistake = f"This {begun}" if isinstance(begun, SettingError) else str(begun)
     types = await carry_out(console.folder, source_types)
     return page(
         request, "types", 422 if mistake else 200, types=types, chosen=chosen, name=name, mistake=mistake
@@ -44,8 +44,17 @@ async def choose_type(request: Request) -> Response:
 
 
 async def edit(request: Request) -> Response:
-    config, protected = (await connector_of(request)).config, console_of(request).protected
-    return _first_step(request, await carry_out(config, lambda: Proposal.editing(config, protected)))
+    it, protected = await connector_of(request), console_of(request).protected
+
+    def begin() -> Proposal | SharedConfigError:
+        try:
+            return Proposal.editing(it.config, protected)
+        except SharedConfigError as error:
+            return error
+
+    if isinstance(begun := await carry_out(it.config, begin), Proposal):
+        return _first_step(request, begun)
+    return page(request, "by_hand", 409, it=it, why=str(begun))
 
 
 async def show_step(request: Request) -> Response:

@@ -267,13 +267,21 @@ class Proposal(Draft):
         return validate(model, tables, self.path, env_prefix=ENV_PREFIX)
 
 
+class SharedConfigError(ConfigError):
+    """Nothing is wrong with it, but it is not for a form to write."""
+
+
 def _refuse_shared(path: Path, written: Mapping[str, Any]) -> None:
     """A secret and its address may then lie in different files, where no guard of one file sees both."""
     if shared := written.keys() & {"extends", "vars"}:
-        raise ConfigError(f"{path} has {min(shared)}, so a form cannot change it safely. Edit it by hand.")
+        raise SharedConfigError(
+            f"{path} has {min(shared)}, so a form cannot change it safely. Edit it by hand."
+        )
     for other in fleet.in_folder(path.parent):
         if os.path.realpath(path) in files_extended_by(other):
-            raise ConfigError(f"{other} extends {path}, so a form cannot write that safely. Edit it by hand.")
+            raise SharedConfigError(
+                f"{other} extends {path}, so a form cannot write that safely. Edit it by hand."
+            )
 
 
 def _tables_in(content: bytes) -> dict[str, Any]:

@@ -62,7 +62,7 @@ class Watched:
         if now.held and now.state is State.HELD:
             words = f"{now.held.status or ''} {now.held.reply}".strip() or now.held.identity
             return f"{now.held.sink}: {words}" if now.held.sink else words
-        counts = {"parked": now.parked, "passed over": now.passed_over.count}
+        counts = {"overdue": len(now.overdue), "parked": now.parked, "passed over": now.passed_over.count}
         counted = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
         is_at_rest = now.state in (State.IDLE, State.STANDBY)  # Its detail is then no trouble.
         words = (counted or now.detail) if is_at_rest else (now.detail or counted)
