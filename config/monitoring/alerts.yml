@@ -11,6 +11,22 @@ groups:
           summary: "{{ $labels.instance }} does not answer"
           description: A refused credential stops a daemon for good. `doorstep status` says how it ended.
 
+      # Under `doorstep run FOLDER`, the scrape succeeds while one of the connectors is down.
+      - alert: DoorstepConnectorDown
+        expr: doorstep_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.connector }} is down, or does not answer"
+          description: "`doorstep status` says how it ended. Mend that, then send SIGHUP to `doorstep run FOLDER`."
+
+      - alert: DoorstepOverdue
+        expr: doorstep_overdue == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.connector }}: {{ $labels.expect }} is overdue"
+          description: Ask the sender. `doorstep trace` says whether a file has come.
+
       - alert: DoorstepMessageHeld
         expr: doorstep_held_age_seconds > 300
         labels: {severity: critical}

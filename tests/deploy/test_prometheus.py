@@ -11,6 +11,8 @@ import pytest
 import yaml
 
 from connectors.runtime.store import Store
+from rig.commands import doorstep
+from rig.fleet import Fleet
 from rig.ports import HOST
 from rig.process import Process
 from rig.service import Service
@@ -18,6 +20,8 @@ from rig.service import Service
 MONITORING = Path(__file__).parents[2] / "config" / "monitoring"
 RULES = MONITORING / "alerts.yml"
 BUFFERED = {"buffer": "64KiB"}
+OF_A_FOLDER = {"doorstep_up"}
+"""A daemon on its own has no such series. The test of a folder sees its alert."""
 
 
 class Prometheus(Service):
@@ -52,7 +56,12 @@ def held(request, start_daemon, inbox, door):
     door.answer(422)
     inbox.put("order.json", b"{}".ljust(60_000))
     sink = door.settings(**getattr(request, "param", {}))
-    daemon = start_daemon(source=inbox.source(), door=sink, http={"listen": f"{HOST}:0"})
+    daemon = start_daemon(
+        source=inbox.source(),
+        door=sink,
+        http={"listen": f"{HOST}:0"},
+        expect=[{"name": "orders", "every": "1d"}],
+    )
     daemon.wait_for("refused")
     daemon.stop()
     with closing(Store(daemon.state_dir / "parked.db")) as store:
@@ -80,6 +89,27 @@ def test_the_alert_for_a_held_message_fires_and_parking_it_ends_that(prometheus,
     prometheus.wait_for('ALERTS{alertname="DoorstepDown"}')
 
 
+def test_the_alerts_for_a_folder_name_the_connector_that_is_overdue_and_the_one_that_is_down(
+    adopt, tmp_path, inbox, door
+):
+    fleet = adopt(Fleet(tmp_path, ["--listen", f"{HOST}:0"]))
+    expected = {"name": "invoices", "every": "1s"}
+    config = {"source": inbox.source(after="delete"), "door": door.settings()}
+    fleet.write("acme", **config, expect=[expected])
+    fleet.write("broken", source={"type": "file"})
+    target = fleet.start().wait_for("listening")["url"].removeprefix("http://")
+    prometheus = adopt(Prometheus(tmp_path / "prometheus", target)).start()
+
+    (alert,) = prometheus.wait_for('ALERTS{alertname="DoorstepOverdue", alertstate="firing"}')
+    assert (alert["metric"]["connector"], alert["metric"]["expect"]) == ("acme", "invoices")
+    (alert,) = prometheus.wait_for('ALERTS{alertname="DoorstepConnectorDown"}')
+    assert alert["metric"]["connector"] == "broken"
+
+    fleet.write("acme", **config, expect=[expected | {"every": "1d"}])
+    assert doorstep("reload", fleet.configs / "acme.toml").returncode == 0
+    prometheus.wait_for('doorstep_overdue == 0 unless on() ALERTS{alertname="DoorstepOverdue"}')
+
+
 @pytest.mark.parametrize("held", [BUFFERED], indirect=True)
 def test_the_alert_for_a_buffer_names_its_sink(prometheus):
     (alert,) = prometheus.wait_for('ALERTS{alertname="DoorstepBufferFilling", alertstate="firing"}')
@@ -93,6 +123,7 @@ def test_every_query_of_the_dashboard_and_every_series_of_the_rules_has_data(pro
     series = re.findall(r"doorstep_\w+(?:\{.*?\})?", RULES.read_text())
     if "buffer" not in held.config["door"]:
         series = [name for name in series if not name.startswith("doorstep_sink_")]
+    series = [name for name in series if name not in OF_A_FOLDER]
     assert queries
     assert series
     for query in [*queries, *series]:
