@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks import folders, large_parent, parts, sinks
+from benchmarks import folders, history, large_parent, parts, sinks
 from benchmarks.auto import CAPACITIES, shares_of_the_best
 from benchmarks.bench import Bench, Race
 from benchmarks.fleet import measure_fleet
@@ -266,6 +266,19 @@ def _fleet(bench: Bench, work: Work) -> list[Verdict]:
     ]
 
 
+def _history(_: Bench, work: Work) -> list[Verdict]:
+    with tempfile.TemporaryDirectory() as scratch:
+        daemon = history.connector_in(Path(scratch))
+        size = history.build(daemon.state_dir, work.count)
+        verdicts = [judge(f"On disk, for {work.count:,} messages", size / MIB, "≤", 1024, "{:,.0f} MiB")]
+        for what, (wanted, expected) in history.look_ups(work.count).items():
+            took = history.time_look_up(daemon, wanted, expected, work.runs)
+            verdicts.append(
+                judge(f"{what}: {took.cpu_seconds:.2f} s of CPU", median(took.seconds), "<", 1, _SECONDS)
+            )
+    return verdicts
+
+
 def _with_range(seconds: list[float]) -> str:
     return f"{median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
 
@@ -297,6 +310,11 @@ CASES = {
     "slow-mount": Case(_SLOW_MOUNT, _slow_mount),
     "listing": Case(_LISTING, _listing),
     "fleet": Case(Work("Forty idle connectors under one command", "files-keep", count=40), _fleet),
+    "history": Case(
+        Work("A look-up in a long history", "files-delete", count=5_000_000, runs=5),
+        _history,
+        "Each look-up showed what it should.",
+    ),
     "splitting": Case(_SPLITTING, _splitting, "The parts' record counts add up."),
     "large-parent": Case(
         _LARGE_PARENT, _large_parent, "The joined parts have the hash of the file's records."

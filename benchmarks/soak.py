@@ -15,6 +15,7 @@ from benchmarks.tally import BenchmarkError
 from benchmarks.trial import Trial, feeds, plain_failures, positive, trial
 from benchmarks.usage import MIB, Usage
 from connectors.runtime.history import FILE_LIMIT
+from connectors.runtime.settings import HistorySettings
 from rig.daemon import Daemon
 
 CASES = ["files-delete", "rabbitmq"]
@@ -27,8 +28,8 @@ DESCRIPTOR_TOLERANCE = 4
 THREAD_TOLERANCE = 2
 STATE_TOLERANCE = 4.0
 """MiB: what a write-ahead log may reach before it starts over."""
-HISTORY_BOUND = 2 * FILE_LIMIT / MIB + 1
-"""MiB: two rotating files, and the write that takes one past its limit."""
+HISTORY_BOUND = (HistorySettings().max_size + 2 * FILE_LIMIT) / MIB
+"""MiB: the default limit, and a file that has joined the archive and is being packed."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Sample:
                 size = path.stat().st_size / MIB
             except FileNotFoundError:  # The daemon renamed it meanwhile.
                 continue
-            if path.match("history*.jsonl"):
+            if path.relative_to(daemon.state_dir).parts[0].startswith("history"):
                 history += size
             else:
                 other_state += size

@@ -21,7 +21,7 @@ from benchmarks.pace import SMALL_BURST, Allowance, Pace
 from benchmarks.render import render
 from benchmarks.results import Result, Verdict
 from benchmarks.senders import doorstep
-from benchmarks.soak import Sample, compare
+from benchmarks.soak import HISTORY_BOUND, Sample, compare
 from benchmarks.tally import BenchmarkError, Checker, body
 from benchmarks.work import Work, measure
 
@@ -48,6 +48,16 @@ def test_the_overview_is_measured():
 
     assert result.returncode == 0, result.stderr
     assert "2 running connectors, 1 held" in result.stdout
+
+
+@pytest.mark.slow
+def test_look_ups_in_a_history_are_measured(tmp_path):
+    result = run(
+        "benchmarks", "--only", "history", "--count", "50000", "--runs", "1", "--results", tmp_path / "r.json"
+    )
+
+    assert result.returncode == 0, result.stderr
+    assert "A glob that matches all" in result.stdout
 
 
 @pytest.mark.slow
@@ -190,7 +200,7 @@ def test_a_target_is_judged_before_rounding(figure, met):
 
 @pytest.mark.parametrize("measure", ["memory", "descriptors", "threads", "history", "other_state"])
 def test_the_soak_notices_each_kind_of_growth(measure):
-    early = Sample(memory=60, descriptors=50, threads=4, history=12, other_state=1)
+    early = Sample(memory=60, descriptors=50, threads=4, history=HISTORY_BOUND - 5, other_state=1)
 
     assert compare(early, early) == []
     assert len(compare(early, replace(early, **{measure: getattr(early, measure) + 6}))) == 1
