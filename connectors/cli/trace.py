@@ -1,38 +1,79 @@
 """`doorstep trace`."""
 
 import asyncio
+import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from connectors.cli import folders
 from connectors.cli.exits import plain_errors
-from connectors.cli.options import AsJson, RequiredConfig
+from connectors.cli.options import AsJson, RequiredConfigOrFolder
 from connectors.cli.output import print_json, table
 from connectors.operate import trace as tracing
 from connectors.operate.courses import Course
 from connectors.operate.times import event_time
 from connectors.runtime.errors import ExitCode, ExitError
+from connectors.runtime.history_names import is_glob
 from gateway_client import printable
 
 
 def trace(
-    config: RequiredConfig,
-    wanted: Annotated[str, typer.Argument(metavar="IDENTITY|CORRELATION|FILE", show_default=False)],
+    config: RequiredConfigOrFolder,
+    wanted: Annotated[str, typer.Argument(metavar="IDENTITY|CORRELATION|FILE|GLOB", show_default=False)],
     as_json: AsJson = False,
 ) -> None:
-    """Show what happened to one message."""
+    """Show what happened to one message, or to the newest that match a glob in quotes."""
+    if folders.is_folder(config):
+        _trace_in_all(config, wanted, as_json)
+        return
     with plain_errors(config):
         found = asyncio.run(tracing.trace(config, wanted))
-        if not (found.events or found.now or found.courses):
-            raise ExitError(
-                ExitCode.NOT_DONE,
-                f"Nothing is known of {wanted}. The local history holds only the latest events; "
-                "older ones are in the log and the platform's journal.",
-                *found.warnings,
-            )
+        if not found.is_known:
+            raise ExitError(ExitCode.NOT_DONE, _unknown(wanted), *found.warnings)
     if as_json:
         print_json(found.as_json())
-        return
+    else:
+        _print(found)
+
+
+def _trace_in_all(folder: Path, wanted: str, as_json: bool) -> None:
+    with plain_errors():
+        outcomes = asyncio.run(tracing.in_folder(folder, wanted))
+    known = {name: found for name, found in outcomes.results.items() if found.is_known}
+    if as_json:
+        print_json([{"connector": name} | found.as_json() for name, found in known.items()])
+    else:
+        for name, found in known.items():
+            print(printable(f"== {name} =="))
+            _print(found)
+        sys.stdout.flush()
+    # A daemon that has crashed, or a damaged history, may be why a connector knows nothing.
+    doubts = [
+        f"{name}: {line}"
+        for name, it in outcomes.results.items()
+        if name not in known
+        for line in it.warnings
+    ]
+    for line in doubts if known else [_unknown(wanted), *doubts]:
+        print(printable(line), file=sys.stderr)
+    folders.end(outcomes)
+    if not known:
+        raise typer.Exit(ExitCode.NOT_DONE)
+
+
+def _unknown(wanted: str) -> str:
+    waiting = (
+        " A file that still waits at its source is found only by its whole name." if is_glob(wanted) else ""
+    )
+    return (
+        f"Nothing is known of {wanted}.{waiting} The local history goes back as far as history.keep_for and "
+        "history.max_size allow; older events are in the log and the platform's journal."
+    )
+
+
+def _print(found: tracing.Trace) -> None:
     for identity, correlation, events, course in found.messages():
         print(printable(f"{identity}  correlation {correlation or 'unknown'}"))
         if parent := next((event["parent"] for event in events if "parent" in event), None):
@@ -43,6 +84,8 @@ def trace(
             _print_course(course)
     for line in found.now:
         print(f"Now: {line}")
+    if found.has_more:
+        print(f"These are the newest {tracing.MOST_MATCHES} that match. Narrow the glob to see older ones.")
     for line in found.warnings:
         print(line)
 

@@ -1,7 +1,7 @@
 """How far a message has got at each of several sinks, with its parts counted and not listed."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -10,6 +10,7 @@ from connectors.operate.figures import counted
 from connectors.operate.lineage import possible_parents
 from connectors.runtime.fanout.progress import Progress
 from connectors.runtime.history_lines import Entry
+from connectors.runtime.history_names import name_of
 from connectors.runtime.sink_settings import ConfiguredSink
 from connectors.runtime.store import ALL_SINKS, Record
 from gateway_client import wire_identity
@@ -151,10 +152,11 @@ class Courses:
             course.troubles = troubles[-MOST_TROUBLES:] if course.is_split else []
         return [course for course in self._courses.values() if course.sinks or course.is_split]
 
-    def names_of_parents(self) -> set[str]:
-        """The identity and the correlation of each message that is, or may be, taken apart."""
+    def names_of_parents(self, clues: Collection[str]) -> set[str]:
+        """The identity and the correlation of each message that may have parts which `clues` do not find."""
         parents = [*self._of_part.values()]
         parents += [each for key, each in self._courses.items() if each.is_split or key not in self._fates]
+        parents = [each for each in parents if not _is_in_its_parts(each.identity, clues)]
         return {name for course in parents for name in (course.identity, course.correlation) if name}
 
     def is_part(self, correlation: str) -> bool:
@@ -218,6 +220,11 @@ def identities_in(entry: Entry) -> list[str]:
 
 def without_seq(entry: Entry) -> Entry:
     return {name: value for name, value in entry.items() if name != "seq"}
+
+
+def _is_in_its_parts(identity: str, clues: Collection[str]) -> bool:
+    """A part's identity begins with its parent's, which a path without escapes spells alike everywhere."""
+    return "/" in identity and "%" not in identity and name_of(identity).rpartition("/")[2] in clues
 
 
 def _key(course: Course) -> str:

@@ -4,14 +4,18 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from connectors.contract import SettingError, printable
+from connectors.operate import each
 from connectors.operate.acting import state_of
 from connectors.operate.courses import Course, Courses, Fate, Matches, identities_in, without_seq
-from connectors.operate.inspection import inspect
+from connectors.operate.inspection import inspect, settings_to_inspect
+from connectors.operate.lookup import Lookup
 from connectors.operate.status import DEADLINE
 from connectors.runtime import last_run
 from connectors.runtime.control import NoAnswerError, ask
@@ -21,7 +25,8 @@ from connectors.runtime.errors import ExitError
 from connectors.runtime.fanout.ledger import saved_progress
 from connectors.runtime.history import History
 from connectors.runtime.history_lines import Entry
-from connectors.runtime.settings import load_settings
+from connectors.runtime.history_names import Glob, is_glob, name_of
+from connectors.runtime.settings import Settings
 from connectors.runtime.sink_settings import ConfiguredSink
 from connectors.runtime.state import StateDirectory
 from connectors.runtime.store import ALL_SINKS, Kind, Record, Store
@@ -30,6 +35,8 @@ from gateway_client.config import ConfigError
 
 _FINAL_EVENTS = frozenset({"delivered", "parked", "dropped", "set_aside", "unmatched", "split"})
 _PAGE = 1000
+MOST_MATCHES = 20
+"""How many messages a glob shows."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +48,23 @@ class Trace:
     """What is damaged in the state, and why no daemon runs if the last one did not stop cleanly."""
     courses: list[Course] = field(default_factory=list)
     """Only where there are several sinks, or parts."""
+    has_more: bool = False
+    """A glob matches older messages too."""
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.events or self.now or self.courses)
 
     def as_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if value or key != "courses"}
+        return {
+            key: value for key, value in asdict(self).items() if value or key not in ("courses", "has_more")
+        }
+
+    def newest(self, most: int, has_more: bool) -> "Trace":
+        older = {correlation for _, correlation, _, _ in self.messages()[:-most]}
+        events = [event for event in self.events if event["correlation"] not in older]
+        courses = [course for course in self.courses if course.correlation not in older]
+        return replace(self, events=events, courses=courses, has_more=has_more or bool(older))
 
     def messages(self) -> list[tuple[str, str, list[dict[str, Any]], Course | None]]:
         """Each one's identity, correlation, events and course. A parent's events may all be gone."""
@@ -63,28 +84,80 @@ class Trace:
 
 
 async def trace(config: Path | None, wanted: str) -> Trace:
+    """A name that has the characters of a glob counts as one only if nothing has that very name."""
+    found = await by_name(config, wanted)
+    return await by_glob(config, wanted) if is_glob(wanted) and not found.is_known else found
+
+
+async def in_folder(folder: Path, wanted: str) -> each.Outcomes[Trace]:
+    """The same, where the very name in one connector settles it for all."""
+    found = await each.in_folder(folder, lambda config: by_name(config, wanted))
+    if is_glob(wanted) and not any(result.is_known for result in found.results.values()):
+        return await each.in_folder(folder, lambda config: by_glob(config, wanted))
+    return found
+
+
+async def by_name(config: Path | None, wanted: str) -> Trace:
     """`wanted` is an identity, a correlation, an entity's id, or a file's name or path."""
-    state, name = state_of(config), os.path.basename(wanted)
-    at_source = await _whereabouts(config, state, dict.fromkeys((name, wanted)))
+    state, name, settings = state_of(config), os.path.basename(wanted), _settings(config)
+    at_source = await _whereabouts(settings, state, dict.fromkeys((name, wanted)))
     exact = {wanted, wanted.lower(), wire_identity(wanted)}
     forms = "|".join(map(re.escape, {wire_identity(name), printable(name)}))
-    by_name = re.compile(rf"/({forms}):-?\d+:\d+(:[^:/]+)?$|^\w+:{re.escape(wire_identity(wanted))}@\w+$")
+    named = re.compile(rf"/({forms}):-?\d+:\d+(:[^:/]+)?$|^\w+:{re.escape(wire_identity(wanted))}@\w+$")
 
     def matches(correlation: str, *identities: str) -> bool:
-        return correlation in exact or any(text in exact or by_name.search(text) for text in identities)
+        return correlation in exact or any(text in exact or named.search(text) for text in identities)
 
-    clues = {*exact, wire_identity(name), printable(name)}
-    history, courses, sinks = History(state.path), Courses(matches), _routed_sinks(config)
+    found = _gather(state, settings, matches, Lookup(state, {*exact, wire_identity(name), printable(name)}))
+    if at_source:
+        # A source calls delivered what it has settled, which may be parked, or still in a buffer.
+        is_routed = found.courses or _routed_sinks(settings)
+        words = re.sub("^delivered", "settled", at_source) if is_routed else at_source
+        found.now.append(printable(f"{name}: {words}"))
+    return found
+
+
+async def by_glob(config: Path | None, wanted: str) -> Trace:
+    """The newest messages that match. The source is not asked, since it knows only whole names."""
+    state, glob = state_of(config), Glob(wanted)
+    names: set[str] = set()
+    has_more = False
+    with state_errors(state.path):
+        for name in chain(History(state.path).names(glob), filter(glob.matches, _parked_names(state))):
+            if has_more := name not in names and len(names) == MOST_MATCHES:
+                break
+            names.add(name)
+
+    def matches(_: str, *identities: str) -> bool:
+        forms = (form for text in identities for form in (text, unquote(text, errors="surrogateescape")))
+        return not names.isdisjoint(map(name_of, forms))
+
+    steps = [name.rpartition("/")[2] for name in names]
+    clues = {*map(wire_identity, steps), *map(printable, steps)}
+    # A message may begin in one file and end in the next.
+    lookup = Lookup(state, clues, most_files=2 * MOST_MATCHES + 2)
+    found = _gather(state, _settings(config) if names else None, matches, lookup, with_names=True)
+    return found.newest(MOST_MATCHES, has_more)
+
+
+def _gather(
+    state: StateDirectory,
+    settings: Settings | None,
+    matches: Matches,
+    lookup: Lookup,
+    with_names: bool = False,
+) -> Trace:
+    courses, sinks = Courses(matches), _routed_sinks(settings)
     with state_errors(state.path):
         # Any run with several sinks or parts leaves this file.
         if is_routed := bool(sinks) or state.progress.exists():
-            courses = _courses(state, matches, clues)
+            courses = _courses(matches, lookup)
 
         def is_listed(correlation: str, *identities: str) -> bool:
             return matches(correlation, *identities) and not courses.is_part(correlation)
 
-        events = _events(history.entries(clues), is_listed)
-        warnings = [*history.damage, *_bad_ending(state)]
+        events = _events(lookup, is_listed)
+        warnings = [*lookup.damage, *_bad_ending(state)]
     try:
         read_bookmark(state.path)
     except DamagedBookmarkError as error:
@@ -96,7 +169,8 @@ async def trace(config: Path | None, wanted: str) -> Trace:
                 if record.sink and record.kind is Kind.PARKED:
                     courses.add(record, record.sink, Fate.PARKED)
                 if is_listed(record.correlation, wire_identity(record.identity), printable(record.identity)):
-                    now.append(_describe(record))
+                    whose = f"{printable(name_of(record.identity))}: " if with_names else ""
+                    now.append(whose + _describe(record))
         if is_routed:
             for sink, record in _buffered(state):
                 courses.add(record, sink, Fate.BUFFERED)
@@ -107,29 +181,36 @@ async def trace(config: Path | None, wanted: str) -> Trace:
             raise
         warnings.extend(error.lines)
     found = courses.finished(sinks) if is_routed else []
-    if at_source:
-        # A source calls delivered what it has settled, which may be parked, or still in a buffer.
-        words = re.sub("^delivered", "settled", at_source) if sinks or found else at_source
-        now.append(printable(f"{name}: {words}"))
     return Trace(events, now, list(map(printable, warnings)), found)
 
 
-def _courses(state: StateDirectory, matches: Matches, clues: set[str]) -> Courses:
+def _courses(matches: Matches, lookup: Lookup) -> Courses:
     """A part's events name its parent by identity or by correlation, and the clues may hold only one."""
     courses = Courses(matches)
-    courses.read(History(state.path).entries(clues))
-    if more := courses.names_of_parents() - clues:
+    courses.read(lookup)
+    if more := courses.names_of_parents(lookup.clues) - lookup.clues:
         courses = Courses(matches)
-        courses.read(History(state.path).entries(clues | more))
+        courses.read(lookup.widened(more))
     return courses
 
 
-def _routed_sinks(config: Path | None) -> Sequence[ConfiguredSink]:
-    """None for one sink and no parts, or if the config cannot be loaded."""
+def _settings(config: Path | None) -> Settings | None:
+    """The history is worth showing even when the config is wrong."""
     with suppress(ConfigError, SettingError, OSError):
-        if (settings := load_settings(config)).is_routed:
-            return settings.all_sinks
-    return ()
+        return settings_to_inspect(config)
+    return None
+
+
+def _routed_sinks(settings: Settings | None) -> Sequence[ConfiguredSink]:
+    """None for one sink and no parts."""
+    return settings.all_sinks if settings and settings.is_routed else ()
+
+
+def _parked_names(state: StateDirectory) -> Iterator[str]:
+    """Newest first. A parked message may outlast its events."""
+    with suppress(ExitError), closing(Store(state.parked, read_only=True)) as store:
+        for record in reversed(store.of_kind(Kind.PARKED, Kind.COPY)):
+            yield name_of(record.identity)
 
 
 def _buffered(state: StateDirectory) -> Iterator[tuple[str, Record]]:
@@ -184,15 +265,15 @@ def _describe(record: Record) -> str:
     return f"not yet accepted; its safety copy has the id {record.id}"
 
 
-async def _whereabouts(config: Path | None, state: StateDirectory, names: Iterable[str]) -> str | None:
+async def _whereabouts(settings: Settings | None, state: StateDirectory, names: Iterable[str]) -> str | None:
     """Of the first name that the source knows. The history is worth showing even when it cannot be asked."""
     with suppress(NoAnswerError, ExitError, ConfigError, SettingError, OSError):
         if state.holder():
             for name in names:
                 if answer := await ask(state.socket, "whereabouts", DEADLINE, name=name):
                     return str(answer)
-            return None
-        async with inspect(load_settings(config)) as (connector, _):
-            await connector.survey()
-            return next(filter(None, map(connector.whereabouts, names)), None)
+        elif settings:
+            async with inspect(settings) as (connector, _):
+                await connector.survey()
+                return next(filter(None, map(connector.whereabouts, names)), None)
     return None

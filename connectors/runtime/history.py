@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import os
+import re
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -15,7 +16,9 @@ from typing import BinaryIO
 
 from connectors.runtime.disk import size_of, space_at
 from connectors.runtime.history_archive import Archive, segments_in
+from connectors.runtime.history_index import matching, slices
 from connectors.runtime.history_lines import Entry, is_torn, parse
+from connectors.runtime.history_names import Glob, names_in
 from connectors.runtime.history_sieve import Sieve
 
 FILE_LIMIT = 8 * 1024 * 1024
@@ -101,9 +104,9 @@ class History:
     def entries(self, containing: Collection[str] = (), most_files: int | None = None) -> Iterator[Entry]:
         """Oldest first. Damaged lines are left out, and noted in `damage`.
 
-        With `containing`, it gives at least the events of each message that has one of those texts in its
-        identity or correlation, and of its parts, and the daemon's own events near them. `most_files` limits
-        how many of the archive's files are read, to the newest that have any.
+        With `containing`, it gives at least the events of each message that has one of those texts, as whole
+        words, in its identity or correlation, and of its parts, and the daemon's own events near them.
+        `most_files` limits how many of the archive's files are read, to the newest that have any.
         """
         sieve = Sieve(containing)
         segments = segments_in(self._current.parent)
@@ -113,13 +116,22 @@ class History:
         for segment in filter(sieve.may_be_in, segments):
             if (lines := segment.read()) is None:
                 self._damaged_files.append(segment.packed)
-            yield from self._parsed(segment.packed, sieve.sift(BytesIO(lines or b"")))
+            yield from self._parsed(segment.packed, sieve.sift(lines or b""))
         for path in (self._previous, self._current):
-            with suppress(FileNotFoundError), path.open("rb") as file:
-                yield from self._parsed(path, sieve.sift(file))
+            with suppress(FileNotFoundError):
+                yield from self._parsed(path, sieve.sift(path.read_bytes()))
+
+    def names(self, glob: Glob) -> Iterator[str]:
+        """Those that match, newest first. A name may come more than once."""
+        for path in (self._current, self._previous):
+            with suppress(FileNotFoundError):
+                yield from _matching(path.read_bytes(), glob)
+        for segment in reversed(segments_in(self._current.parent)):
+            indexed = matching(segment.names, glob)
+            yield from _matching(segment.read() or b"", glob) if indexed is None else indexed
 
     def latest(self, size: int) -> Iterator[Entry]:
-        """The same, newest first, from about the last `size` bytes."""
+        """Entries, newest first, from about the last `size` bytes."""
         for path in (self._current, self._previous):
             with suppress(FileNotFoundError), path.open("rb") as file:
                 yield from self._parsed(path, _lines_backwards(file, size))
@@ -192,6 +204,14 @@ class History:
         if file is not None:
             with suppress(OSError):
                 os.close(file)
+
+
+def _matching(lines: bytes, glob: Glob) -> Iterator[str]:
+    # Any other character may be spelt otherwise in a line.
+    plain = [text.encode() for literal in glob.literals for text in re.findall(r"[\w.-]+", literal, re.ASCII)]
+    for block in reversed([*slices(lines, _CHUNK)]):
+        if all(text in block for text in plain):
+            yield from glob.among("\n".join(reversed(names_in(block))))
 
 
 def _end_last_line(file: BinaryIO) -> None:

@@ -5,24 +5,20 @@ A file joins as `history/N.jsonl`. A thread makes `N.names` and `N.jsonl.gz` of 
 
 import gzip
 import os
-import re
 import threading
 import time
 import zlib
-from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from connectors.runtime.disk import size_of, space_at
+from connectors.runtime.history_index import index_of
 
 _SHARE_OF_ROOM = 4
 """Where space is short, it takes at most a quarter of what the disk has left for it."""
 _LATEST_FILES = 16 * 1024 * 1024
 """What the two files outside the archive may take."""
-_SLICE = 128 * 1024
-"""Indexing holds Python's lock, so it goes in steps of about a millisecond."""
-_NAMED = re.compile(rb'"(?:correlation|identity|parent|detail)":"([^"\\]*(?:\\.[^"\\]*)*)')
 
 
 class Segment(NamedTuple):
@@ -39,16 +35,6 @@ class Segment(NamedTuple):
     @property
     def files(self) -> tuple[Path, ...]:
         return self.plain, self.packed, self.names
-
-    def may_have(self, words: Collection[bytes], correlations: Collection[bytes]) -> bool:
-        """A word may stand anywhere in a name, but has no slash."""
-        try:
-            names = self.names.read_bytes()
-        except OSError:
-            return True
-        if not names.endswith(b"\n\n") or any(word in names for word in words):
-            return True
-        return bool(correlations) and not set(names.split(b"\n")).isdisjoint(correlations)
 
     def read(self) -> bytes | None:
         """None if it is damaged."""
@@ -134,26 +120,10 @@ def _remove(segment: Segment) -> None:
 def _pack(segment: Segment) -> None:
     """Until the plain file goes, it is what counts. So a crash at any step loses nothing."""
     lines, written = segment.plain.read_bytes(), segment.plain.stat().st_mtime
-    names: dict[bytes, None] = {}
-    for piece in _slices(lines):
-        names |= dict.fromkeys(b"/".join(_NAMED.findall(piece)).split(b"/"))
-        time.sleep(0)
-    # The empty line at the end shows that an index is whole.
-    for file, content in (
-        (segment.names, b"\n".join([*names, b"", b""])),
-        (segment.packed, gzip.compress(lines, 1)),
-    ):
+    for file, content in ((segment.names, index_of(lines)), (segment.packed, gzip.compress(lines, 1))):
         with file.open("wb") as output:
             output.write(content)
             output.flush()
             os.fsync(output.fileno())
     os.utime(segment.packed, (written, written))
     segment.plain.unlink()
-
-
-def _slices(lines: bytes) -> Iterator[bytes]:
-    start = 0
-    while start < len(lines):
-        end = lines.find(b"\n", start + _SLICE) + 1 or len(lines)
-        yield lines[start:end]
-        start = end

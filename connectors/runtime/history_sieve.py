@@ -1,14 +1,22 @@
 """Picks the lines of the history that are worth parsing for one look-up."""
 
+import os
 import re
 from collections.abc import Collection, Iterable, Iterator
+from io import BytesIO
 
 import orjson
 
 from connectors.runtime.history_archive import Segment
+from connectors.runtime.history_index import hashes_of, may_have, slices
 
 _CORRELATION = re.compile(rb'"correlation": ?"([^"]*)"')
 _IDENTITY = re.compile(rb'"identity":"([^"\\]*(?:\\.[^"\\]*)*)')
+_ODD_LINE = re.compile(
+    rb'\n(?!\{"event":"[^"]*+","time":"[^"]*+","connector":"[^"]*+","correlation":.*+(?<=\}))'
+)
+"""Any but a whole line about a message, as this version writes it."""
+_BLOCK = 64 * 1024
 
 
 class Sieve:
@@ -18,17 +26,35 @@ class Sieve:
         self._words = {_most_telling(text) for text in texts} or {b""}
         self._followed: set[bytes] = set()
         """Messages whose later lines may lack the word: a part, or one whose identity is hashed."""
+        self._start = b""
+        """The names that a glob has found mostly begin alike, so one search rules out all of them."""
+        if len(self._words) > 1:
+            self._start = os.path.commonprefix([*self._words]) or b""  # noqa: RUF071
+        self._hashes = [hashes_of(word) for word in self._words]
+        self._followed_hashes: set[int] = set()
 
     def may_be_in(self, segment: Segment) -> bool:
-        return segment.may_have(self._words, self._followed)
+        return may_have(segment.names, self._hashes, self._followed_hashes)
 
-    def sift(self, lines: Iterable[bytes]) -> Iterator[bytes]:
+    def sift(self, lines: bytes) -> Iterator[bytes]:
         if b"" in self._words:
-            yield from lines
+            yield from BytesIO(lines)
             return
-        has_word = re.compile(b"|".join(map(re.escape, self._words))).search
+        for block in slices(lines, _BLOCK):
+            words = [word for word in self._words if word in block] if self._start in block else []
+            if words or not self._is_of_others(block):
+                yield from self._sift_each(BytesIO(block), words)
+
+    def _is_of_others(self, block: bytes) -> bool:
+        """Whether each line is whole, and about a message that is not followed."""
+        if self._followed and not self._followed.isdisjoint(_CORRELATION.findall(block)):
+            return False
+        return block.endswith(b"}\n") and not _ODD_LINE.search(b"\n" + block[:-1])
+
+    def _sift_each(self, lines: Iterable[bytes], words: Collection[bytes]) -> Iterator[bytes]:
+        has_word = re.compile(b"|".join(map(re.escape, words))).search
         for line in lines:
-            if has_word(line):
+            if words and has_word(line):
                 self._follow(line)
                 yield line
             elif b'"correlation":' not in line or not line.endswith(b"}\n") or self._is_followed(line):
@@ -40,6 +66,7 @@ class Sieve:
         identity = found[1] if (found := _IDENTITY.search(line)) else b""
         if not any(word in identity or word in correlation[1] for word in self._words):
             self._followed.add(correlation[1])
+            self._followed_hashes.update(hashes_of(correlation[1]))
 
     def _is_followed(self, line: bytes) -> bool:
         return bool(self._followed and (found := _CORRELATION.search(line)) and found[1] in self._followed)

@@ -10,6 +10,7 @@ import pytest
 from connectors.runtime import history, history_archive
 from connectors.runtime.history_archive import Archive, segments_in
 from connectors.runtime.history_lines import history_line, journal_line
+from connectors.runtime.history_names import Glob
 
 DAY = 86400
 
@@ -72,9 +73,53 @@ def test_parts_and_hashed_or_odd_identities_are_followed_through_later_files(eve
 def test_a_look_up_that_matches_everything_can_keep_to_the_newest_files(events, archive):
     fill(events, range(300))
     archive.tidy()
-    newest = found(events, ".xml", most_files=2)
+    newest = found(events, ":1:2", most_files=2)
     assert newest == found(events)[-len(newest) :]
     assert len(newest) < 100
+
+
+def test_a_look_up_unpacks_only_the_files_that_have_the_name(events, archive, tmp_path):
+    fill(events, range(300))
+    archive.tidy()
+    for segment in segments_in(tmp_path)[1:]:
+        segment.packed.write_bytes(b"It would be reported if it were read.")
+    assert len(found(events, "order-1.xml")) == len(found(events, f"{1:032x}")) == 2
+    assert [*events.names(Glob("order-1.x?l"))] == ["/in/order-1.xml"]
+    assert events.damage == []
+
+
+@pytest.mark.parametrize("place", ["latest", "plain", "packed"])
+def test_a_glob_finds_names_newest_first(events, archive, place):
+    identities = [
+        "/in/acme/1.edi:1:2",
+        "/in/acme/2025/2.edi:1:2:tag",
+        "/in/notacme/3.edi:-1:2",
+        "/in/acme/n%C3%A4%20%25%0A.csv:1:2",
+        '/in/"a\\b".txt:1:2',
+        "/in/all.zip:1:2#inner/4.edi#0",
+        "jira:ENG-7@5f3a",
+    ]
+    for number, identity in enumerate(identities):
+        events.write(line("delivered", 900 + number, identity))
+    events.write(line("picked_up", 999, "ab" * 32, detail="/in/a long one.pdf:1:2"))
+    if place != "latest":
+        fill(events, range(50))
+    if place == "packed":
+        archive.tidy()
+
+    for glob, names in {
+        "*.edi": ["/in/notacme/3.edi", "/in/acme/2025/2.edi", "/in/acme/1.edi"],
+        "acme/*.edi": ["/in/acme/2025/2.edi", "/in/acme/1.edi"],
+        "/in/*/[!12].edi": ["/in/notacme/3.edi"],
+        "acme*": [],
+        "n? %?.csv": ["/in/acme/nä %\n.csv"],
+        '"a\\*': ['/in/"a\\b".txt'],
+        "*.zip": ["/in/all.zip"],
+        "ENG-*": ["ENG-7"],
+        "* long *": ["/in/a long one.pdf"],
+        "*a*" * 30: [],
+    }.items():
+        assert [*events.names(Glob(glob))] == names, glob
 
 
 def test_the_oldest_go_when_it_is_too_large(events, tmp_path):

@@ -1,0 +1,102 @@
+"""The index of one file of the archive, which spares a look-up from unpacking it.
+
+It has a header, the sorted hashes of the words in the file, the folder that its names have in common, and the
+names below that folder, newest first. A look-up by name reads only a few pages of it. A glob reads the names.
+"""
+
+import mmap
+import os
+import re
+import struct
+import time
+from array import array
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+from zlib import adler32, crc32
+
+from connectors.runtime.history_names import TEXT, Glob, names_in
+
+_HEADER = struct.Struct("=QQQ")
+"""The format, and the bytes that the hashes and the names take."""
+_FORMAT = 0xD005_7E90_0000_0001
+"""It reads otherwise in another byte order, which the hashes would too."""
+_SLICE = 128 * 1024
+"""Indexing holds Python's lock, so it goes in steps of about a millisecond."""
+_NAMED = re.compile(rb'"(?:correlation|identity|parent|detail)' + TEXT)
+_SEPARATORS = bytes.maketrans(b":#@~", b"////")
+
+
+def hashes_of(text: bytes) -> list[int]:
+    """One for each word. Words end at `/`, `:`, `#`, `@` and `~`."""
+    return [crc32(word) << 32 | adler32(word) for word in {*text.translate(_SEPARATORS).split(b"/")} if word]
+
+
+def index_of(lines: bytes) -> bytes:
+    hashes: set[int] = set()
+    names: list[str] = []
+    for piece in slices(lines, _SLICE):
+        hashes.update(hashes_of(b"/".join(_NAMED.findall(piece))))
+        names += names_in(piece)
+        time.sleep(0)
+    names = [name for name in dict.fromkeys(reversed(names)) if name]
+    start = os.path.commonprefix(names)  # noqa: RUF071
+    folder = start[: start.rfind("/") + 1]
+    text = "\n".join([folder, *(name[len(folder) :] for name in names)]).encode(errors="surrogateescape")
+    packed = array("Q", sorted(hashes)).tobytes()
+    return _HEADER.pack(_FORMAT, len(packed), len(text)) + packed + text
+
+
+def may_have(index: Path, wanted: Collection[Collection[int]], any_of: set[int]) -> bool:
+    """Whether it has all the hashes of one that is `wanted`, or `any_of`. A lost index rules nothing out."""
+    with suppress(OSError, ValueError), index.open("rb") as file:
+        size = _size_of_hashes(file)
+        with (
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped,
+            memoryview(mapped)[_HEADER.size : _HEADER.size + size].cast("Q") as hashes,
+        ):
+
+            def has(value: int) -> bool:
+                place = bisect_left(hashes, value)
+                return place < len(hashes) and hashes[place] == value
+
+            if any(all(map(has, each)) for each in wanted):
+                return True
+            is_few = len(any_of) < len(hashes) // 32
+            return any(map(has, any_of)) if is_few else not any_of.isdisjoint(hashes)
+    return True
+
+
+def matching(index: Path, glob: Glob) -> Iterable[str] | None:
+    """Newest first. None if the index is lost."""
+    try:
+        with index.open("rb") as file:
+            file.seek(_HEADER.size + _size_of_hashes(file))
+            text = file.read().decode(errors="surrogateescape")
+    except (OSError, ValueError):
+        return None
+    if not all(literal in text for literal in glob.literals):
+        return ()
+    folder, _, names = text.partition("\n")
+    if glob.has_folder:
+        return glob.among(folder + names.replace("\n", f"\n{folder}"))
+    return (folder + name for name in glob.among(names))
+
+
+def slices(lines: bytes, size: int) -> Iterator[bytes]:
+    """Whole lines, of about that many bytes together."""
+    start = 0
+    while start < len(lines):
+        end = lines.find(b"\n", start + size) + 1 or len(lines)
+        yield lines[start:end]
+        start = end
+
+
+def _size_of_hashes(file: BinaryIO) -> int:
+    """Raises `ValueError` unless the index is whole."""
+    form, hashes, names = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size))
+    if form != _FORMAT or hashes % 8 or _HEADER.size + hashes + names != os.fstat(file.fileno()).st_size:
+        raise ValueError
+    return int(hashes)
