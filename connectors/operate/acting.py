@@ -46,7 +46,7 @@ def state_of(config: Path | None) -> StateDirectory:
 async def acting(config: Path | None, *, needs_daemon: bool = False) -> AsyncIterator[Act]:
     state = state_of(config)
     with ExitStack() as lock:
-        while not await _daemon_answers(state):
+        while not await _daemon_listens(state):
             if needs_daemon:
                 raise NotRunningError(state)
             settings = load_settings(config)
@@ -133,15 +133,17 @@ async def _ask_daemon(state: StateDirectory, action: str, /, **arguments: Any) -
         raise _no_answer(state) from None
 
 
-async def _daemon_answers(state: StateDirectory) -> bool:
+async def _daemon_listens(state: StateDirectory) -> bool:
     """False if nothing holds the state. It asks for the status, which unlike an action is safe to repeat."""
     give_up_at = time.monotonic() + _START_DEADLINE
     while state.holder():
         if time.monotonic() > give_up_at:
             raise _no_answer(state)
         with suppress(NoAnswerError):
-            with suppress(ExitError):  # A refusal is an answer, and need not hold for the action.
-                await ask(state.socket, "status", DEADLINE)
+            # A refusal, or a slow answer, shows as well that it listens. The action has its own deadline.
+            with suppress(ExitError, TimeoutError):
+                async with asyncio.timeout(1):
+                    await ask(state.socket, "status", _START_DEADLINE)
             return True
         await asyncio.sleep(0.05)
     return False
