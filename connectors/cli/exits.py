@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import typer
+from typer.models import CommandInfo
 
 from connectors.runtime.errors import ExitError, explained_errors
 from connectors.runtime.logs import make_log
@@ -22,6 +23,10 @@ class Program(typer.Typer):
     """
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
+        # Typer would build every command. An unknown one still gets all, to suggest from.
+        named = [each for each in self.registered_commands if [_name_of(each)] == sys.argv[1:2]]
+        if named and self.registered_callback and not (args or kwargs):
+            self.registered_commands, self.registered_groups = named, []
         try:
             super().__call__(*args, **kwargs)
         except SystemExit as end:
@@ -29,6 +34,10 @@ class Program(typer.Typer):
                 with suppress(OSError):
                     stream.flush()
             os._exit(int(end.code or 0))
+
+
+def _name_of(command: CommandInfo) -> str:
+    return command.name or getattr(command.callback, "__name__", "")
 
 
 @contextmanager

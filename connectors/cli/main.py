@@ -1,22 +1,26 @@
 """The `doorstep` command."""
 
-from connectors.cli import (
-    act,
-    catalog,
-    check,
-    configure,
-    console,
-    daemons,
-    door,
-    extracts,
-    notify,
-    parked,
-    status,
-    trace,
-    units,
-)
-from connectors.cli.exits import Program
-from connectors.cli.options import Version
+from connectors.cli import quick_start
+
+quick_start.find_modules_by_name()
+with quick_start.without_collections():
+    from connectors.cli import (
+        act,
+        catalog,
+        check,
+        configure,
+        console,
+        daemons,
+        door,
+        extracts,
+        notify,
+        parked,
+        status,
+        trace,
+        units,
+    )
+    from connectors.cli.exits import Program
+    from connectors.cli.options import Version
 
 app = Program(no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("run", help="Run a connector of any type, or all those in a folder.")(daemons.run_command(None))
