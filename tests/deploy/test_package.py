@@ -11,14 +11,19 @@ from rig.deploy.machine import Machine
 from rig.deploy.supplies import CHECKOUT, debian, run
 from rig.scripted_door import Gate, Reply
 from rig.waiting import wait_until
-from tests.deploy.units import UPLOADER, documented
+from tests.deploy.units import UPLOADER, Connector, documented
 
 pytestmark = pytest.mark.timeout(900)
 
 
 @pytest.fixture(scope="module")
-def machine(scratch):
+def package():
     (package,) = (CHECKOUT / "dist").glob(f"doorstep_{version('doorstep')}-1_*.deb")
+    return package
+
+
+@pytest.fixture(scope="module")
+def machine(scratch, package):
     with Machine(debian(scratch / "packaged", "dbus", "python3-venv", "systemd")) as machine:
         shutil.copy(package, machine.path("/srv"))
         machine.shell(f"cd /srv\n{documented('From the package')}\n{UPLOADER}")
@@ -97,6 +102,30 @@ def test_it_is_upgraded_and_removed_with_messages_in_flight_and_parked(
     door.wait_for_accepted(6)
     assert sorted(door.bodies[4:]) == [b"file1", b"order1"]
     assert notices(hook) == []
+
+
+def test_it_takes_over_from_the_wheel_by_the_manuals_commands(debian_with_wheels, package, door):
+    with Machine(debian_with_wheels("moving")) as machine:
+        machine.shell(f"cd /wheels\n{documented('From the wheel')}\n{UPLOADER}")
+        shutil.copy(package, machine.path("/srv"))
+        unit = Connector(machine, door, "doorstep-file")
+        unit.configure(source={"after": "keep"})
+        door.answer(lambda post: 422 if post.body == b"b" else 202)
+        unit.upload("a", "b")
+        unit.systemctl("enable --now")
+        unit.wait_for("StatusText", "held")
+        assert unit.command("park").returncode == 0
+        door.answer(202)
+
+        machine.shell(f"cd /srv\n{documented('From the wheel to the package', 'upgrading')}")
+
+        unit.wait_for("StatusText", "1 parked")
+        assert machine.shell(f"readlink /proc/{unit['MainPID']}/exe").stdout.startswith("/usr/lib/doorstep/")
+        assert (unit["UnitFileState"], unit.command("parked replay", "--all").returncode) == ("enabled", 0)
+        unit.upload("c")
+        door.wait_for_accepted(3)
+        assert sorted(door.bodies) == [b"a", b"b", b"c"]
+        assert "delivered" in unit.command("trace", "a").stdout
 
 
 def test_it_brings_its_user_and_folders_and_passes_dpkgs_own_check(machine):

@@ -12,9 +12,9 @@ NAMES = (f"my-connector{number}" for number in itertools.count(1))
 UPLOADER = "groupadd uploads; useradd --groups uploads uploader"
 
 
-def documented(heading):
+def documented(heading, name="systemd"):
     """The first block of commands under that heading."""
-    page = (CHECKOUT / "docs/systemd.md").read_text()
+    page = (CHECKOUT / f"docs/{name}.md").read_text()
     return re.search(rf"^##+ {heading}\n.*?```sh\n(.*?)```", page, re.DOTALL | re.MULTILINE)[1]
 
 
