@@ -27,7 +27,7 @@ class StateDirectory:
         self.socket = path / "control.sock"
         self.paused = path / "paused"
         self.last_run = path / "last-run.json"
-        self.progress = path / "progress.db"
+        self.progress = path / "progress.log"
         self.sole_sink = path / "sole-sink"
         self.totals = path / "totals.json"
         self.arrivals = path / "arrivals.json"

@@ -2,13 +2,12 @@
 
 import asyncio
 import random
-import sqlite3
 from contextlib import closing
 
 import pytest
 
 from connectors.contract import RawItem
-from connectors.runtime.fanout import Ledger, ledger
+from connectors.runtime.fanout import Ledger, ledger, progress_file
 from connectors.runtime.fanout.progress import Progress
 from connectors.runtime.logs import make_log
 
@@ -42,7 +41,7 @@ class Returned(RawItem):
 @pytest.fixture
 def reopen(tmp_path, cleanup):
     return lambda: cleanup.enter_context(
-        closing(Ledger(tmp_path / "progress.db", make_log("t", silent=True), 1))
+        closing(Ledger(tmp_path / "progress.log", make_log("t", silent=True), 1))
     )
 
 
@@ -94,18 +93,18 @@ async def test_its_row_goes_before_its_message_is_settled(reopen):
 async def test_a_power_cut_ends_what_a_look_alike_could_claim(
     tmp_path, reopen, monkeypatch, serial, was_closed, is_kept
 ):
-    book = Ledger(tmp_path / "progress.db", make_log("t", silent=True), 1)
+    book = Ledger(tmp_path / "progress.log", make_log("t", silent=True), 1)
     await half_delivered(book, Returned(serial=serial))
-    book.close() if was_closed else book._db.close()
+    book.close() if was_closed else book._file.close(is_complete=False)
     (tmp_path / "boot_id").write_text("another boot")
-    monkeypatch.setattr(ledger, "_BOOT_ID", tmp_path / "boot_id")
+    monkeypatch.setattr(progress_file, "_BOOT_ID", tmp_path / "boot_id")
     assert bool(reopen().find(Returned(serial=serial))) == is_kept
 
 
 async def test_a_damaged_row_is_not_believed(reopen, tmp_path):
     await half_delivered(reopen(), Returned())
-    with closing(sqlite3.connect(tmp_path / "progress.db")) as db, db:
-        db.execute("UPDATE progress SET fields = replace(fields, '[0, 1]', '[0, 9]')")
+    file = tmp_path / "progress.log"
+    file.write_bytes(file.read_bytes().replace(b"[0,1]", b"[0,9]"))
     assert not reopen().find(Returned())
 
 
@@ -116,3 +115,35 @@ async def test_it_lapses_after_a_week_unless_its_message_is_stored(reopen, monke
     book = reopen()
     book.source_moved_on(None, lambda: {"correlation"} if is_parked else set())
     assert bool(book.find(Returned(serial="1"))) == is_parked
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_file_holds_the_latest_of_each_through_rewrites_and_any_cut_or_damage(
+    tmp_path, monkeypatch, seed
+):
+    monkeypatch.setattr(progress_file, "_SLACK", 500)
+    chance, path, model, versions = random.Random(seed), tmp_path / "progress.log", {}, [{}]
+    file = progress_file.ProgressFile(path, [])
+
+    def stored():
+        return {name: each.done for name, each in progress_file.read(path).progress.items()}
+
+    for number in range(100):
+        name = chance.choice("abcd")
+        if chance.random() < 0.3:
+            file.write([], [name])
+            model.pop(name, None)
+        else:
+            model[name] = {"orders": [0, number]}
+            file.write([Progress(name, fingerprint="caf\udce9\n", done=model[name])], [])
+        assert stored() == model
+        versions.append(dict(model))
+    file.close(is_complete=False)
+    whole = path.read_bytes()
+    assert len(whole) < 2000
+
+    for place in range(0, len(whole) - 1, 7):
+        path.write_bytes(whole[:place])
+        assert any(stored().items() <= version.items() for version in versions)
+        path.write_bytes(whole[:place] + b"?" + whole[place + 1 :])
+        assert stored().items() <= model.items()

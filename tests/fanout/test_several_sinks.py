@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from connectors.runtime.fanout.fan import RUN_AHEAD
+from connectors.runtime.fanout.ledger import saved_progress
 from rig.brokers import Message
 from rig.extract import Extract
 from rig.scripted_door import Gate, Reply, Silence
@@ -26,11 +27,6 @@ def sinks_of(daemon):
     return {sink["name"]: sink for sink in status_of(daemon)[0]["sinks"]}
 
 
-def progress_rows(daemon):
-    with closing(sqlite3.connect(daemon.state_dir / "progress.db")) as db:
-        return db.execute("SELECT count(*) FROM progress").fetchone()[0]
-
-
 def test_both_get_each_message_under_one_identity_and_correlation(feed, door, audit, with_two):
     feed.put(*numbered(20))
     daemon = with_two(feed.source())
@@ -44,7 +40,7 @@ def test_both_get_each_message_under_one_identity_and_correlation(feed, door, au
     assert [len(door.journal("delivered", sink=name)) for name in ("orders", "audit")] == [20, 20]
     assert len(door.journal("picked_up")) == 20
     assert feed.left() == []
-    assert progress_rows(daemon) == 0
+    assert saved_progress(daemon.state_dir / "progress.log") == []
 
 
 def test_a_door_and_an_extract_stand_together(feed, door, make_daemon, tmp_path):

@@ -5,32 +5,18 @@ make a look-alike skip a sink, so a message has to prove that it is the same one
 """
 
 import asyncio
-import json
-import sqlite3
 import time
-import zlib
 from collections.abc import Callable, Collection
-from contextlib import closing, suppress
-from dataclasses import fields
 from pathlib import Path
 
-from connectors.contract import Log, RawItem, is_milestone, transaction
-from connectors.runtime.database import checkpoint, open_database, open_to_read, state_errors, verify
-from connectors.runtime.errors import ExitError
+from connectors.contract import Log, RawItem, is_milestone
+from connectors.runtime.database import state_errors
+from connectors.runtime.errors import DiskFullError
+from connectors.runtime.fanout import progress_file
 from connectors.runtime.fanout.progress import Progress
 
-MIGRATIONS = (
-    """
-    CREATE TABLE progress (correlation TEXT PRIMARY KEY, fields TEXT NOT NULL, checksum INTEGER NOT NULL)
-        WITHOUT ROWID;
-    CREATE TABLE open_since_boot (boot_id TEXT NOT NULL)
-    """,
-)
 KEPT_FOR = 7 * 24 * 3600
 """How long progress waits for a message that its source no longer offers."""
-
-_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-_FIELDS = [field.name for field in fields(Progress)]
 
 
 class Ledger:
@@ -51,20 +37,19 @@ class Ledger:
         self._obsolete: set[str] = set()
         self._is_write_due = False
         self._failures = 0
-        self._db = open_database(path, MIGRATIONS, survives_power_cut=False)
-        try:
-            verify(self._db, path)
-            with state_errors(path):
-                self._load()
-        except BaseException:
-            self._db.close()
-            raise
+        saved = progress_file.read(path)
+        if saved.is_damaged:
+            detail = f"{path} has a damaged line, so unsettled messages may be sent again from their start."
+            log.warning("state_damaged", detail=detail)
+        for progress in saved.progress.values():
+            if not (saved.lost_power and progress.perishable and not progress.serial):
+                self._all[progress.correlation] = progress
+                self._await(progress)
+        with state_errors(path):
+            self._file = progress_file.ProgressFile(path, self._all.values())
 
     def close(self) -> None:
-        if self.write():
-            with suppress(ExitError), state_errors(self._path):
-                self._db.execute("DELETE FROM open_since_boot")
-        self._db.close()
+        self._file.close(is_complete=self.write())
 
     def find(self, raw: RawItem) -> Progress | None:
         """The progress of an item that was here before."""
@@ -161,19 +146,24 @@ class Ledger:
             for progress in old:
                 self.touch(progress) if progress.correlation in stored else self.discard(progress)
 
-    def write(self) -> bool:
+    def write(self, *, synced: bool = False) -> bool:
         """False if the disk refused. Delivery goes on, and the next call tries again."""
         self._is_write_due = False
         # A broker's message is acknowledged before the next attempt, but a file may take long to go.
         changed = [each for each in self._changed if not (each.perishable and each in self._finishing)]
         if not (changed or self._obsolete):
             return True
+        now = time.time()
+        for progress in changed:
+            if stamp := self._in_use.get(progress):
+                stamp()
+            progress.saved_at = now
         try:
-            with state_errors(self._path), transaction(self._db):
-                self._db.executemany("DELETE FROM progress WHERE correlation = ?", zip(self._obsolete))
-                self._db.executemany("REPLACE INTO progress VALUES (?, ?, ?)", map(self._row, changed))
-        except ExitError as error:
-            self.trouble, self._failures = str(error), self._failures + 1
+            self._file.write(changed, self._obsolete)
+            if synced:
+                self._file.sync()
+        except OSError as error:
+            self.trouble, self._failures = str(DiskFullError(self._path, error.strerror)), self._failures + 1
             if is_milestone(self._failures):
                 self._log.warning("state_unwritable", detail=self.trouble)
             return False
@@ -185,41 +175,13 @@ class Ledger:
     def pin(self, progress: Progress) -> bool:
         """Writes it now, and syncs: the limits of a message's parts must outlast any part that was sent."""
         self.touch(progress)
-        if is_written := self.write():
-            checkpoint(self._db, "PASSIVE")
-        return is_written
+        return self.write(synced=True)
 
     def _write_soon(self) -> None:
         """Before any task that is created from now on, such as the next attempt, or the settling."""
         if not self._is_write_due:
             self._is_write_due = True
             asyncio.get_running_loop().call_soon(lambda: self._is_write_due and self.write())
-
-    def _row(self, progress: Progress) -> tuple[str, str, int]:
-        if stamp := self._in_use.get(progress):
-            stamp()
-        progress.saved_at = time.time()
-        text = json.dumps({name: getattr(progress, name) for name in _FIELDS})
-        return progress.correlation, text, zlib.crc32(text.encode())
-
-    def _load(self) -> None:
-        db, boot_id = self._db, _BOOT_ID.read_text() if _BOOT_ID.exists() else str(time.time())
-        # After a power cut, a row may be back although its message was settled.
-        lost_power = db.execute("SELECT 1 FROM open_since_boot WHERE boot_id != ?", [boot_id]).fetchone()
-        for correlation, progress in _rows(db):
-            if not progress:
-                detail = f"{self._path} has a damaged row, so one message may be sent again from its start."
-                self._log.warning("state_damaged", detail=detail)
-            if not progress or (lost_power and progress.perishable and not progress.serial):
-                self._obsolete.add(correlation)
-                continue
-            self._all[progress.correlation] = progress
-            self._await(progress)
-        if self.write():
-            with suppress(ExitError), state_errors(self._path), transaction(db):
-                db.execute("DELETE FROM open_since_boot")
-                db.execute("INSERT INTO open_since_boot VALUES (?)", [boot_id])
-            checkpoint(db, "PASSIVE")
 
     def _is_current(self, progress: Progress) -> bool:
         return self._all.get(progress.correlation) is progress
@@ -245,17 +207,8 @@ class Ledger:
 
 
 def saved_progress(path: Path) -> list[Progress]:
-    """For a reader that does not hold the state. Damaged rows are left out."""
-    with closing(open_to_read(path, MIGRATIONS)) as db, state_errors(path):
-        return [progress for _, progress in _rows(db) if progress]
-
-
-def _rows(db: sqlite3.Connection) -> list[tuple[str, Progress | None]]:
-    query = "SELECT correlation, CAST(fields AS BLOB), checksum FROM progress"
-    return [
-        (correlation, Progress(**json.loads(text)) if zlib.crc32(text) == checksum else None)
-        for correlation, text, checksum in db.execute(query).fetchall()
-    ]
+    """For a reader that does not hold the state."""
+    return [*progress_file.read(path).progress.values()]
 
 
 def _is_of(progress: Progress, raw: RawItem) -> bool:
