@@ -11,7 +11,7 @@ from connectors.runtime import small_files
 from connectors.runtime.expectations import Expectation
 
 _SAVE_GAP = 1.0
-"""A delivery is written down at once, unless one was this recently."""
+"""A change is written at once, unless one was this recently: replacing a file can take milliseconds."""
 
 
 class _Model(BaseModel):
@@ -78,8 +78,7 @@ class Arrivals:
                 if self._log:
                     self._log.info("no_longer_overdue", expect=expectation.name)
         self._is_saved = False
-        if abs(now - self._saved_at) >= _SAVE_GAP:
-            self._save()
+        self._save_if_due(now)
 
     def overdue(self) -> list[Overdue]:
         """Also brings the file up to date."""
@@ -91,9 +90,13 @@ class Arrivals:
                 found.append(
                     Overdue(name=expectation.name, since=watch.overdue_since, missing=max(1, missing))
                 )
-        if not self._is_saved:
-            self._save()
+        self._save_if_due(now)
         return found
+
+    def close(self) -> None:
+        self.overdue()
+        self._saved_at = 0
+        self._save_if_due(self._clock())
 
     def _resumed(self, expectation: Expectation, watch: _Watch | None) -> _Watch:
         """A new schedule starts now: it must not find deadlines in the past."""
@@ -135,7 +138,7 @@ class Arrivals:
             if self._log:
                 self._log.warning("overdue", expect=expectation.name)
 
-    def _save(self) -> None:
-        if self._log:
+    def _save_if_due(self, now: float) -> None:
+        if self._log and not self._is_saved and abs(now - self._saved_at) >= _SAVE_GAP:
             self._is_saved = small_files.save(self._path, Watches(by_name=self._watches))
-            self._saved_at = self._clock()
+            self._saved_at = now

@@ -138,7 +138,7 @@ async def assemble(
         bookkeeper = Bookkeeper(state.totals, events.counts, by_sink, log)
         parts.callback(bookkeeper.totals)
         arrivals = Arrivals(state.arrivals, settings.expect, log)
-        parts.callback(arrivals.overdue)
+        parts.callback(arrivals.close)
         for each in (pump, *(branch.pump for branch in branches)) if settings.expect else ():
             each.on_delivered = lambda job: arrivals.note(*job.names)
         context = RuntimeContext(

@@ -46,10 +46,12 @@ class Bookkeeper:
                 earlier.parked + counts["parked"],
                 earlier.dropped + counts["dropped"],
             )
-            totals.delivered_by_sink = earlier.delivered_by_sink | {
+            totals.delivered_by_sink = {
                 name: earlier.delivered_by_sink.get(name, 0) + own["delivered"]
                 for name, own in self._by_sink.items()
             }
             self._counted, self._is_saved = counted, False
-        self._is_saved = self._is_saved or small_files.save(self._path, totals)
+        if not self._is_saved:
+            small_files.rewrite(self._path, totals.model_dump())
+            self._is_saved = True
         return totals

@@ -33,9 +33,9 @@ class Counter(Protocol):
 
 
 class Delivery(Relayed):
-    def __init__(self, lease: Counter, piece: Piece, sink: str) -> None:
+    def __init__(self, lease: Counter, piece: Piece, sink: str, picked_at: float | None) -> None:
         message = piece.message
-        super().__init__(message.identity, message.size, piece.correlation, message.picked_at)
+        super().__init__(message.identity, message.size, piece.correlation, picked_at)
         self.piece = piece
         self.sink = sink
         self.is_parked = False

@@ -50,7 +50,12 @@ class Shared:
     turn_to_split: asyncio.Lock
     """One parent at a time is taken apart, in their order."""
 
-    def matching(self, message: Message, correlation: str, unknown: Sequence[str] = ()) -> list[Branch]:
+    def __post_init__(self) -> None:
+        self._has_routes = any(branch.configured.when for branch in self.branches)
+
+    def matching(self, message: Message, correlation: str, unknown: Sequence[str] = ()) -> Sequence[Branch]:
+        if not self._has_routes:
+            return self.branches
         lookup = Values(message, correlation, self.events.connector or "").of
         return [branch for branch in self.branches if matches(branch.configured.when, lookup, unknown)]
 
@@ -229,7 +234,7 @@ class Division:
 
     def _delivery(self, piece: Piece, branch: Branch) -> Delivery:
         raw, record = self.job.raw, self.job.record
-        delivery = Delivery(self, piece, branch.name)
+        delivery = Delivery(self, piece, branch.name, record.picked_at)
         delivery.key, delivery.line = record.key, record.line
         delivery.labels = record.labels or delivery.labels
         delivery.parks_at_once = self.job.origin in (Origin.ORPHAN, Origin.REPLAY)

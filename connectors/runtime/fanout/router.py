@@ -89,7 +89,7 @@ class Router(Pump):
             branch.catch_up(complete=complete and line is None)
 
     def dispatch(self) -> None:
-        if self._is_a_sink_away and not (self.paused or self.stopping.is_set()):
+        if not self.custody.jobs and self._is_a_sink_away and not (self.paused or self.stopping.is_set()):
             self.custody.sink_is_away()
         super().dispatch()
 
@@ -204,7 +204,8 @@ class Router(Pump):
         if is_split_anew and (checksum := zlib.crc32(item.body)) != record.body_checksum:
             # The parts of a corrected body may hold other records, and must not pass for repeats.
             item = replace(item, identity=f"{item.identity}~{checksum:08x}")
-        return item if item.picked_at else replace(item, picked_at=record.picked_at)
+        is_dated = item.picked_at or not (self._parts or self.sink.placeholders)
+        return item if is_dated else replace(item, picked_at=record.picked_at)
 
     def _splits(self, message: Message) -> bool:
         return self.takes_apart(message.filename, message.content_type) and not is_part(message)

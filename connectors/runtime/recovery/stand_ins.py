@@ -43,8 +43,9 @@ class StandIns:
 
     def all_orphans(self, line: str | None) -> list[Job]:
         """The source has offered again all that it will: in that line, or in all."""
-        copies = self._oldest_copies() if self._returns.copies else []
-        orphans = self._orphans([copy for copy in copies if line in (None, copy.line)])
+        orphans = []
+        if self._returns.copies:
+            orphans = self._orphans([copy for copy in self._oldest_copies() if line in (None, copy.line)])
         self._returns.source_moved_on(line)
         return orphans
 
