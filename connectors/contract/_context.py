@@ -44,6 +44,10 @@ class SinkView(Protocol):
     def placeholders(self) -> frozenset[str]:
         """Those that the sink's templates use, such as `header.customer`."""
 
+    @property
+    def runs_ahead(self) -> bool:
+        """Its window is wider than a sink's own, so even a sink that keeps the order has many items open."""
+
     def takes_apart(self, name: str | None, content_type: str | None) -> bool:
         """If so, the ceiling applies to the parts of such a message, and a large one may come as a `Bulk`."""
 

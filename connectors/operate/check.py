@@ -12,6 +12,7 @@ from connectors.operate import fleet, overlap
 from connectors.operate.inspection import inspect
 from connectors.runtime.errors import ExitCode, ExitError, explained_errors
 from connectors.runtime.settings import Settings, load_settings
+from connectors.runtime.wiring import buffered_messages
 from gateway_client import DoorSettings, Template
 from gateway_client.config import Address
 
@@ -119,6 +120,7 @@ async def _probe(report: Report) -> None:
 
 
 async def check(settings: Settings) -> dict[str, list[Stage]]:
+    buffered_messages(settings)
     async with inspect(settings) as (connector, sinks):
         found = {"state": [state_stage(settings.state_path)], "source": await connector.check_connection()}
         probed = await asyncio.gather(*(sink.check_connection() for sink in sinks))

@@ -35,6 +35,7 @@ class _View:
     url_varies: bool
     placeholders: frozenset[str]
     parts: PartsSettings | None
+    runs_ahead: bool
     state: SinkState = SinkState.FLOWING
 
     def takes_apart(self, name: str | None, content_type: str | None) -> bool:
@@ -78,7 +79,9 @@ async def inspect(settings: Settings) -> AsyncIterator[tuple[BaseConnector[Any, 
     async with AsyncExitStack() as parts:
         sinks = [build_sink(configured, _Silence(), parts) for configured in settings.all_sinks]
         sink = Fan(sinks, settings.all_sinks) if settings.is_routed else sinks[0]
-        view = _View(sink.ceiling, sink.window, sink.url_varies, sink.placeholders, settings.parts)
+        view = _View(
+            sink.ceiling, sink.window, sink.url_varies, sink.placeholders, settings.parts, settings.is_routed
+        )
         context = RuntimeContext(
             view, _Silence(), settings.delivery.backoff, state.scratch, database, lambda: True
         )

@@ -28,6 +28,9 @@ class PartsSettings(Section):
     """The text's encoding, such as `cp1252` or `utf-16`. Default: UTF-8, or what an XML document declares."""
     separator: str | None = None
     """The character between the fields of a CSV record. Default: as the `sep=` line or the header has it."""
+    empty: Literal["keep", "drop"] = "keep"
+    """What becomes of a message in which no record is found, such as a CSV file of one row. `"keep"` leaves a
+    file where it is, and parks anything else. `"drop"` settles it, with an event."""
     max_record: Size = ByteSize(16 * 1024 * 1024)
     """The size of the largest record, or of the largest member that is not split."""
     max_depth: int = Field(default=3, ge=1, le=16)
@@ -55,7 +58,10 @@ class PartsSettings(Section):
     @classmethod
     def _check_separator(cls, separator: str | None) -> str | None:
         if separator is not None and (len(separator) != 1 or not separator.isascii() or separator in '"\r\n'):
-            raise SettingError("cannot separate fields", 'Use one ASCII character, such as ";" or "\\t".')
+            raise SettingError(
+                "cannot separate fields",
+                'Use one ASCII character, such as ";". A tab is "\\t", in double quotes.',
+            )
         return separator
 
     @field_validator("max_record")

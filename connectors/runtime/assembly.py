@@ -134,7 +134,7 @@ async def assemble(
         for damage in store.verify():
             log.warning("state_damaged", detail=damage)
         pump, branches = wire(settings, sinks, store, events, parts)
-        by_sink = {branch.name: branch.events.counts for branch in branches}
+        by_sink = {branch.name: branch.events.counts for branch in branches if branch.pump is not pump}
         bookkeeper = Bookkeeper(state.totals, events.counts, by_sink, log)
         parts.callback(bookkeeper.totals)
         arrivals = Arrivals(state.arrivals, settings.expect, log)

@@ -24,6 +24,7 @@ _WARNINGS = frozenset(
         "crashed",
         "malformed",
         "unmatched",
+        "empty",
     }
 )
 

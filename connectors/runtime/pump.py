@@ -46,6 +46,7 @@ class Pump:
 
     connector: BaseConnector[Any, Any]
     """Set once it exists, since it is built with a view of this pump."""
+    runs_ahead = False
 
     def __init__(
         self,

@@ -1,5 +1,7 @@
 """`doorstep park`: takes the held message out of the way."""
 
+import asyncio
+
 from connectors.contract import Bulk, printable
 from connectors.runtime.assembly import Assembly
 from connectors.runtime.errors import ExitCode, ExitError, not_done
@@ -15,6 +17,8 @@ class SettingAside:
         self._parts = parts
 
     async def park(self, sink: str | None = None) -> str:
+        if not self._parts.events.counts["started"]:
+            self._load_buffers()
         pump, record = self._obstacle(sink)
         job = next((job for job in pump.custody.jobs if job.record is record), None)
         try:
@@ -22,6 +26,17 @@ class SettingAside:
         finally:
             self._parts.pump.retry_now()
             self._parts.context.end_rests()
+
+    def _load_buffers(self) -> None:
+        """With no daemon, this learns which buffered message was in trouble. Nothing is sent."""
+        for branch in self._parts.branches:
+            if branch.buffer:
+                branch.pump.paused = True
+                branch.buffer.open()
+                branch.buffer.turn()
+                for job in branch.pump.custody.jobs:
+                    if job.record.outcome:
+                        branch.pump.custody.hold(job)
 
     def _obstacle(self, sink: str | None) -> tuple[Pump, Record]:
         parts = self._parts
@@ -54,6 +69,8 @@ class SettingAside:
             if job.raw:
                 pump.resume(job)
             raise _unwritable(pump)
+        if (branch := self._parts.branch_of(pump)) and branch.buffer and job.task:
+            await asyncio.wait([job.task])  # Only then has it left the buffer.
         return _parked(record)
 
     def _set_aside(self, pump: Pump, job: Job) -> bool:
@@ -78,5 +95,7 @@ def _unwritable(pump: Pump) -> ExitError:
 
 
 def _parked(record: Record) -> str:
-    whose = "" if record.sink in (None, ALL_SINKS) else f" for {record.sink},"
+    whose = {None: "", ALL_SINKS: " whole, for each sink that lacks any of it,"}.get(
+        record.sink, f" for {record.sink},"
+    )
     return f"Parked {printable(record.identity)}{whose} under the id {record.id}. See `doorstep parked show`."

@@ -213,6 +213,8 @@ class Settings(Location):
     def doubtful_braces(self) -> Iterator[tuple[str, str]]:
         """A cause and a remedy for each pair of braces that looks like a misspelt placeholder."""
         yield from self._unexpanded
+        for sink in self.all_sinks:
+            yield from sink.doubtful_globs()
         for key, template in self.templates().items():
             for text, nearest in template.look_alikes(self.placeholders):
                 remedy = "If it should be one, define it as a group of source.match, or use a built-in one."

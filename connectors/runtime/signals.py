@@ -11,6 +11,7 @@ from structlog.typing import FilteringBoundLogger
 from connectors.contract import described
 from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.settings import Settings
+from connectors.runtime.wiring import buffered_messages
 from gateway_client import systemd
 from gateway_client.config import ConfigError, SettingError
 
@@ -59,6 +60,7 @@ class Signals:
                     f"The state would be in {settings.state_path}, away from the ledger and the parked "
                     f"messages in {self._state_path}. Stop the daemon, move that directory, and start it."
                 )
+            buffered_messages(settings)
         except Exception as error:
             systemd.notify(READY=1)
             raise ExitError(ExitCode.CONFIG, *self.refuse_reload(error)) from None

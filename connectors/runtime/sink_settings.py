@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple, cast
 
@@ -16,7 +16,7 @@ from pydantic import (
     field_validator,
 )
 
-from connectors.contract import SinkManifest, SinkSetup, installed_sinks, sink_manifest
+from connectors.contract import SinkManifest, SinkSetup, installed_sinks, printable, sink_manifest
 from connectors.runtime.delivery_settings import DeliverySettings, Pace
 from gateway_client.config import SettingError, Size, TextList
 
@@ -25,18 +25,24 @@ SHORTHANDS = ("door", "extract")
 MOST_SINKS = 16
 
 _NAME = re.compile(r"[a-z][a-z0-9]*([_-][a-z0-9]+)*")
+_ALTERNATIVES = re.compile(r"[,;|] *\*|\{.*,.*\}|\|")
 _LONGEST_NAME = 40
 _LEAST_BUFFER = 64 * 1024
+
+
+def _number_as_text(globs: object) -> object:
+    return str(globs) if type(globs) is int else globs
 
 
 class SinkOptions(Pace):
     type: str
     """Which kind of sink this is: `door`, `extract`, or a plugin's."""
-    when: dict[str, TextList] = Field(default={})
+    when: dict[str, Annotated[TextList, BeforeValidator(_number_as_text)]] = Field(default={})
     """Globs on placeholders, such as `{ name = "*.xml" }`. All must match; of a list, one must. By default
     the sink gets every message."""
     buffer: Size | None = None
-    """How much may wait for this sink in the state directory, so that the other sinks need not wait."""
+    """How much may wait for this sink in the state directory, so that the other sinks need not wait. At
+    least 64 KiB."""
 
     @field_validator("when", mode="before")
     @classmethod
@@ -58,7 +64,7 @@ class SinkOptions(Pace):
     @classmethod
     def _check_buffer(cls, size: int | None) -> int | None:
         if size is not None and size < _LEAST_BUFFER:
-            raise SettingError("is too small to be of use", 'Write a size such as "1GiB", or remove it.')
+            raise SettingError("is too small to be of use", 'Write "64KiB" or more, or remove it.')
         return size
 
 
@@ -69,6 +75,19 @@ class ConfiguredSink(NamedTuple):
     delivery: DeliverySettings
     when: Mapping[str, list[str]] = {}
     buffer: int | None = None
+
+    def doubtful_globs(self) -> Iterator[tuple[str, str]]:
+        """A cause and a remedy for each glob that is valid, but hardly matches what its author means."""
+        for name, globs in self.when.items():
+            for glob in globs:
+                where = f"{self.setup.key}.when.{printable(name)}: {printable(glob)!r}"
+                if name == "ext" and glob.lstrip("*").startswith("."):
+                    yield f"{where} matches nothing, since ext has no dot", 'Write it as "csv".'
+                elif _ALTERNATIVES.search(glob):
+                    yield (
+                        f'{where} is one glob, in which no sign means "or"',
+                        'Write a list: ["*.csv", "*.xml"].',
+                    )
 
 
 @cache

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
 from connectors.contract import Log
 from connectors.runtime import small_files
@@ -22,6 +22,12 @@ class Totals(BaseModel):
     dropped: int = 0
     last_delivery: float | None = None
     delivered_by_sink: dict[str, int] = {}
+    """Left out with one sink and no parts."""
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]  # noqa: ANN202
+        """A return type would replace the model's schema."""
+        return {key: value for key, value in dump(self).items() if value != {}}
 
 
 class Bookkeeper:

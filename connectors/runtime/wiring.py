@@ -20,13 +20,7 @@ def wire(
 ) -> tuple[Pump, list[Branch]]:
     """The pump that faces the source, and a branch for each sink. A sole sink's pump may be that very one."""
     state, configured, log = StateDirectory(settings.state_path), settings.all_sinks, events.log
-    names, left_over = [each.name for each in configured], _sinks_with_buffered_messages(state)
-    if lost := sorted(left_over.keys() - set(names)):
-        raise SettingError(
-            f"{left_over[lost[0]]} messages wait in {state.buffer(lost[0])} for a sink that the config lacks",
-            f"Put [sinks.{lost[0]}] back until they are delivered, or move that file away to give them up.",
-            key="sinks",
-        )
+    names, left_over = [each.name for each in configured], buffered_messages(settings)
     if not (settings.is_routed or left_over):
         _note_sole_sink(state.sole_sink, names[0])
         pump = Pump(sinks[0], configured[0].delivery, Records(store, log), events)
@@ -51,12 +45,21 @@ def wire(
     return router, branches
 
 
-def _sinks_with_buffered_messages(state: StateDirectory) -> dict[str, int]:
+def buffered_messages(settings: Settings) -> dict[str, int]:
+    """How many wait for each sink. Raises `SettingError` if any wait for one that the config lacks."""
+    state = StateDirectory(settings.state_path)
     counts = {}
     for name in state.sinks_with_buffers():
         with closing(Store(state.buffer(name), read_only=True)) as store:
             counts[name] = store.totals()[0]
-    return {name: count for name, count in counts.items() if count}
+    waiting = {name: count for name, count in counts.items() if count}
+    for name in sorted(waiting.keys() - {each.name for each in settings.all_sinks}):
+        raise SettingError(
+            f"{waiting[name]} messages wait in {state.buffer(name)} for a sink that the config lacks",
+            f"Put [sinks.{name}] back until they are delivered, or move that file away to give them up.",
+            key="sinks",
+        )
+    return waiting
 
 
 def _note_sole_sink(path: Path, name: str) -> None:

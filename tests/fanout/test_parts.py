@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import zipfile
 
 import pytest
@@ -240,10 +241,92 @@ def test_a_damaged_archive_that_is_too_large_to_park_stays_where_it_is(inbox, do
     assert status_of(daemon)[0]["passed_over"]["count"] == 1
 
 
-def test_an_empty_parent_is_settled_with_an_event(inbox, door, splitting):
-    inbox.put("empty.csv", b"id,total\n")
-    assert splitting(inbox.source(after="delete"), {"split": "csv"}).once() == 0
-    assert (door.posts, inbox.names(), door.journal("split")[0]["parts"]) == ([], [], 0)
+def test_a_parent_without_records_is_kept_unless_the_operator_says_otherwise(feed, door, splitting):
+    feed.put(b"4711,widget,3\n", b"id\n1\n")
+    daemon = splitting(feed.source(), {"split": "csv"})
+    assert daemon.once() == 75
+    assert (door.bodies, len(feed.left()) + len(parked(daemon))) == ([b"id\n1\n"], 1)
+
+    feed.put(b"id,total\n")
+    daemon.config["parts"]["empty"] = "drop"
+    assert daemon.once() == 0
+    assert (len(door.posts), feed.left(), bool(daemon.events("empty"))) == (1, [], True)
+
+
+@pytest.fixture
+def with_parked_parent(inbox, door, splitting):
+    """Two records went, and the third was too long."""
+    inbox.put("a.txt", b"a\nb\n" + b"c" * 200 + b"\n")
+    daemon = splitting(inbox.source(after="keep"), {**LINES, "max_record": 100}, delivery={"park_after": 1})
+    assert daemon.once() == 75
+    assert door.bodies == [b"a\n", b"b\n"]
+    return daemon
+
+
+def test_a_correction_without_records_does_not_replace_the_original(with_parked_parent, tmp_path):
+    (tmp_path / "fixed").write_bytes(b"\n")
+    [entry] = parked(with_parked_parent)
+    replayed = with_parked_parent.command("parked replay", str(entry["id"]), "--body", tmp_path / "fixed")
+    assert (replayed.returncode, "no record was found" in replayed.stderr) == (1, True)
+    assert parked(with_parked_parent)[0]["size"] == entry["size"]
+
+
+def test_a_replay_goes_on_where_it_stopped_and_a_resend_starts_anew(with_parked_parent, door):
+    daemon = with_parked_parent
+    daemon.config["parts"]["max_record"] = None
+    done(daemon, "resend", "a.txt")
+    assert daemon.once() == 0
+    assert [body[:1] for body in door.bodies[2:]] == [b"a", b"b", b"c"]
+    done(daemon, "parked replay", "--all")
+    assert [body[:1] for body in door.bodies[5:]] == [b"c"]
+
+
+def test_a_sink_whose_route_is_corrected_half_way_gets_the_parts_that_it_had_skipped(
+    inbox, door, audit, with_two
+):
+    inbox.put("export.zip", zipped({"prices": b"p", "orders": b"o"}))
+    door.answer(refusing(b"o"))
+    daemon = with_two(inbox.source(after="delete"), None, {"when": {"member": "P*"}}, parts={"unpack": True})
+    daemon.start().wait_for("refused")
+    assert daemon.stop() == 0
+
+    door.answer(202)
+    daemon.config["sinks"]["audit"]["when"] = {"member": "p*"}
+    assert daemon.once() == 0
+    assert (door.bodies, audit.bodies) == ([b"p", b"o"], [b"p"])
+
+
+@pytest.mark.parametrize(
+    ("parts", "head", "record", "joiner", "tail"),
+    [
+        (LINES, "", "n{}", "\n", "\n"),
+        ({"split": "csv"}, "sep=;\nid;text\n", 'n{};"a\nb"', "\n", "\n"),
+        ({"split": "json", "at": "orders"}, '{"orders": [', '"n{}"', ",", "]}"),
+        ({"split": "xml", "at": "o"}, '<r xmlns="urn:x"><day>', "<o>n{}</o>", "", "</day></r>"),
+    ],
+    ids=["lines", "csv", "json", "xml"],
+)
+def test_a_smaller_batch_half_way_repeats_no_record(
+    inbox, door, splitting, parts, head, record, joiner, tail
+):
+    inbox.put("orders", (head + joiner.join(map(record.format, range(50))) + tail).encode())
+    daemon = splitting(inbox.source(after="delete"), dict(parts))
+    for batch in (10, 7):
+        door.answer(202, 202, 202, 413)
+        daemon.config["parts"]["batch"] = batch
+        daemon.start().wait_for("too_large")
+        assert daemon.stop() == 0
+
+    door.answer(202)
+    daemon.config["parts"]["batch"] = 4
+    assert daemon.once() == 0
+
+    numbers = [[*map(int, re.findall(rb"n(\d+)", body))] for body in door.bodies]
+    assert [number for batch in numbers for number in batch] == [*range(50)]
+    assert [*map(len, numbers)] == [10, 10, 10, 7, 3, 7, 3]
+    assert [int(post.identity.rpartition("#")[2]) for post in door.accepted] == [
+        batch[0] + 1 for batch in numbers
+    ]
 
 
 def test_parts_go_to_both_sinks_in_order_while_one_lags(feed, door, audit, with_two):

@@ -86,3 +86,17 @@ def test_a_mistake_is_named_with_its_key_and_remedy(load, text, words):
     with pytest.raises(ConfigError) as refusal:
         load(text)
     assert words in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("when", "doubts"),
+    [
+        ('ext = ".csv"', 1),
+        ('name = "*.csv, *.xml"', 1),
+        ('name = "*.{csv,xml}"', 1),
+        ('name = "a, b*"', 0),
+        ("stem = 7", 0),
+    ],
+)
+def test_a_glob_that_hardly_means_what_it_says_gets_a_warning(load, when, doubts):
+    assert len([*load(f"{FILES}{ORDERS}when.{when}").doubtful_braces()]) == doubts

@@ -183,12 +183,34 @@ def test_a_buffer_is_not_abandoned_when_its_sink_or_its_setting_goes(with_buffer
     daemon = with_buffered
     sink = daemon.config["sinks"].pop("audit")
     assert daemon.once() == 78
+    assert "3 messages wait in" in daemon.command("check").stderr
     assert "3 messages wait in" in daemon.log
 
     daemon.config["sinks"]["audit"] = sink | {"buffer": None}
     inbox.put("later", b"later")
     assert daemon.once() == 0
     assert audit.bodies == [*(body * 3 for body in numbered(3)), b"later"]
+
+
+def test_a_reload_that_would_abandon_a_buffer_is_refused_at_once(with_buffered, audit):
+    audit.answer(503)
+    with_buffered.start().wait_for("unavailable")
+    del with_buffered.config["sinks"]["audit"]
+    with_buffered.write_config()
+    refused = with_buffered.command("reload")
+    assert (refused.returncode, "3 messages wait in" in refused.stderr) == (78, True)
+
+
+def test_a_refused_message_in_a_buffer_can_be_parked_while_no_daemon_runs(with_buffered, audit):
+    audit.answer(refusing(b"00001" * 3))
+    assert with_buffered.once("--timeout", "1s") == 75
+    posts = len(audit.posts)
+
+    assert "for audit" in done(with_buffered, "park")
+
+    assert len(audit.posts) == posts
+    assert with_buffered.once() == 0
+    assert (audit.bodies, len(parked(with_buffered))) == ([b"00000" * 3, b"00002" * 3], 1)
 
 
 def test_a_damaged_message_in_a_buffer_is_parked_and_the_rest_go(with_buffered, audit):

@@ -69,7 +69,7 @@ def test_a_paused_sink_and_its_buffer_are_shown_running_stopped_and_without_a_co
     stopped = shown(daemon)
 
     assert [(line in text, step in text) for text in (running, stopped)] == [(True, True)] * 2
-    assert "\n orders stopped 0 0 0 -\n" in stopped
+    assert "\n orders stopped 0 4 0 -\n" in stopped
     del daemon.config["sinks"]["audit"]
     daemon.write_config()
     assert "audit: the config no longer has it" in shown(daemon)

@@ -172,16 +172,19 @@ class Division:
         shared, progress, parent = self._shared, self.progress, self._item
         assert shared.parts
         ceiling = min(branch.pump.ceiling for branch in shared.branches)
-        progress.batch = min(shared.parts.batch, progress.batch or shared.parts.batch)
-        progress.ceiling = min(ceiling, progress.ceiling or ceiling)
+        if progress.batch is None or progress.ceiling is None:
+            progress.batch, progress.ceiling = shared.parts.batch, ceiling
+        latest = progress.finer[-1] if progress.finer else [progress.batch, progress.ceiling]
+        if (finest := [min(shared.parts.batch, latest[0]), min(ceiling, latest[1])]) != latest:
+            progress.finer.append(finest)
         # With one record in each part, no setting can change what an identity stands for.
         if progress.batch > 1 and not shared.ledger.pin(progress):
             raise OSError(shared.ledger.trouble)
         if isinstance(parent, Message):
             body = parent.body
             parent = Bulk(replace(parent, body=b""), parent.size, lambda at, length: body[at : at + length])
-        correlation = self.job.record.correlation
-        return Splitter(parent, correlation, shared.parts, batch=progress.batch, ceiling=progress.ceiling)
+        limits = [[progress.batch, progress.ceiling], *progress.finer]
+        return Splitter(parent, self.job.record.correlation, shared.parts, limits)
 
     async def _await_room(self) -> None:
         while self._open_parts >= self._shared.window or self._open_bytes >= BYTES_OF_PARTS:
@@ -245,10 +248,12 @@ class Division:
         return delivery
 
     def _on_piece_done(self, piece: Piece) -> None:
-        """A sink that did not want a part is marked only now: until then, a new `when` may send it there."""
+        """Marking it for the sinks that did not want it keeps their runs of records few."""
         self.parts_done += 1
         for branch in self._shared.branches if self._splits else ():
-            self._mark(branch.name, piece)
+            if not self.progress.has(branch.name, piece.start, piece.end):
+                self.progress.skipped_by[branch.name] = _route_of(branch)
+                self._mark(branch.name, piece)
 
     def _all_handed_out(self, *, is_whole: bool) -> None:
         self._is_handed_out = True
@@ -287,6 +292,11 @@ class Division:
         progress = self.progress
         if progress.content != self._content():
             progress.done.clear()
+        for branch in self._shared.branches:
+            # It may want parts now that it skipped, and those cannot be told from the ones that it has.
+            if progress.skipped_by.get(branch.name) not in (None, _route_of(branch)):
+                del progress.skipped_by[branch.name]
+                progress.done.pop(branch.name, None)
         progress.content = ""
         self._stamp()
 
@@ -309,3 +319,7 @@ class Division:
         checksum = zlib.crc32(item.body) if isinstance(item, Message) else None
         layout = (parts.unpack, parts.split, parts.at, parts.separator) if parts and self._splits else None
         return ascii((checksum, layout))
+
+
+def _route_of(branch: Branch) -> str:
+    return ascii(sorted(branch.configured.when.items()))

@@ -127,6 +127,11 @@ class Ledger:
             if progress.saved_at:
                 self._obsolete.add(progress.correlation)
 
+    def keep_for_replay(self, correlation: str) -> None:
+        """Its message is parked. The same file, if it is sent again, starts from its beginning."""
+        if (progress := self._all.get(correlation)) and progress not in self._in_use:
+            self._make_unclaimable(progress)
+
     def forget_sink(self, sink: str) -> None:
         """It has lost all that it was sent."""
         for progress in self._all.values():
@@ -189,10 +194,13 @@ class Ledger:
     def _stop_awaiting_look_alikes(self, line: str | None) -> None:
         for progress in [known for alike in self._awaited.values() for known in alike]:
             if progress.perishable and not progress.serial and line in (None, progress.line):
-                self._stop_awaiting(progress)
-                progress.fingerprint = ""
-                if progress.saved_at:
-                    self.touch(progress)
+                self._make_unclaimable(progress)
+
+    def _make_unclaimable(self, progress: Progress) -> None:
+        self._stop_awaiting(progress)
+        progress.fingerprint = ""
+        if progress.saved_at:
+            self.touch(progress)
 
     def _await(self, progress: Progress) -> None:
         if progress.fingerprint and progress not in self._awaited.get(progress.fingerprint, ()):

@@ -20,7 +20,11 @@ class Progress:
     """Stands for the bytes, and for the settings that number their records."""
     batch: int | None = None
     ceiling: int | None = None
-    """These two can only fall: a flow would drop a part that grew, as a repeat of the smaller one."""
+    """These two stay as they began: a flow would drop a part that grew, as a repeat of the smaller one."""
+    finer: list[list[int]] = field(default_factory=list)
+    """Each smaller batch and ceiling that was set since. Parts are cut again by those, so no bound moves."""
+    skipped_by: dict[str, str] = field(default_factory=dict)
+    """The `when` of each sink whose `done` includes parts that it did not want."""
     saved_at: float = 0.0
     """0 while it has never been written."""
     done: dict[str, list[int]] = field(default_factory=dict)

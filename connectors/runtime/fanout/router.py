@@ -14,6 +14,7 @@ from connectors.runtime.fanout.division import Division, Shared
 from connectors.runtime.fanout.fan import Fan
 from connectors.runtime.fanout.ledger import Ledger
 from connectors.runtime.fanout.matching import UNMATCHED
+from connectors.runtime.fanout.progress import Progress
 from connectors.runtime.fanout.splitter import as_only_part, is_part
 from connectors.runtime.job import Job, Origin, Phase
 from connectors.runtime.pump import Pump
@@ -21,8 +22,12 @@ from connectors.runtime.records import Records
 from connectors.runtime.settings import Settings
 from connectors.runtime.store import Kind, Record
 
+_EMPTY = "no record was found in it"
+
 
 class Router(Pump):
+    runs_ahead = True
+
     def __init__(
         self, settings: Settings, branches: Sequence[Branch], ledger: Ledger, records: Records, events: Events
     ) -> None:
@@ -145,6 +150,10 @@ class Router(Pump):
             job.objection = division.failure if division.is_malformed else None
             job.record.attempts += 1
             self._follow(job, Answer(Outcome.REFUSED, detail=division.failure))
+        elif division.splitter and not division.splitter.parts:
+            assert self._parts
+            remedy = 'correct it, or set parts.empty = "drop"'
+            self._goes_nowhere(job, "empty", _EMPTY, remedy, drops=self._parts.empty == "drop")
         elif division.is_too_large:
             assert job.raw
             job.raw.too_large()
@@ -154,7 +163,7 @@ class Router(Pump):
             if self.on_delivered and not division.has_parked:
                 self.on_delivered(job)
             self._finish(job)
-        if job.ended or division.failure:
+        if job.ended or not job.safe:
             asyncio.get_running_loop().call_soon(self.dispatch)
 
     def put_back(self, job: Job) -> None:
@@ -183,7 +192,8 @@ class Router(Pump):
             head = as_only_part(head)
         unknown = ("member", "part") if splits else ()
         if not (branches := self._shared.matching(head, job.record.correlation, unknown)):
-            self._unmatched(job)
+            remedy = "correct that, or remove the file"
+            self._goes_nowhere(job, "unmatched", UNMATCHED, remedy, drops=self._shared.drops_unmatched)
             return
         self._enter(job, Phase.DIVIDED)
         if earlier := self.divisions.get(job):
@@ -214,17 +224,17 @@ class Router(Pump):
         """Each sink judges by its own."""
         return self.sink.ceiling if job.error else sys.maxsize
 
-    def _unmatched(self, job: Job) -> None:
-        record = job.record
+    def _goes_nowhere(self, job: Job, event: str, why: str, remedy: str, *, drops: bool) -> None:
+        """It is never settled in silence."""
         if job.origin is Origin.REPLAY:
-            self._follow(job, Answer(Outcome.REFUSED, detail=UNMATCHED))
-        elif self._shared.drops_unmatched:
-            self._events.about(record, "unmatched", detail=f"{UNMATCHED}, so it is dropped")
+            self._follow(job, Answer(Outcome.REFUSED, detail=why))
+        elif drops:
+            self._events.about(job.record, event, detail=f"{why}, so it is dropped")
             self._finish(job)
-        elif self._leave(job, f"{UNMATCHED}; correct that, or remove the file"):
-            self._events.about(record, "unmatched", detail=f"{UNMATCHED}, so it stays where it is")
-        elif not self.park(job, UNMATCHED) and not job.ended:
-            self._follow(job, Answer(Outcome.REFUSED, detail=UNMATCHED))
+        elif self._leave(job, f"{why}; {remedy}"):
+            self._events.about(job.record, event, detail=f"{why}, so it stays where it is")
+        elif not self.park(job, why) and not job.ended:
+            self._follow(job, Answer(Outcome.REFUSED, detail=why))
 
     def _park_unasked(self, job: Job, too_large: bool) -> bool:
         reason = f"{job.record.reply} It is too large to park"
@@ -256,11 +266,14 @@ class Router(Pump):
         is_settled = job.safe and not may_return
         if not (division := self.divisions.pop(job, None)):
             self.ledger.unreserve(job.record.correlation, is_settled=is_settled)
-            return
-        progress = division.progress
-        if not is_settled:
-            self.ledger.release(progress)
-            return
+        elif is_settled:
+            self._discard(job, division.progress)
+        else:
+            self.ledger.release(division.progress)
+        if job.record.kind is Kind.PARKED and not job.record.presumed_gone:
+            self.ledger.keep_for_replay(job.record.correlation)
+
+    def _discard(self, job: Job, progress: Progress) -> None:
         self.ledger.discard(progress)
         if job.raw and job.perishable and progress.saved_at:
             job.raw.confirm_settling(lambda confirmed: None if confirmed else self.ledger.restore(progress))

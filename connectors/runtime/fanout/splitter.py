@@ -4,12 +4,13 @@ import asyncio
 import hashlib
 import io
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from connectors.contract import Bulk, Message
-from connectors.parts import Part, PartsSettings, parts_of
+from connectors.parts import Part, PartsError, PartsSettings, parts_of
 from connectors.runtime.fanout.delivery import Piece
 from gateway_client.template import OF_A_FILE, Values
 
@@ -59,8 +60,10 @@ class _Reader(io.RawIOBase):
 
 class Splitter:
     def __init__(
-        self, parent: Bulk, correlation: str, settings: PartsSettings, *, batch: int, ceiling: int
+        self, parent: Bulk, correlation: str, settings: PartsSettings, limits: Sequence[Sequence[int]]
     ) -> None:
+        """`limits` has a batch and a ceiling, and then any smaller ones by which each part is cut again."""
+        (batch, ceiling), *finer = limits
         head = self._head = parent.head
         self.size = parent.size
         self.member = ""
@@ -73,6 +76,8 @@ class Splitter:
         self._parts = parts_of(
             stream, head.filename, head.content_type, settings, batch=batch, ceiling=ceiling
         )
+        for batch, ceiling in finer:
+            self._parts = _cut_again(self._parts, settings, batch, ceiling)
         self._error: Exception | None = None
         # A part of an archive has its member's file name, and {name} must stay the parent's.
         lookup = Values(head, correlation, "").of
@@ -126,6 +131,29 @@ class Splitter:
         start = self.records
         self.member, self.records, self.parts = part.member, start + part.count, self.parts + 1
         return Piece(message, correlation, start, self.records)
+
+
+def _cut_again(parts: Iterator[Part], settings: PartsSettings, batch: int, ceiling: int) -> Iterator[Part]:
+    """Each part is a document of its own: in JSON a bare array, and in JSON and XML always UTF-8."""
+    as_sent: dict[str | None, dict[str, None]] = {
+        "json": {"at": None, "encoding": None},
+        "xml": {"encoding": None},
+    }
+    settings = settings.model_copy(update={"unpack": False, **as_sent.get(settings.split, {})})
+    for part in parts:
+        smaller: list[Part] = []
+        if part.count > 1:
+            with suppress(PartsError):
+                smaller = [
+                    *parts_of(
+                        io.BytesIO(part.body), None, part.content_type, settings, batch=batch, ceiling=ceiling
+                    )
+                ]
+        if sum(each.count for each in smaller) != part.count:
+            yield part
+            continue
+        for each in smaller:
+            yield Part(part.member, part.first + each.first - 1, each.count, each.body, part.content_type)
 
 
 def _file_name(member: str) -> str:

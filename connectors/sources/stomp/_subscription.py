@@ -241,6 +241,8 @@ class Subscription:
         # Whatever else is prefetched beside a held message would lose a delivery at each give-back.
         passes_held = self._queue.passes_held
         wanted = passes_held or flowing or self._queue.state is SinkState.FLOWING
+        # ActiveMQ puts a message that comes back alone behind those that came back before it.
+        wanted = wanted or (self._context.sink.runs_ahead and not self._guard.may_count)
         return wanted and self._guard.allows_wide_prefetch(passes_held=passes_held)
 
     def _widen_if_possible(self) -> None:
