@@ -77,11 +77,16 @@ def _section(settings: dict[str, Setting], table: str) -> Iterator[str]:
     yield "\n".join(["| Key | Takes | Default | Meaning |", "|---|---|---|---|", *rows])
     for inner in own:
         if table and inner.is_table:
-            yield from (f"### `[{inner.key}]`", inner.meaning, *_section(settings, inner.key))
+            # A source may only describe anew a table whose keys its family has.
+            if any(setting.table == inner.key for setting in settings.values()):
+                yield from (f"### `[{inner.key}]`", inner.meaning, *_section(settings, inner.key))
         elif entry := _entry_schema(inner):
             key = f"{inner.key}.NAME"
             keys = {setting.key: setting for setting in settings_of(entry, f"{key}.")}
             yield from (f"### `[{key}]`", *_section(keys, key))
+        elif "properties" in (item := inner.schema.get("items", {})):
+            keys = {setting.key: setting for setting in settings_of(item, f"{inner.key}.")}
+            yield from (f"### `[[{inner.key}]]`", *_section(keys, inner.key))
 
 
 def _entry_schema(setting: Setting) -> Schema | None:

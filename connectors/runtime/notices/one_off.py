@@ -51,8 +51,15 @@ def how_it_ended(exit_code: int) -> str:
 
 def tell_of_ending(config: Path | None, how: str) -> None:
     """Once, however often it is restarted and ends again. It never fails: the ending has its own report."""
-    with suppress(ConfigError, ExitError):
+    try:
         settings = load_part(_Addressed, config)
+    except ConfigError as error:
+        if any(key.startswith("notify") for key in error.mistakes):
+            make_log(None).warning(
+                "notice_failed", detail=f"Nobody is told that the daemon has ended. {error}"
+            )
+        return
+    with suppress(SettingError, ExitError):
         state = StateDirectory(settings.state_path)
         if not settings.notify.urls_file or state.holder():
             return
