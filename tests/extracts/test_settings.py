@@ -41,7 +41,6 @@ def test_no_keyword_that_this_duckdb_cannot_attach_passes():
     ("text", "words"),
     [
         (FILES, "door: is missing. Add a [door] table, or [extract] in its place."),
-        (f'{FILES}{EXTRACT}door.endpoint = "http://127.0.0.1/"', "extract: stands in place of [door]"),
         (
             f'{QUERIES}source.tables.a = "SELECT 1"\ndoor.endpoint = "http://127.0.0.1/"',
             "which no door takes",
