@@ -10,15 +10,12 @@ from typing import Any
 from connectors.contract import BaseConnector, Sink, SinkState, connector_class
 from connectors.parts import PartsSettings
 from connectors.runtime.assembly import build_sink
-from connectors.runtime.config_files import ConfigFiles
 from connectors.runtime.context import NoCopies, RuntimeContext
 from connectors.runtime.database import database_errors, open_to_read
 from connectors.runtime.fanout import Fan
-from connectors.runtime.service import as_service
-from connectors.runtime.settings import ENV_PREFIX, Settings, load_settings, model_for
+from connectors.runtime.settings import Settings, load_settings
 from connectors.runtime.state import StateDirectory
 from connectors.runtime.store import lack_of_room
-from gateway_client.config import secret_names, validate
 
 
 class _Silence:
@@ -55,14 +52,7 @@ class _Room(NoCopies):
 
 def settings_to_inspect(config: Path | None) -> Settings:
     """Without `[notify]`, whose check imports Apprise. That takes as long as all the rest of a `trace`."""
-    files = ConfigFiles.read(config, ENV_PREFIX)
-    if not config or "notify" not in files.values():
-        return load_settings(config)
-    source_type, model = model_for(files, config)
-    written = as_service(files.values(secret_names(model)), config)
-    values: dict[str, Any] = {"name": config.stem, **written, "notify": {}}
-    values["source"] = values.get("source", {}) | {"type": source_type}
-    return validate(model, values, config, env_prefix=ENV_PREFIX)
+    return load_settings(config, without="notify")
 
 
 @asynccontextmanager

@@ -37,7 +37,8 @@ def reference(source_types: Sequence[str]) -> str:
     }
     for title, base in bases.items():
         common = {setting.key: setting for setting in settings_of(model_schema(base), "source.")}
-        common = {key: setting for key, setting in common.items() if setting.meaning}  # The rest vary.
+        # Those without a description vary.
+        common = {key: setting for key, setting in common.items() if setting.meaning or setting.is_table}
         members = {name: forms.pop(name) for name in list(forms) if common.keys() <= forms[name].keys()}
         families += _family(title, common, members)
     parts = [_OPENING, "## At the top", *_section(shared, "")]
@@ -66,7 +67,11 @@ def _family(title: str, common: dict[str, Setting], members: dict[str, dict[str,
     if members:
         yield from (f"## `[source]`: {title}", *_section(common, "source"))
     for source_type, settings in members.items():
-        own = {key: setting for key, setting in settings.items() if setting != common.get(key)}
+        own = {
+            key: setting
+            for key, setting in settings.items()
+            if setting.is_table or setting != common.get(key)
+        }
         yield from (f"## `[source]`: {source_type}", "Besides those, or in their place:")
         yield from _section(own, "source")
 

@@ -351,12 +351,16 @@ def _keys_in_environment(table: str) -> list[str]:
     return [name.removeprefix(start).partition("__")[0].lower() for name in names if name.startswith(start)]
 
 
-def load_settings(path: Path | None, only_type: str | None = None) -> Settings:
-    """Reads the file, if there is one, and the environment. A daemon for one source gives `only_type`."""
+def load_settings(path: Path | None, only_type: str | None = None, *, without: str = "") -> Settings:
+    """Reads the file, if there is one, and the environment.
+
+    A daemon for one source gives `only_type`. `without` names a table of the file that is left unread.
+    """
     files = ConfigFiles.read(path, ENV_PREFIX)
     source_type, model = model_for(files, path, only_type)
     secrets = secret_names(model)
     values: dict[str, Any] = {"name": path.stem if path else source_type} | _values(files, path, secrets)
+    values.pop(without, None)
     values["source"] = values.get("source", {}) | {"type": source_type}
     settings = _validated(model, values, files, path)
     settings._config_file, settings._unexpanded = path, [*files.doubts(secrets)]

@@ -9,7 +9,9 @@ import pytest
 from jsonschema import Draft7Validator
 
 from connectors.folders._names import TEMPORARY
+from connectors.operate.form import form
 from connectors.operate.reference import reference
+from connectors.operate.source_types import source_types
 from rig.commands import doorstep
 
 BUNDLED = [
@@ -130,3 +132,10 @@ def test_types_lists_the_bundled_sources(run):
 def test_there_is_no_schema_for_an_unknown_type(run):
     result = run("schema", "stmp")
     assert (result.exit_code, result.stdout, 'Did you mean "stomp"?' in result.stderr) == (78, "", True)
+
+
+def test_the_reference_names_every_key_of_every_source():
+    types = [each.type for each in source_types() if not each.trouble]
+    text = reference(types)
+    names = {setting.name for name in types for setting in form(name).values() if not setting.is_table}
+    assert {name for name in names if f"| `{name}` |" not in text} == set()
