@@ -65,7 +65,8 @@ def _run_one(
         with plain_errors(config, as_log=True, connector=config.stem if config and in_folder else None):
             settings = load_settings(config, only_type)
             if patience is None:
-                daemon.run(settings, reread=partial(load_settings, config, only_type), keeps_metrics=metrics)
+                reread = partial(load_settings, config, only_type)
+                daemon.run(settings, reread=reread, keeps_metrics=metrics, only_if_changed=in_folder)
             elif sys.stderr.isatty() and not in_folder:
                 from connectors.cli.progress import progress_bar
 
@@ -101,11 +102,16 @@ def _show_plans(config: Path | None, only_type: str | None, *, is_folder: bool) 
 
     with plain_errors(config):
         configs = fleet.connectors_in([config]) if config and is_folder else [config]
+    code = 0
     for each in configs:
         if is_folder:
-            print(printable(f"{each}:"))
-        with plain_errors(each):
-            asyncio.run(_show_plan(load_settings(each, only_type)))
+            print(printable(f"{each}:"), flush=True)
+        try:
+            with plain_errors(each):
+                asyncio.run(_show_plan(load_settings(each, only_type)))
+        except typer.Exit as end:
+            code = max(code, end.exit_code)
+    raise typer.Exit(code)
 
 
 async def _show_plan(settings: Settings) -> None:

@@ -21,6 +21,8 @@ def notify(config: Config = None, ended: Ended = False) -> None:
         if how := _failure_under_systemd():
             one_off.tell_of_ending(config, how)
         return
+    if config and os.path.isdir(config):
+        raise typer.BadParameter("name one connector's config, not a folder")
     with plain_errors(config):
         outcomes = one_off.send_test(config)
     for label, is_sent in outcomes.items():

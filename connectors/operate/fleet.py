@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 
-from connectors.runtime.config_files import ConfigFiles
+from connectors.runtime.config_files import ConfigFiles, files_extended_by
 from connectors.runtime.settings import ENV_PREFIX, locate
 from gateway_client.config import Address, ConfigError, SettingError, read_toml
 
@@ -35,13 +35,12 @@ def in_folder(folder: Path) -> list[Path]:
 
 
 def _only_extended(configs: Iterable[Path]) -> set[str]:
-    """A file that another extends is no connector itself, unless it has a source."""
+    """A file that another extends is no connector itself, unless it has a source, or inherits one."""
     shared = set()
-    for config in configs:
+    for base in {base for config in configs for base in files_extended_by(config)}:
         with suppress(ConfigError):
-            for layer in ConfigFiles.read(config, ENV_PREFIX).layers[:-1]:
-                if "source" not in layer.values:
-                    shared.add(os.path.realpath(layer.file))
+            if os.path.isfile(base) and "source" not in ConfigFiles.read(Path(base), ENV_PREFIX).values():
+                shared.add(base)
     return shared
 
 

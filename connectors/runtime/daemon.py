@@ -42,11 +42,13 @@ def run(
     watcher: Watcher | None = None,
     reread: Callable[[], Settings] | None = None,
     keeps_metrics: bool = False,
+    only_if_changed: bool = False,
 ) -> None:
     """Returns after a signal, or once everything is delivered. Any other end raises.
 
     With `once_within`, it delivers what is there now, and gives up after that long without progress.
-    With `reread`, SIGHUP rebuilds everything from the settings that it returns.
+    With `reread`, SIGHUP rebuilds everything from the settings that it returns; with `only_if_changed`,
+    not while the config's files are as they were.
     With `keeps_metrics`, they can be had over the control socket, though nothing listens.
     """
     state = StateDirectory(settings.state_path)
@@ -56,7 +58,7 @@ def run(
             once_within, watcher, keeps_metrics=keeps_metrics, after_crash=last_run.crashed(state.last_run)
         )
         with last_run.recorded(state.last_run):
-            uvloop.run(daemon.serve(settings, reread))
+            uvloop.run(daemon.serve(settings, reread, only_if_changed=only_if_changed))
 
 
 class _Daemon:
@@ -71,8 +73,12 @@ class _Daemon:
         """The settings from before a reload, until the new ones have started."""
         self._reported_at = 0.0
 
-    async def serve(self, settings: Settings, reread: Callable[[], Settings] | None) -> None:
+    async def serve(
+        self, settings: Settings, reread: Callable[[], Settings] | None, *, only_if_changed: bool
+    ) -> None:
         signals = Signals(settings, reread, make_log(settings.name))
+        if only_if_changed:
+            signals.is_reload_wanted = lambda: not settings.is_as_on_disk()
         while not signals.stop_wanted:
             try:
                 started = await self._run(settings, signals)
@@ -188,6 +194,8 @@ def _listener(parts: Assembly, actions: Actions, *, keeps_metrics: bool) -> Abst
 
 def _lookout(parts: Assembly, observer: Observer) -> Callable[[], None]:
     if not parts.settings.notify.urls_file:
+        with suppress(OSError):
+            parts.state.notices.unlink()
         return lambda: None
     from connectors.runtime.notices.lookout import Lookout
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from itertools import combinations
 from pathlib import Path
@@ -154,11 +155,18 @@ class Settings(Location):
     notify: NotifySettings = Field(default_factory=NotifySettings)
 
     _config_file: Path | None = PrivateAttr(default=None)
+    _files: ConfigFiles | None = PrivateAttr(default=None)
     _unexpanded: list[tuple[str, str]] = PrivateAttr(default=[])
 
     @property
     def config_file(self) -> Path | None:
         return self._config_file
+
+    def is_as_on_disk(self) -> bool:
+        """Whether its config, and what that extends, still say the same."""
+        with suppress(ConfigError):
+            return self._files == ConfigFiles.read(self._config_file, ENV_PREFIX)
+        return False
 
     @property
     def all_sinks(self) -> list[ConfiguredSink]:
@@ -215,6 +223,10 @@ class Settings(Location):
         yield from self._unexpanded
         for sink in self.all_sinks:
             yield from sink.doubtful_globs()
+        for each in self.expect if getattr(self.source, "recursive", True) is False else ():
+            if "/" in each.match and not (each.match[0] in "/*" and each.match.endswith("*")):
+                cause = f"expect: {each.match!r} names a folder, but the source reads no subfolders"
+                yield cause, "Give a glob on the file's name, or set source.recursive."
         for key, template in self.templates().items():
             for text, nearest in template.look_alikes(self.placeholders):
                 remedy = "If it should be one, define it as a group of source.match, or use a built-in one."
@@ -225,6 +237,13 @@ class Settings(Location):
                 # Any other text in a header may be part of a secret.
                 shown = text if nearest or ".headers." not in key else "text in braces"
                 yield f"{key}: {shown} is no placeholder, and stays as it is", remedy
+
+    @field_validator("expect", mode="before")
+    @classmethod
+    def _check_brackets(cls, tables: object) -> object:
+        if isinstance(tables, dict):
+            raise SettingError("is a list of tables", "Write [[expect]], with two brackets.")
+        return tables
 
     @field_validator("expect")
     @classmethod
@@ -363,6 +382,7 @@ def load_settings(path: Path | None, only_type: str | None = None, *, without: s
     values.pop(without, None)
     values["source"] = values.get("source", {}) | {"type": source_type}
     settings = _validated(model, values, files, path)
+    settings._files = files
     settings._config_file, settings._unexpanded = path, [*files.doubts(secrets)]
     return settings
 

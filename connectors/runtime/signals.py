@@ -24,6 +24,8 @@ class Signals:
     ) -> None:
         self.stop_wanted = False
         self.next_settings: Settings | None = None
+        self.is_reload_wanted: Callable[[], bool] = lambda: True
+        """Asked at SIGHUP."""
         self._state_path = settings.state_path
         self._reread = reread
         self._log = log
@@ -76,5 +78,7 @@ class Signals:
     def _hang_up(self) -> None:
         if not self._reread:
             self._stop()
+        elif not (self.next_settings or self.is_reload_wanted()):
+            return
         with suppress(ExitError):  # It is in the log.
             self.reload()

@@ -10,6 +10,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from rig.commands import doorstep
+from rig.inbox import Inbox
 from rig.waiting import wait_until
 
 
@@ -143,3 +144,59 @@ def test_a_volume_that_holds_one_connectors_state_is_not_abandoned(fleet, add, t
     fleet.env = {"STATE_DIRECTORY": str(tmp_path)}
     assert fleet.start().wait() == 78
     assert "holds the state of a single connector" in fleet.log
+
+
+def test_two_configs_with_one_state_are_both_refused(fleet, add):
+    for name in ("acme", "zeta"):
+        add(name, state_dir="../states/shared")
+    add("other")
+    fleet.start().wait_for("started", connector="other")
+    assert "also the state directory of" in fleet.wait_for("connector_ended", times=2)["detail"]
+    assert len(fleet.events("forked")) == 1
+
+
+def test_a_second_supervisor_leaves_the_folder_to_the_first(fleet, add):
+    add("acme")
+    fleet.start().wait_for("started")
+    second = doorstep("run", fleet.configs)
+    assert (second.returncode, "Another `doorstep run` has" in second.stderr) == (78, True)
+
+
+def test_messages_that_a_renamed_config_leaves_behind_are_named(fleet, add, door):
+    door.answer(422)
+    add("a", delivery={"park_after": 1}).put("order", b"order")
+    fleet.start().wait_for("parked")
+    (fleet.configs / "a.toml").unlink()
+    add("acme")
+    fleet.signal(signal.SIGHUP)
+    assert "states/a holds 1 undelivered" in fleet.wait_for("messages_left_behind")["detail"]
+    fleet.stop()
+    fleet.start().wait_for("messages_left_behind")
+
+
+def test_sighup_tries_a_refused_reload_again(fleet, add, door, tmp_path):
+    source = add("acme").source(after="delete", path=str(tmp_path / "mount"))
+    fleet.start().wait_for("started")
+    add("acme", source=source)
+    fleet.signal(signal.SIGHUP)
+    fleet.wait_for("reload_refused")
+
+    Inbox(tmp_path / "mount").put("order", b"order")
+    fleet.signal(signal.SIGHUP)
+    door.wait_for_accepted()
+
+
+def test_a_stop_is_told_though_the_config_is_unreadable_and_the_receiver_was_away(fleet, add, hook):
+    add("acme", notify=hook.settings())
+    fleet.start().wait_for("started")
+    (fleet.configs / "acme.toml").write_text("in_flight = two")
+    hook.door.answer(500, 500, 202)
+    os.kill(fleet.pid_of("acme"), signal.SIGKILL)
+    assert "its config or its state cannot be used" in hook.wait_for()[0]["message"]
+
+
+def test_a_dry_run_goes_on_past_a_wrong_config(fleet, add):
+    add("a", nonsense=1)
+    add("b").put("order.xml", b"order")
+    shown = doorstep("run", fleet.configs, "--dry-run")
+    assert (shown.returncode, "order.xml (5 bytes)" in shown.stdout) == (78, True)

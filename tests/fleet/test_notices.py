@@ -150,6 +150,24 @@ def test_a_bad_url_is_named_by_file_key_and_line_and_never_shown(daemon, hook, l
     assert "hush-key" not in daemon.log
 
 
+def test_the_other_urls_hear_that_a_wrong_line_has_stopped_it(daemon, hook):
+    hook.file.write_text(f"json://{hook.door.address}/  # the operators\nops@example.com\n")
+    assert daemon.start().wait() == 78
+    assert "The daemon has stopped" in hook.wait_for()[0]["message"]
+
+
+def test_a_pause_is_no_all_clear_and_a_file_that_is_passed_over_is_told(daemon, inbox, door, hook):
+    inbox.put("held", b"held")
+    door.answer(lambda request: 422 if request.body == b"held" else 413)
+    daemon.config["delivery"]["in_flight"] = 2
+    daemon.start().wait_for("notified")
+    done(daemon, "pause")
+    status_of(daemon)  # It takes longer than the end of a trouble would take to be told.
+    done(daemon, "resume")
+    inbox.put("large", b"large")
+    assert [notice["title"].rpartition(": ")[2] for notice in hook.wait_for(2)] == ["held", "passed over"]
+
+
 def test_a_missed_deadline_shows_everywhere_until_the_message_comes(feed, door, hook, make_daemon):
     expect = [{"name": "any", "every": "1h"}, {"name": "acme's orders", "every": "1h", "match": "*61636d65*"}]
     daemon = make_daemon(

@@ -108,8 +108,6 @@ def test_a_mistake_is_named_with_its_file_and_key(write, files, words):
 
 def test_a_shared_file_among_the_configs_is_no_connector_unless_it_has_a_source(write, tmp_path):
     write("door.toml", "door.timeout = 90")
-    acme = write(
-        "acme.toml", ACME.replace('"common/base.toml"', '["common/base.toml", "door.toml"]') + "[source]"
-    )
+    acme = write("acme.toml", ACME.replace('"common/base.toml"', '["common/base.toml", "door.toml"]'))
     twin = write("twin.toml", 'extends = "acme.toml"')
     assert fleet.connectors_in([tmp_path]) == [acme, twin]

@@ -57,7 +57,9 @@ def _app(states: Mapping[str, Path | None]) -> Starlette:
             for name, status in (await ask_all("status")).items()
         }
         lines = "".join(f"{name}: {state}\n" for name, state in found.items())
-        return PlainTextResponse(lines, 200 if all(state in READY for state in found.values()) else 503)
+        return PlainTextResponse(
+            lines, 200 if found and all(state in READY for state in found.values()) else 503
+        )
 
     return Starlette(
         routes=[Route("/metrics", metrics), Route("/healthz", health), Route("/readyz", readiness)]

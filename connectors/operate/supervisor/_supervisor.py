@@ -1,11 +1,12 @@
 """Starts, restarts, reloads and stops the connectors of a folder."""
 
+import fcntl
 import os
 import signal
 import socket
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -13,13 +14,12 @@ from pathlib import Path
 
 from connectors.operate import fleet
 from connectors.operate.supervisor._forking import SIGNALS, fork
+from connectors.operate.supervisor._states import left_behind, share_state_directory
 from connectors.operate.supervisor._warming import warm_up
-from connectors.runtime.config_files import ConfigFiles
-from connectors.runtime.database import state_errors
-from connectors.runtime.errors import ExitCode, ExitError
+from connectors.runtime.errors import ExitCode
 from connectors.runtime.logs import make_log, share_standard_error
 from connectors.runtime.notices.one_off import how_it_ended, tell_of_ending
-from connectors.runtime.settings import ENV_PREFIX, SHARED_STATE_MARK, locate
+from connectors.runtime.settings import locate
 from connectors.runtime.state import StateDirectory
 from gateway_client import systemd
 from gateway_client.config import Address, ConfigError
@@ -28,6 +28,8 @@ RESTART_AFTER = 5.0
 HUNG_AFTER = 60.0
 STOP_DEADLINE = 30.0
 _LOOK_EVERY = 5.0
+_ATTEMPTS_TO_TELL = 16
+_LONGEST_GAP_IN_TELLING = 900.0
 _STAYS_DOWN = (ExitCode.OK, ExitCode.CREDENTIAL, ExitCode.CONFIG)
 
 
@@ -36,8 +38,6 @@ class _Member:
     config: Path
     name: str
     state: Path | None = None
-    content: int = 0
-    """A hash of its config and of what that extends."""
     pid: int | None = None
     start_at: float | None = None
     kill_at: float | None = None
@@ -61,15 +61,17 @@ class Supervisor:
         self._members: dict[Path, _Member] = {}
         self._socket: socket.socket | None = None
         self._listener: int | None = None
+        self._lock = -1
         self._is_stopping = False
 
     def run(self) -> int:
         """With `once`, the highest exit code of any connector."""
         configs = fleet.connectors_in([self._folder])
-        _share_state_directory()
+        share_state_directory()
         share_standard_error()
         signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
         with ExitStack() as stack:
+            self._lock = stack.enter_context(_alone_in(self._folder))
             if self._listen:
                 import_module("connectors.runtime.metrics")
                 serving = import_module("gateway_client.serving")
@@ -125,28 +127,54 @@ class Supervisor:
         is_making_way = any(member.pid and not member.is_wanted for member in self._members.values())
         for config in configs:
             member = self._members.setdefault(config, _Member(config, config.stem))
-            content, member.content = member.content, _content_of(config)
             warm_up(config)
             if not (member.pid and member.is_wanted):
                 # A renamed config may need the state that its old self still holds.
                 member.is_wanted, member.start_at = True, time.monotonic() + is_making_way * RESTART_AFTER
-                member.state = None
-            elif content != member.content:
-                os.kill(member.pid, signal.SIGHUP)
+                with suppress(ConfigError):
+                    location = locate(config)
+                    member.name, member.state = location.name, location.state_path
+            else:
+                os.kill(member.pid, signal.SIGHUP)  # It reloads only if its files differ from what it runs.
+        former = [member.state for member in self._members.values() if member.state and not member.is_wanted]
         self._members = {
             path: member for path, member in self._members.items() if member.is_wanted or member.pid
         }
-        for member in self._members.values():
-            if member.state is None:
-                with suppress(ConfigError):
-                    location = locate(member.config)
-                    member.name, member.state = location.name, location.state_path
+        self._refuse_shared_states()
+        self._look_for_leftovers(former)
         self._end_listener()  # It starts again, and then knows the new members.
+
+    def _refuse_shared_states(self) -> None:
+        """The one that won the lock would send the other's stored messages to its own sink."""
+        wanted = [
+            (member, os.path.realpath(member.state))
+            for member in self._members.values()
+            if member.is_wanted and member.state
+        ]
+        for member, state in wanted:
+            others = [other.config for other, theirs in wanted if theirs == state and other is not member]
+            if others and not member.pid:
+                member.start_at, member.exit_code = None, ExitCode.CONFIG
+                detail = (
+                    f"{member.config}: state_dir: {state} is also the state directory of {others[0]}, so it "
+                    "is not started. Give each its own name or state_dir."
+                )
+                make_log(member.name).error("connector_ended", exit_code=int(ExitCode.CONFIG), detail=detail)
+                self._fork(partial(_tell, member, how_it_ended(ExitCode.CONFIG), 1))
+
+    def _look_for_leftovers(self, former: list[Path]) -> None:
+        def look() -> int:
+            for line in left_behind(in_use, former):
+                self._log.error("messages_left_behind", detail=line)
+            return 0
+
+        in_use = [member.state for member in self._members.values() if member.state and member.is_wanted]
+        self._fork(look)  # A child, since a disk may be slow.
 
     def _look_after(self) -> None:
         now = time.monotonic()
         if self._socket and not (self._listener or self._is_stopping):
-            self._listener = fork(self._serve)
+            self._listener = fork(self._serve, [self._lock])
         for member in self._members.values():
             if member.pid and member.kill_at and now >= member.kill_at:
                 member.kill_at = None
@@ -180,6 +208,8 @@ class Supervisor:
     def _on_exit(self, member: _Member, code: int) -> None:
         was_told_to_stop = member.kill_at is not None or not member.is_wanted
         member.pid, member.kill_at, member.exit_code = None, None, code if code >= 0 else ExitCode.NOT_DONE
+        if not (member.is_wanted or self._is_stopping) and member.state:
+            self._look_for_leftovers([member.state])
         if was_told_to_stop or (self._once and code >= 0):
             return
         how = "it hung, and was killed" if member.is_hung else how_it_ended(code)
@@ -193,8 +223,7 @@ class Supervisor:
         make_log(member.name).error(
             "connector_ended", exit_code=code, detail=f"{how.capitalize()}. {afterwards}"
         )
-        if code not in _STAYS_DOWN:
-            self._fork(partial(_tell, member.config, how))
+        self._fork(partial(_tell, member, how, 1 if member.start_at else _ATTEMPTS_TO_TELL))
 
     def _stop(self, member: _Member) -> None:
         member.is_wanted, member.start_at = False, None
@@ -203,14 +232,16 @@ class Supervisor:
             os.kill(member.pid, signal.SIGTERM)
 
     def _fork(self, work: Callable[[], int]) -> int:
-        return fork(work, [self._socket.fileno()] if self._socket else [])
+        return fork(work, [self._lock, self._socket.fileno()] if self._socket else [self._lock])
 
     def _serve(self) -> int:
         from connectors.operate.supervisor._listener import serve
 
         assert self._socket
+        # One that shares a state directory would get the other's answers.
+        wanted = (member for member in self._members.values() if member.is_wanted)
         return serve(
-            self._socket, {each.name: each.state for each in self._members.values() if each.is_wanted}
+            self._socket, {each.name: each.state if each.pid or each.start_at else None for each in wanted}
         )
 
     def _end_listener(self) -> None:
@@ -219,27 +250,27 @@ class Supervisor:
             self._listener = None
 
 
-def _tell(config: Path, how: str) -> int:
-    tell_of_ending(config, how)
+def _tell(member: _Member, how: str, attempts: int) -> int:
+    """In a child. A connector that stays down has nobody else to try again for it."""
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+    for attempt in range(attempts):
+        if tell_of_ending(member.config, how, member.state):
+            break
+        time.sleep(min(RESTART_AFTER * 2**attempt, _LONGEST_GAP_IN_TELLING))
     return 0
 
 
-def _content_of(config: Path) -> int:
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[int]:
+    """Gives the lock's descriptor. Where the folder cannot be locked, each state's own lock still holds."""
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
-        return hash(repr(ConfigFiles.read(config, ENV_PREFIX).layers))
-    except ConfigError as error:
-        return hash(str(error))
-
-
-def _share_state_directory() -> None:
-    """A container's one volume then has a state directory for each connector."""
-    if not (shared := os.environ.get("STATE_DIRECTORY", "").split(":")[0]):
-        return
-    if StateDirectory(Path(shared)).parked.exists():
-        raise ExitError(
-            ExitCode.CONFIG,
-            f"{shared} holds the state of a single connector. Move its files into a folder there that has "
-            "that connector's name, and start again.",
-        )
-    with state_errors(Path(shared)):
-        Path(shared, SHARED_STATE_MARK).touch()
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ConfigError(f"Another `doorstep run` has {folder}. Stop it, or send it SIGHUP.") from None
+        except OSError:
+            pass
+        yield descriptor
+    finally:
+        os.close(descriptor)

@@ -6,11 +6,12 @@ from concurrent.futures import Future
 from contextlib import suppress
 
 from connectors.contract import SettingError
+from connectors.runtime import small_files
 from connectors.runtime.assembly import Assembly
 from connectors.runtime.errors import ExitError
 from connectors.runtime.notices import sending
 from connectors.runtime.notices.notice import Notice
-from connectors.runtime.notices.notifier import Notifier
+from connectors.runtime.notices.notifier import Notifier, Told
 from connectors.runtime.notices.troubles import troubles_of
 from connectors.runtime.snapshot import Observer
 
@@ -22,6 +23,9 @@ class Lookout:
         settings = parts.settings
         self._parts = parts
         self._observer = observer
+        told = small_files.load(parts.state.notices, Told)
+        told.connector, told.urls_file = settings.name, settings.notify.urls_file
+        small_files.save(parts.state.notices, told)
         self._notifier = Notifier(
             parts.state.notices, settings.name, settings.notify.after, self._send, parts.events.log
         )
@@ -44,7 +48,10 @@ class Lookout:
         file = self._parts.settings.notify.urls_file
         assert file
         try:
-            return {each.label: sending.send(each, notice) for each in sending.recipients_in(file)}
+            return {
+                each.label: sending.send(each, notice)
+                for each in sending.recipients_in(file, skip_wrong=True)
+            }
         except SettingError as error:
             self._parts.events.log.warning("notice_failed", detail=error.at("", "notify"))
             return {}

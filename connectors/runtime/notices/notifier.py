@@ -29,6 +29,9 @@ class Told(BaseModel):
 
     headlines: dict[str, str] = {}
     parked_total: int = 0
+    connector: str = ""
+    urls_file: Path | None = None
+    """These two are as at the last start, to tell of a stop when the config can no longer be read."""
 
 
 class Notifier:
@@ -91,9 +94,8 @@ class Notifier:
         headlines |= {key: str(troubles[key].headline) for key in news}
         if "parked" in news:
             self._parked_told_at = now
-        afterwards = Told(
-            headlines=headlines, parked_total=parked_total if "parked" in news else told.parked_total
-        )
+        parked = parked_total if "parked" in news else told.parked_total
+        afterwards = told.model_copy(update={"headlines": headlines, "parked_total": parked})
         notice = Notice(
             self._connector, [troubles[key] for key in troubles if key in news], [*ended.values()]
         )

@@ -1,10 +1,12 @@
 """Notices that no running daemon sends: a test, and the one that says that a daemon has ended."""
 
+import os
 from concurrent.futures import wait
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from connectors.contract import SettingError
 from connectors.runtime import small_files
@@ -16,9 +18,10 @@ from connectors.runtime.notices.settings import NotifySettings
 from connectors.runtime.notices.troubles import command
 from connectors.runtime.settings import Location, load_part
 from connectors.runtime.state import StateDirectory
-from gateway_client.config import ConfigError
+from gateway_client.config import ConfigError, ConfigPath, Section
 
 _CAUSES = {
+    ExitCode.OK: "it was told to stop, and stays down until it is started again",
     ExitCode.CREDENTIAL: "a credential was refused. It stays down until that is mended",
     ExitCode.CONFIG: "its config or its state cannot be used. It stays down until that is mended",
     ExitCode.TRY_LATER: "its source, its sink or its disk was unavailable",
@@ -29,6 +32,18 @@ class _Addressed(Location):
     """The rest of the config may be what is wrong."""
 
     notify: NotifySettings = Field(default_factory=NotifySettings)
+
+
+class _Urls(Section):
+    model_config = ConfigDict(extra="ignore")
+
+    urls_file: ConfigPath | None = None
+
+
+class _Unchecked(Location):
+    """Even `[notify]` may be what is wrong."""
+
+    notify: _Urls = Field(default_factory=_Urls)
 
 
 def send_test(config: Path | None) -> dict[str, bool]:
@@ -49,36 +64,44 @@ def how_it_ended(exit_code: int) -> str:
     )
 
 
-def tell_of_ending(config: Path | None, how: str) -> None:
-    """Once, however often it is restarted and ends again. It never fails: the ending has its own report."""
+def tell_of_ending(config: Path | None, how: str, known_state: Path | None = None) -> bool:
+    """Once, however often it is restarted and ends again. False if it is worth another try.
+
+    It never raises: the ending has its own report. `known_state` serves if the config cannot be read.
+    """
     try:
-        settings = load_part(_Addressed, config)
-    except ConfigError as error:
-        if any(key.startswith("notify") for key in error.mistakes):
-            make_log(None).warning(
-                "notice_failed", detail=f"Nobody is told that the daemon has ended. {error}"
-            )
-        return
-    with suppress(SettingError, ExitError):
-        state = StateDirectory(settings.state_path)
-        if not settings.notify.urls_file or state.holder():
-            return
-        told = small_files.load(state.notices, Told)
-        if (key := f"stopped: {how}") in told.headlines:
-            return
-        step = f"Nothing is lost. See {command('status', config)}, and {command('check', config)}."
-        notice = Notice(settings.name, [Trouble("stopped", f"The daemon has stopped: {how}.", step)])
-        outcomes = _send(settings.notify.urls_file, notice)
-        for label in (label for label, is_sent in outcomes.items() if not is_sent):
-            make_log(settings.name).warning("notice_failed", detail=f"{label} did not take it.")
-        if any(outcomes.values()):
-            told.headlines[key] = "stopped"
-            small_files.save(state.notices, told)
+        settings = load_part(_Unchecked, config)
+        state, name, urls_file = StateDirectory(settings.state_path), settings.name, settings.notify.urls_file
+    except ConfigError:
+        if not (path := known_state or os.environ.get("STATE_DIRECTORY", "").split(":")[0]):
+            return True
+        state = StateDirectory(Path(path))
+        at_last_start = small_files.load(state.notices, Told)
+        name, urls_file = at_last_start.connector, at_last_start.urls_file
+    told, key, log = small_files.load(state.notices, Told), f"stopped: {how}", make_log(name)
+    step = f"Nothing is lost. See {command('status', config)}, and {command('check', config)}."
+    notice = Notice(name, [Trouble("stopped", f"The daemon has stopped: {how}.", step)])
+    try:
+        if not urls_file or key in told.headlines or state.holder() or not find_spec("apprise"):
+            return True
+        outcomes = _send(urls_file, notice)
+    except (SettingError, ExitError) as error:
+        log.warning("notice_failed", detail=f"Nobody is told that the daemon has ended: {error}")
+        return True
+    for label in (label for label, is_sent in outcomes.items() if not is_sent):
+        log.warning("notice_failed", detail=f"{label} did not take it.")
+    if is_told := any(outcomes.values()):
+        told.headlines[key] = "stopped"
+        with suppress(OSError):  # A daemon that never started has made no directory.
+            state.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        small_files.save(state.notices, told)
+    return is_told
 
 
 def _send(urls_file: Path, notice: Notice) -> dict[str, bool]:
     from connectors.runtime.notices import sending
 
-    outcomes = {each.label: sending.send(each, notice) for each in sending.recipients_in(urls_file)}
+    recipients = sending.recipients_in(urls_file, skip_wrong=True)
+    outcomes = {each.label: sending.send(each, notice) for each in recipients}
     wait(outcomes.values(), sending.DEADLINE)
     return {label: outcome.done() and outcome.result() for label, outcome in outcomes.items()}

@@ -1,5 +1,6 @@
 """Hands a notice to Apprise. A URL holds a secret, so a recipient is named by its line and its service."""
 
+import re
 import threading
 from concurrent.futures import Future
 from pathlib import Path
@@ -12,6 +13,7 @@ from gateway_client.config import SettingError, read_text
 
 DEADLINE = 20.0
 MOST_URLS = 32
+_COMMENT = re.compile(r"(^|\s+)#.*")
 _NO_CHAT = ("mailto", "json", "xml", "form")
 _NO_MENTIONS = str.maketrans("<>@", "\u2039\u203a\uff20")
 """A chat finds links and mentions even in plain text, so there these give way to look-alikes."""
@@ -22,18 +24,20 @@ class Recipient(NamedTuple):
     service: Any
 
 
-def recipients_in(file: Path) -> list[Recipient]:
-    """Raises `SettingError`."""
+def recipients_in(file: Path, *, skip_wrong: bool = False) -> list[Recipient]:
+    """Raises `SettingError`. When there is something to tell, a wrong line must not silence the others."""
     try:
         lines = [*enumerate(map(str.strip, read_text(file).splitlines()), 1)]
     except SettingError as error:
         raise SettingError(error.cause, error.remedy, key="urls_file") from None
     recipients = []
-    for number, url in lines:
-        if not url or url.startswith("#"):
+    for number, line in lines:
+        if not (url := _COMMENT.sub("", line)):
             continue
         is_one_url = url.isprintable() and len(url.split()) == 1
         if not (service := is_one_url and Apprise.instantiate(url, AppriseAsset(app_id="Doorstep"))):
+            if skip_wrong:
+                continue
             remedy = (
                 "Write one URL a line, such as mailtos://USER:PASSWORD@HOST?to=ADDRESS or jsons://HOST/PATH."
             )

@@ -6,7 +6,7 @@ A sink's reply may quote a body, so of a reply only its status is told.
 import shlex
 from pathlib import Path
 
-from connectors.contract import Table, printable
+from connectors.contract import Outcome, Table, printable
 from connectors.runtime.assembly import Assembly
 from connectors.runtime.notices.notice import Trouble
 from connectors.runtime.pump import Pump
@@ -26,7 +26,7 @@ def troubles_of(parts: Assembly, observer: Observer) -> dict[str, Trouble]:
     config, snapshot, found = parts.settings.config_file, observer.snapshot(), {}
     look = f"See {command('status', config)}."
     for branch in parts.branches:
-        if observer.is_away(branch) and not branch.pump.paused and (answer := branch.pump.outage.answer):
+        if observer.is_away(branch) and (answer := branch.pump.outage.answer):
             why = f"it answers {answer.status}" if answer.status else "{}"
             cause = f"The sink {branch.name} takes nothing: {why}"
             step = f"Nothing is lost, and delivery goes on when it is back. {look}"
@@ -35,8 +35,10 @@ def troubles_of(parts: Assembly, observer: Observer) -> dict[str, Trouble]:
             )
     for pump, record in parts.obstacles():
         name = own.name if (own := parts.branch_of(pump)) else ""
-        if not (pump.paused or any(map(observer.is_away, [own] if own else parts.branches))):
+        if not any(map(observer.is_away, [own] if own else parts.branches)):
             step = f"{look} Mend the cause, or set the message aside with {command('park', config)}."
+            if record.outcome == Outcome.UNAVAILABLE:
+                step = f"Its URL is unavailable. Nothing is lost, and it goes when that is back. {look}"
             found[f"held {name}"] = _held(pump, record, name, step)
     if trouble := parts.context.status.trouble:
         step = f"It goes on when the source is back. Probe that with {command('check', config)}."
@@ -47,6 +49,11 @@ def troubles_of(parts: Assembly, observer: Observer) -> dict[str, Trouble]:
         cause = f"{{}} is overdue: {overdue.missing} expected message(s) did not arrive in time."
         step = f"Ask the sender, or look with {command('trace', config)} and a name."
         found[f"overdue {overdue.name}"] = Trouble(State.OVERDUE, cause, step, overdue.name)
+    if (left := snapshot.passed_over).count:
+        cause = f"{left.count} message(s) stay at the source and are not delivered, such as {{}}"
+        found["passed over"] = Trouble(
+            "passed over", cause, f"{look} It gives each one's reason.", min(left.examples)
+        )
     if snapshot.parked:
         step = f"See {command('parked list', config)}, then replay or drop them."
         found[PARKED] = Trouble(PARKED, f"{snapshot.parked} message(s) are parked, and not delivered.", step)

@@ -1,0 +1,50 @@
+"""What the supervisor must see to among the connectors' state directories."""
+
+import os
+from collections.abc import Collection, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+from connectors.runtime.database import state_errors
+from connectors.runtime.errors import ExitCode, ExitError
+from connectors.runtime.settings import SHARED_STATE_MARK
+from connectors.runtime.state import StateDirectory
+from connectors.runtime.store import Kind, Store
+
+
+def share_state_directory() -> None:
+    """A container's one volume then has a state directory for each connector."""
+    if not (shared := os.environ.get("STATE_DIRECTORY", "").split(":")[0]):
+        return
+    if StateDirectory(Path(shared)).parked.exists():
+        raise ExitError(
+            ExitCode.CONFIG,
+            f"{shared} holds the state of a single connector. Move its files into a folder there that has "
+            "that connector's name, and start again.",
+        )
+    with state_errors(Path(shared)):
+        Path(shared, SHARED_STATE_MARK).touch()
+
+
+def left_behind(in_use: Collection[Path], former: Collection[Path]) -> Iterator[str]:
+    """A line for each state directory, among those or beside them, whose messages no connector will send."""
+    candidates = set(former)
+    for parent in {state.parent for state in in_use}:
+        with suppress(OSError):
+            candidates.update(parent.iterdir())
+    for path in sorted(candidates.difference(in_use)):
+        with suppress(OSError, ExitError):
+            state = StateDirectory(path)
+            if state.parked.exists() and not state.holder() and (count := _messages_in(state)):
+                yield (
+                    f"{path} holds {count} undelivered message(s), and no connector here uses it. If its "
+                    "config was renamed, set name or state_dir in that config to what it was."
+                )
+
+
+def _messages_in(state: StateDirectory) -> int:
+    count = 0
+    for file in (state.parked, *map(state.buffer, state.sinks_with_buffers())):
+        with closing(Store(file, read_only=True)) as store:
+            count += store.count(Kind.PARKED) + store.count(Kind.COPY)
+    return count
