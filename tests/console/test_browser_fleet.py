@@ -39,7 +39,7 @@ def test_an_overdue_connector_is_worth_a_look_and_its_totals_outlast_a_restart(
     assert (status["health"], now["state"], now["overdue"][0]["name"]) == (1, "overdue", HOSTILE)
     assert (now["delivered"], now["totals"]["delivered"]) == (0, 1)
     assert "overdue" in schemas["State"]["enum"]
-    assert schemas["Totals"]["properties"].keys() == now["totals"].keys()
+    assert schemas["Totals"]["properties"].keys() == {*now["totals"], "delivered_by_sink"}
     assert schemas["Overdue"]["properties"].keys() == now["overdue"][0].keys()
 
 

@@ -257,5 +257,5 @@ def test_a_daemon_for_a_door_never_imports_duckdb(inbox, door, make_daemon):
     daemon = make_daemon(source=inbox.source(), door=door.settings(), env={"PYTHONPROFILEIMPORTTIME": "1"})
     daemon.run_with = "doorstep run"
     assert daemon.once() == 0
-    assert "connectors.sinks.door" in daemon.log
+    assert "connectors.sinks._door_check" in daemon.log
     assert "duckdb" not in daemon.log
