@@ -238,7 +238,7 @@ class Settings(Location):
                 shown = text if nearest or ".headers." not in key else "text in braces"
                 yield f"{key}: {shown} is no placeholder, and stays as it is", remedy
 
-    @field_validator("expect", mode="before")
+    @field_validator("expect", mode="before", json_schema_input_type=list[Expectation])
     @classmethod
     def _check_brackets(cls, tables: object) -> object:
         if isinstance(tables, dict):
