@@ -10,6 +10,11 @@ CONFIGS = Path("/etc/doorstep")
 STATES = Path("/var/lib/doorstep")
 
 
+def given_state_directory() -> str:
+    """From systemd or the image. Empty if there is none."""
+    return os.environ.get("STATE_DIRECTORY", "").split(":")[0]
+
+
 def as_service(values: dict[str, Any], config: Path) -> dict[str, Any]:
     """The unit reads its copies of the secrets, which only root may read; the shell uses the unit's state."""
     folder = os.path.realpath(config.parent)

@@ -35,7 +35,7 @@ from connectors.runtime.config_files import ConfigFiles
 from connectors.runtime.delivery_settings import DeliverySettings
 from connectors.runtime.expectations import Expectation
 from connectors.runtime.notices.settings import NotifySettings
-from connectors.runtime.service import as_service
+from connectors.runtime.service import as_service, given_state_directory
 from connectors.runtime.sink_settings import (
     MOST_SINKS,
     SHORTHANDS,
@@ -114,7 +114,7 @@ class Location(Section):
 
     @property
     def state_path(self) -> Path:
-        from_systemd = os.environ.get("STATE_DIRECTORY", "").split(":")[0]
+        from_systemd = given_state_directory()
         if from_systemd and os.path.exists(os.path.join(from_systemd, SHARED_STATE_MARK)):
             from_systemd = os.path.join(from_systemd, self.name)
         default = from_systemd or platformdirs.user_state_path("doorstep") / self.name

@@ -175,7 +175,7 @@ class Observer:
 
     def __init__(self, parts: Assembly) -> None:
         self._parts = parts
-        self._state = State.STARTING
+        self._state, self._detail = State.STARTING, ""
         self._since = time.time()
         self._settled = 0
         self._settled_at = -_STILL_FLOWING
@@ -183,7 +183,8 @@ class Observer:
     def look(self) -> State:
         if (settled := self._parts.pump.custody.settled) != self._settled:
             self._settled, self._settled_at = settled, time.monotonic()
-        if (state := self._current_state()[0]) != self._state:
+        state, self._detail = self._current_state()
+        if state != self._state:
             self._state, self._since = state, time.time()
         return state
 
@@ -196,7 +197,7 @@ class Observer:
             name=parts.settings.name,
             state=self._state,
             since=held.since if held and held.since and self._state is State.HELD else self._since,
-            detail=printable(self._current_state()[1]),
+            detail=printable(self._detail),
             in_flight=sum(1 for job in pump.custody.jobs if job.raw),
             window=None if parts.router else _chosen_window(parts.branches[0]),
             delivered=parts.events.counts["delivered"],

@@ -1,12 +1,12 @@
 """What the supervisor must see to among the connectors' state directories."""
 
-import os
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
 from connectors.runtime.database import state_errors
 from connectors.runtime.errors import ExitCode, ExitError
+from connectors.runtime.service import given_state_directory
 from connectors.runtime.settings import SHARED_STATE_MARK
 from connectors.runtime.state import StateDirectory
 from connectors.runtime.store import Kind, Store
@@ -14,7 +14,7 @@ from connectors.runtime.store import Kind, Store
 
 def share_state_directory() -> None:
     """A container's one volume then has a state directory for each connector."""
-    if not (shared := os.environ.get("STATE_DIRECTORY", "").split(":")[0]):
+    if not (shared := given_state_directory()):
         return
     if StateDirectory(Path(shared)).parked.exists():
         raise ExitError(

@@ -2,7 +2,7 @@
 
 import asyncio
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -53,7 +53,7 @@ class Shared:
     def __post_init__(self) -> None:
         self._has_routes = any(branch.configured.when for branch in self.branches)
 
-    def matching(self, message: Message, correlation: str, unknown: Sequence[str] = ()) -> Sequence[Branch]:
+    def matching(self, message: Message, correlation: str, unknown: Collection[str] = ()) -> Sequence[Branch]:
         if not self._has_routes:
             return self.branches
         lookup = Values(message, correlation, self.events.connector or "").of
@@ -290,15 +290,15 @@ class Division:
 
     def _resume(self) -> None:
         progress = self.progress
-        if progress.content != self._content():
+        earlier, progress.content = progress.content, ""
+        self._stamp()
+        if progress.content != earlier:
             progress.done.clear()
         for branch in self._shared.branches:
             # It may want parts now that it skipped, and those cannot be told from the ones that it has.
             if progress.skipped_by.get(branch.name) not in (None, _route_of(branch)):
                 del progress.skipped_by[branch.name]
                 progress.done.pop(branch.name, None)
-        progress.content = ""
-        self._stamp()
 
     def _stamp(self) -> None:
         progress, raw, record = self.progress, self.job.raw, self.job.record

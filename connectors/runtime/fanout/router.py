@@ -19,7 +19,7 @@ from connectors.runtime.fanout.splitter import as_only_part, is_part
 from connectors.runtime.job import Job, Origin, Phase
 from connectors.runtime.pump import Pump
 from connectors.runtime.records import Records
-from connectors.runtime.settings import Settings
+from connectors.runtime.settings import PART_PLACEHOLDERS, Settings
 from connectors.runtime.store import Kind, Record
 
 _EMPTY = "no record was found in it"
@@ -190,7 +190,7 @@ class Router(Pump):
         splits = self._splits(head)
         if self._parts and not (splits or is_part(head)):
             head = as_only_part(head)
-        unknown = ("member", "part") if splits else ()
+        unknown = PART_PLACEHOLDERS if splits else ()
         if not (branches := self._shared.matching(head, job.record.correlation, unknown)):
             remedy = "correct that, or remove the file"
             self._goes_nowhere(job, "unmatched", UNMATCHED, remedy, drops=self._shared.drops_unmatched)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from gateway_client import printable
 
+PARKED = "parked"
+"""The key of the one trouble that is told again as it grows."""
 _LONGEST_QUOTE = 300
 
 

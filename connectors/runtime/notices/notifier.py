@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from connectors.contract import Log
 from connectors.runtime import small_files
-from connectors.runtime.notices.notice import Notice, Trouble
+from connectors.runtime.notices.notice import PARKED, Notice, Trouble
 
 LONGEST_CALM = 60.0
 """A trouble is over once it is absent this long, or for `after` if less. Notices are as far apart."""
@@ -83,8 +83,8 @@ class Notifier:
             if key not in told.headlines and now - self._first_seen[key] >= self._after
         }
         has_grown = parked_total > told.parked_total and now - self._parked_told_at >= REMINDER_GAP
-        if has_grown and "parked" in troubles and "parked" in told.headlines:
-            news.add("parked")
+        if has_grown and PARKED in troubles and PARKED in told.headlines:
+            news.add(PARKED)
         ended = {key: headline for key, headline in told.headlines.items() if key not in self._last_seen}
         if not (news or ended):
             return
@@ -92,9 +92,9 @@ class Notifier:
             news |= {key for key in troubles if key not in told.headlines}
         headlines = {key: headline for key, headline in told.headlines.items() if key not in ended}
         headlines |= {key: str(troubles[key].headline) for key in news}
-        if "parked" in news:
+        if PARKED in news:
             self._parked_told_at = now
-        parked = parked_total if "parked" in news else told.parked_total
+        parked = parked_total if PARKED in news else told.parked_total
         afterwards = told.model_copy(update={"headlines": headlines, "parked_total": parked})
         notice = Notice(
             self._connector, [troubles[key] for key in troubles if key in news], [*ended.values()]

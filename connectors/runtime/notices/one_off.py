@@ -1,6 +1,5 @@
 """Notices that no running daemon sends: a test, and the one that says that a daemon has ended."""
 
-import os
 from concurrent.futures import wait
 from contextlib import suppress
 from importlib.util import find_spec
@@ -16,6 +15,7 @@ from connectors.runtime.notices.notice import Notice, Trouble
 from connectors.runtime.notices.notifier import Told
 from connectors.runtime.notices.settings import NotifySettings
 from connectors.runtime.notices.troubles import command
+from connectors.runtime.service import given_state_directory
 from connectors.runtime.settings import Location, load_part
 from connectors.runtime.state import StateDirectory
 from gateway_client.config import ConfigError, ConfigPath, Section
@@ -73,7 +73,7 @@ def tell_of_ending(config: Path | None, how: str, known_state: Path | None = Non
         settings = load_part(_Unchecked, config)
         state, name, urls_file = StateDirectory(settings.state_path), settings.name, settings.notify.urls_file
     except ConfigError:
-        if not (path := known_state or os.environ.get("STATE_DIRECTORY", "").split(":")[0]):
+        if not (path := known_state or given_state_directory()):
             return True
         state = StateDirectory(Path(path))
         at_last_start = small_files.load(state.notices, Told)

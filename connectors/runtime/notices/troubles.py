@@ -8,13 +8,11 @@ from pathlib import Path
 
 from connectors.contract import Outcome, Table, printable
 from connectors.runtime.assembly import Assembly
-from connectors.runtime.notices.notice import Trouble
+from connectors.runtime.notices.notice import PARKED, Trouble
 from connectors.runtime.pump import Pump
 from connectors.runtime.snapshot import Observer, State
 from connectors.runtime.store import Record
 from gateway_client import wire_identity
-
-PARKED = "parked"
 
 
 def command(verb: str, config: Path | None) -> str:
