@@ -23,6 +23,11 @@ class Prefetch:
         if self.count < self._full and sum(self._sizes) < _SOCKET_BUFFERS:
             self.restore()
 
+    @property
+    def largest(self) -> int:
+        """The size of the largest of the latest messages."""
+        return max(self._sizes, default=0)
+
     def lower(self) -> bool:
         """After a connection was lost with ACKs on their way. False if size cannot have been the cause."""
         total = sum(self._sizes)

@@ -25,6 +25,8 @@ _PROMPT = 0.25
 """A queue that has a message usually begins to send it within this time."""
 _QUIET = 1.0
 """STOMP cannot ask whether a queue is empty. It is taken to be, after this long without a message."""
+_LOADED_IN_A_SECOND = 4 * 1024 * 1024
+"""A busy broker is silent while it loads a large message, so it gets a second more for each of these."""
 _AT_ONCE = 0.05
 _LEAVING_DEADLINE = 15.0
 _LEAVING = "the connector is leaving the broker"
@@ -269,7 +271,8 @@ class Subscription:
 
     async def proves_quiet(self) -> bool:
         """A stalled connection is quiet too."""
-        if not self._is_quiet(_QUIET):
+        quiet = _QUIET + self._wanted.largest / _LOADED_IN_A_SECOND
+        if not self._is_quiet(quiet):
             return False
         await self._connection.ping()
-        return self._is_quiet(_QUIET)
+        return self._is_quiet(quiet)
