@@ -51,6 +51,9 @@ def test_what_is_prefetched_beyond_the_memory_bound_outlasts_restarts(
         daemon.signal(ending)
         daemon.wait()
         rabbitmq.wait_for_consumers(queue, 0)
+    door.answer(202)
+    daemon.start().process.wait_until(lambda: len(arrived(door)) == 10, "every message", 90)
+    assert daemon.stop() == 0
     assert_all_arrive(daemon, door, 10)
 
 
