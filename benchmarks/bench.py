@@ -60,7 +60,9 @@ class Bench:
             self.earlier[work] = self._by_turns(work, contenders)
         race = self.earlier[work]
         self._series += race.values()
-        self._versions |= {each.name: each.version for each in contenders if each.name in race}
+        self._versions |= {
+            each.name: each.version for each in contenders if each.name in race and each.version
+        }
         return race
 
     def profile(self, label: object) -> Path | None:

@@ -13,27 +13,38 @@ from statistics import median
 
 from benchmarks import folders, history, large_parent, parts, sinks
 from benchmarks.auto import CAPACITIES, shares_of_the_best
+from benchmarks.bare_consumer import bare_rate
 from benchmarks.bench import Bench, Race
 from benchmarks.fleet import measure_fleet
 from benchmarks.idle import NEW_FILES, REWRITES, measure_idle
 from benchmarks.pace import Pace
-from benchmarks.peers import NODE_RED, RCLONE
+from benchmarks.peers import NODE_RED, PROBE, RCLONE
 from benchmarks.results import Verdict
 from benchmarks.senders import DOORSTEP, doorstep
 from benchmarks.tally import BODY_SIZE
-from benchmarks.trial import feeds
+from benchmarks.trial import TMPFS, feeds
 from benchmarks.usage import MB, MIB
 from benchmarks.work import Work, measure
 from connectors.runtime.custody import BYTES_IN_FLIGHT
 from rig.waiting import TIMEOUT
 
-_FILES = Work("Files, 32 in flight", "files-delete", peers=(RCLONE, NODE_RED))
-_FILES_1 = replace(_FILES, title="Files, 1 in flight", in_flight=1)
+_FILES = Work("Files on disk, 32 in flight", "files-delete", peers=(RCLONE, NODE_RED, PROBE))
+_FILES_1 = replace(_FILES, title="Files on disk, 1 in flight", in_flight=1)
+_TMPFS = Work("Files on tmpfs, 32 in flight", TMPFS, count=20_000, peers=(RCLONE, PROBE))
+_TMPFS_1 = replace(_TMPFS, title="Files on tmpfs, 1 in flight", count=10_000, in_flight=1)
+_TLS = replace(_TMPFS, title="Files on tmpfs over TLS, 32 in flight", count=10_000, tls=True)
 _KEEP_1 = Work("Kept files, 1 in flight", "files-keep", in_flight=1)
 _STOMP = Work("STOMP, 32 in flight", "rabbitmq", peers=(NODE_RED,))
 _STOMP_1 = Work("STOMP, 1 in flight", "rabbitmq", in_flight=1)
 # Where the door sets the pace, or the run is long, one run is enough.
-_SLOW_FILES = replace(_FILES, title="Files, a 50 ms door", count=3_200, pace=Pace(delay=0.05), runs=1)
+_SLOW_FILES = Work(
+    "Files, a 50 ms door",
+    "files-delete",
+    count=3_200,
+    pace=Pace(delay=0.05),
+    peers=(RCLONE, NODE_RED),
+    runs=1,
+)
 _SLOW_STOMP = replace(_SLOW_FILES, title="STOMP, a 50 ms door", source="rabbitmq", peers=(NODE_RED,))
 _ALLOWED = 200
 _THROTTLED = Work(
@@ -87,10 +98,21 @@ def _drain(times: dict[str, float], bench: Bench, work: Work) -> list[Verdict]:
     return _against(race, times) or [Verdict("Messages a second", f"{race[DOORSTEP].median('rate'):,.0f}")]
 
 
+def _stomp(bench: Bench, work: Work) -> list[Verdict]:
+    race = bench.race(work)
+    with feeds(work.source) as make_feed:
+        bare = median(bare_rate(make_feed(Path()), work.count, work.in_flight) for _ in range(work.runs))
+    what = f"Against a bare consumer's {bare:,.0f} a second"
+    return [
+        *_against(race, {NODE_RED: 4}),
+        Verdict(what, _TIMES.format(race[DOORSTEP].median("rate") / bare)),
+    ]
+
+
 def _slow_door(bench: Bench, work: Work) -> list[Verdict]:
     limit = work.in_flight / work.pace.delay
     rate = bench.race(work)[DOORSTEP].median("rate")
-    return [judge(f"Share of the limit of {limit:.0f} a second", rate / limit, "≥", 0.85, _SHARE)]
+    return [judge(f"Share of the limit of {limit:.0f} a second", rate / limit, "≥", 0.96, _SHARE)]
 
 
 def _throttled(bench: Bench, work: Work) -> list[Verdict]:
@@ -133,7 +155,7 @@ def _backlog(bench: Bench, work: Work) -> list[Verdict]:
     return [
         judge(f"Time per file, {long.count:,} against {short.count:,}", draining, "≤", 1.3, _TIMES),
         judge("The same, counted from the launch", overall, "≤", 1.3, _TIMES),
-        Verdict("Memory per waiting file", f"{per_file:,.0f} bytes"),
+        judge("Memory per waiting file", per_file, "≤", 250, "{:,.0f} bytes"),
     ]
 
 
@@ -188,8 +210,8 @@ def _memory(bench: Bench, _: Work) -> list[Verdict]:
     verdicts = []
     for source, work in {"Files": _FILES, "STOMP": _STOMP}.items():
         race = bench.race(bench.sized(work))
-        verdicts.append(judge(source, race[DOORSTEP].median("peak_memory") / MB, "≤", 70, _MEGABYTES))
-        for peer in work.peers:
+        verdicts.append(judge(source, race[DOORSTEP].median("peak_memory") / MB, "≤", 65, _MEGABYTES))
+        for peer in (peer for peer in work.peers if peer != PROBE):
             verdicts.append(
                 judge(f"{source}, against {peer}", _ratio(race, peer, "peak_memory"), "<", 1, _TIMES)
             )
@@ -292,9 +314,12 @@ class Case:
 
 CASES = {
     "files-32": Case(_FILES, partial(_drain, {RCLONE: 1.5, NODE_RED: 5})),
-    "files-1": Case(_FILES_1, partial(_drain, {RCLONE: 1.2})),
+    "files-1": Case(_FILES_1, partial(_drain, {RCLONE: 1.5})),
+    "tmpfs-32": Case(_TMPFS, partial(_drain, {RCLONE: 1.5, PROBE: 0.65})),
+    "tmpfs-1": Case(_TMPFS_1, partial(_drain, {RCLONE: 1.5})),
+    "tls-32": Case(_TLS, partial(_drain, {RCLONE: 1.5})),
     "keep-1": Case(_KEEP_1, partial(_drain, {})),
-    "stomp-32": Case(_STOMP, partial(_drain, {NODE_RED: 4})),
+    "stomp-32": Case(_STOMP, _stomp),
     "stomp-1": Case(_STOMP_1, partial(_drain, {})),
     "memory": Case(replace(_FILES, title="Peak memory, 32 in flight"), _memory),
     "slow-files": Case(_SLOW_FILES, _slow_door),

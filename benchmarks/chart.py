@@ -7,7 +7,7 @@ from benchmarks.results import Result, Results, Series
 from benchmarks.senders import DOORSTEP
 from benchmarks.usage import MB
 
-CHARTED = ["files-32", "files-1", "stomp-32"]
+CHARTED = ["files-32", "files-1", "tmpfs-32", "tmpfs-1", "stomp-32"]
 _WIDTH, _MARGIN, _ROW, _BAR = 800, 24, 24, 16
 _RATE_X, _RATE_WIDTH = 110, 345
 _MEMORY_X, _MEMORY_WIDTH = 528, 205

@@ -2,12 +2,12 @@
 
 import asyncio
 import json
+import ssl
 import sys
 import time
-from contextlib import closing
 from dataclasses import asdict
 from functools import partial
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPSConnection
 from pathlib import Path
 from typing import cast
 
@@ -16,6 +16,7 @@ import uvloop
 
 from benchmarks.pace import Allowance, Pace, Workers
 from benchmarks.tally import Checker, Tally, Upload
+from rig.certificates import Certificates
 from rig.commands import environment
 from rig.ports import HOST, is_listening
 from rig.process import Process
@@ -29,16 +30,28 @@ _CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 
 
 class CountingDoor(Service):
-    def __init__(self, folder: Path, count: int, size: int, pace: Pace) -> None:
+    def __init__(self, folder: Path, count: int, size: int, pace: Pace, *, tls: bool = False) -> None:
         super().__init__(folder, "door")
-        self._orders = json.dumps([count, size, asdict(pace)])
+        made = Certificates(folder / "certificates") if tls else None
+        self.ca_file = made.ca_file if made else None
+        identity = [str(made.server_cert_file), str(made.server_key_file)] if made else []
+        self._orders = json.dumps([count, size, asdict(pace), identity])
         self._port = self._ports.reserve()
-        self.url = f"http://{HOST}:{self._port}"
+        self.url = f"{'https' if tls else 'http'}://{HOST}:{self._port}"
+        self._connection = (
+            HTTPSConnection(HOST, self._port, timeout=TIMEOUT, context=made.client_context())
+            if made
+            else HTTPConnection(HOST, self._port, timeout=TIMEOUT)
+        )
 
     def tally(self) -> Tally:
-        with closing(HTTPConnection(HOST, self._port, timeout=TIMEOUT)) as connection:
-            connection.request("GET", "/tally")
-            return Tally(**json.load(connection.getresponse()))
+        """On one connection, since a handshake for each look would take the sender's CPU."""
+        self._connection.request("GET", "/tally")
+        return Tally(**json.load(self._connection.getresponse()))
+
+    def close(self) -> None:
+        self._connection.close()
+        super().close()
 
     def wait_until_ready(self) -> None:
         self.process.wait_until(lambda: is_listening(self._port), "the counting door to listen")
@@ -107,14 +120,17 @@ class _Connection(asyncio.Protocol):
         self._send(_ACCEPTED)
 
 
-async def _serve(port: int, checker: Checker, pace: Pace) -> None:
+async def _serve(port: int, checker: Checker, pace: Pace, identity: list[str]) -> None:
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH) if identity else None
+    if tls:
+        tls.load_cert_chain(*identity)
     allowance, workers = Allowance(pace), Workers(pace) if pace.delay else None
     checker.tally.by_phase = workers.served if workers else []
     loop = asyncio.get_running_loop()
-    server = await loop.create_server(lambda: _Connection(checker, workers, allowance), HOST, port)
+    server = await loop.create_server(lambda: _Connection(checker, workers, allowance), HOST, port, ssl=tls)
     await server.serve_forever()
 
 
 if __name__ == "__main__":
-    count, size, pace = json.loads(sys.argv[2])
-    uvloop.run(_serve(int(sys.argv[1]), Checker(count, size), Pace(**pace)))
+    count, size, pace, identity = json.loads(sys.argv[2])
+    uvloop.run(_serve(int(sys.argv[1]), Checker(count, size), Pace(**pace), identity))

@@ -20,6 +20,12 @@ class Feed(Protocol):
     def unsettled(self) -> int:
         """How many that should have gone are still at the source, once the daemon has stopped."""
 
+    def emptied_at(self) -> float | None:
+        """For after the last acceptance: when the last one left, by `time.monotonic()`. None until then.
+
+        0 where the source cannot tell, and no sender can put off settling more than its window.
+        """
+
 
 class Files:
     def __init__(self, path: Path, after: str, server: dict[str, Any] | None = None) -> None:
@@ -46,6 +52,15 @@ class Files:
     def unsettled(self) -> int:
         return 0 if self.source["after"] == "keep" else len(os.listdir(self._path))
 
+    def emptied_at(self) -> float | None:
+        """The folder's own time is that of the last removal, however late this looks."""
+        if self.source["after"] == "keep":
+            return 0
+        with os.scandir(self._path) as entries:
+            if any(entries):
+                return None
+        return os.stat(self._path).st_mtime - time.time() + time.monotonic()
+
 
 class Objects:
     def __init__(self, store: ObjectStore, port: int) -> None:
@@ -59,6 +74,10 @@ class Objects:
 
     def unsettled(self) -> int:
         return len(self._place.files())
+
+    def emptied_at(self) -> float | None:
+        now = time.monotonic()
+        return None if self.unsettled() else now
 
 
 class Messages:
@@ -84,3 +103,6 @@ class Messages:
     def unsettled(self) -> int:
         self._broker.wait_for_consumers(self._queue, 0)
         return self._broker.ready(self._queue)
+
+    def emptied_at(self) -> float | None:
+        return 0  # The broker hands out a message only once an earlier one has been acknowledged.

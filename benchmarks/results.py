@@ -12,7 +12,7 @@ from benchmarks.tally import BenchmarkError
 @dataclass(frozen=True)
 class Run:
     rate: float
-    """Messages a second, from the first request to the last acceptance."""
+    """Messages a second, from the first request until the last is accepted and the source is empty."""
     seconds_to_first: float
     seconds_to_last: float
     cpu_per_message: float

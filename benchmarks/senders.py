@@ -22,6 +22,8 @@ class Job:
     """As Doorstep's `[source]` table."""
     door_url: str
     in_flight: int | str
+    ca_file: Path | None = None
+    """For a door that speaks TLS."""
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,11 @@ class Contender:
 def doorstep(job: Job) -> Daemon:
     """As shipped: it keeps its state, logs to a file, and posts its journal."""
     _compile()
+    tls = {"tls": {"ca_file": str(job.ca_file)}} if job.ca_file else {}
     return Daemon(
         job.folder,
         source=job.source,
-        door={"url": job.door_url, "flow": "orders", "token": TOKEN},
+        door={"url": job.door_url, "flow": "orders", "token": TOKEN, **tls},
         delivery={"in_flight": job.in_flight},
     )
 

@@ -24,7 +24,9 @@ from rig.process import tail
 from rig.service import Service
 
 FILE_CASES = {"files-keep": "keep", "files-delete": "delete"}
-CASES = [*FILE_CASES, "rabbitmq"]
+TMPFS = "files-tmpfs"
+"""Deleted files in memory, so that no disk sets the pace. The sender's state and log stay on disk."""
+CASES = [*FILE_CASES, TMPFS, "rabbitmq"]
 ROUND_TRIP = 0.02
 """What "-far" adds to a server's case."""
 _SERVERS: dict[str, type[OpenSSH | SeaweedFS]] = {"sftp": OpenSSH, "s3": SeaweedFS}
@@ -56,6 +58,19 @@ class Trial(Generic[F, S]):
                 raise self._failure(f"delivery ended at {tally.arrived} of {count}")
             time.sleep(_POLL_INTERVAL)
 
+    def wait_until_empty(self) -> float:
+        """When the source became so. A sender may accept a message long before it settles it."""
+        give_up_at = time.monotonic() + _PATIENCE
+        while True:
+            exited = self.meter.exited
+            emptied_at = self.feed.emptied_at()
+            self.meter.read(self.sender.pid)
+            if emptied_at is not None:
+                return emptied_at
+            if exited or time.monotonic() > give_up_at:
+                raise self._failure(f"{self.feed.unsettled()} accepted messages are still at the source")
+            time.sleep(_POLL_INTERVAL)
+
     def finish(self, count: int) -> Tally:
         """Stop the sender, and check its work. Only Doorstep promises an order and a journal."""
         if code := self.sender.stop():
@@ -76,6 +91,9 @@ def feeds(case: str) -> Iterator[Callable[[Path], Feed]]:
     """Gives the maker of this case's feeds. A broker runs only while its own case does."""
     if case in FILE_CASES:
         yield lambda folder: Files(folder / "inbox", FILE_CASES[case])
+    elif case == TMPFS:
+        with _scratch("/dev/shm") as memory:
+            yield lambda folder: Files(Path(memory, folder.name), "delete")
     elif kind := _SERVERS.get(case.removesuffix("-far")):
         if not kind.is_installed():
             raise BenchmarkError(f"{kind.__name__} is not installed")
@@ -101,16 +119,18 @@ def trial(
     in_flight: int | str,
     size: int = BODY_SIZE,
     pace: Pace = AT_ONCE,
+    *,
+    tls: bool = False,
 ) -> Iterator[Trial[F, S]]:
     """The door is listening, the feed is empty, and the sender is not yet started."""
-    with _scratch() as name, CountingDoor(Path(name), count, size, pace) as door:
+    with _scratch() as name, CountingDoor(Path(name), count, size, pace, tls=tls) as door:
         feed = make_feed(door.folder)
-        with closing(make_sender(Job(door.folder, feed.source, door.url, in_flight))) as sender:
+        with closing(make_sender(Job(door.folder, feed.source, door.url, in_flight, door.ca_file))) as sender:
             yield Trial(feed, door, sender, in_flight)
 
 
-def _scratch() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="doorstep-benchmark-")
+def _scratch(parent: str | None = None) -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="doorstep-benchmark-", dir=parent)
 
 
 def positive(text: str) -> int:

@@ -26,6 +26,7 @@ class Work:
     count: int = 10_000
     size: int = BODY_SIZE
     pace: Pace = AT_ONCE
+    tls: bool = False
     min_age: int | None = None
     peers: tuple[str, ...] = ()
     runs: int = 3
@@ -40,7 +41,7 @@ def measure(
     profile: Path | None = None,
 ) -> Run:
     """Every contender goes through these same steps."""
-    with trial(make_feed, make_sender, work.count, work.in_flight, work.size, work.pace) as run:
+    with trial(make_feed, make_sender, work.count, work.in_flight, work.size, work.pace, tls=work.tls) as run:
         run.feed.source["min_age"] = work.min_age
         run.feed.produce(range(work.count), work.size)
         os.sync()  # Or the disk would write this backlog out during one run and not another.
@@ -48,11 +49,13 @@ def measure(
         run.sender.start()
         with profiled(run.sender, profile) if profile else nullcontext():
             run.wait_for(work.count)
+            emptied_at = run.wait_until_empty()
         tally = run.finish(work.count)
+    ended_at = max(tally.last_at, emptied_at)
     return Run(
-        rate=tally.rate,
+        rate=tally.arrived / (ended_at - tally.first_at),
         seconds_to_first=tally.first_at - launched_at,
-        seconds_to_last=tally.last_at - launched_at,
+        seconds_to_last=ended_at - launched_at,
         cpu_per_message=run.meter.cpu_seconds / work.count,
         peak_memory=run.meter.peak_memory,
         throttled_share=tally.throttled / (tally.throttled + tally.arrived),

@@ -27,6 +27,7 @@ class Rclone(Peer):
     def _launch(self) -> Process:
         job = self._job
         options = f"{_BUCKET} {_NO_EXTRA_WORK} {_OLDEST_FIRST} --transfers {job.in_flight}".split()
+        options += ["--ca-cert", str(job.ca_file)] if job.ca_file else []
         move = ["move", _remote(job.source), ":s3:door", "--s3-endpoint", job.door_url]
         return self._spawn([self._prefix / "bin/rclone", *move, *options], AWS_EC2_METADATA_DISABLED="true")
 

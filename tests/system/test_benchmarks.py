@@ -1,9 +1,11 @@
 """The benchmarks run, and their checks can fail. No figure is judged here."""
 
 import hashlib
+import os
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,11 +20,13 @@ from benchmarks.door import CountingDoor
 from benchmarks.feeds import Files
 from benchmarks.joiner import Joiner
 from benchmarks.pace import SMALL_BURST, Allowance, Pace
+from benchmarks.peers import INSTALLERS, PROBE
 from benchmarks.render import render
 from benchmarks.results import Result, Verdict
 from benchmarks.senders import doorstep
 from benchmarks.soak import HISTORY_BOUND, Sample, compare
 from benchmarks.tally import BenchmarkError, Checker, body
+from benchmarks.trial import TMPFS, feeds
 from benchmarks.work import Work, measure
 
 ROOT = Path(__file__).parents[2]
@@ -72,7 +76,7 @@ def test_separate_runs_are_combined_in_the_manual(tmp_path):
 
     assert result.returncode == 0, result.stderr
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in page.read_text().splitlines()]
-    assert ["Files, 1 in flight", "Rate against rclone", "not run", "≥ 1.20x", "not judged"] in rows
+    assert ["Files on disk, 1 in flight", "Rate against rclone", "not run", "≥ 1.50x", "not judged"] in rows
     assert ["Files, a 50 ms door", "20", "Doorstep", "1"] in [row[:4] for row in rows]
     assert "Run with 20 messages in place of 10,000" in page.read_text()
     words = list(ElementTree.parse(tmp_path / "benchmark.svg").getroot().itertext())
@@ -133,6 +137,33 @@ def test_two_sinks_are_measured():
     work = Work("two", "files-delete", count=300)
 
     assert sinks.cpu_per_message(work, lambda folder: Files(folder / "inbox", "delete"), sinks.BUFFERED) > 0
+
+
+def test_the_clock_runs_until_the_source_is_empty():
+    class Lingering(Files):
+        def emptied_at(self):
+            return (emptied_at := super().emptied_at()) and emptied_at + 1000
+
+    work = Work("late", "files-delete", count=5, min_age=0)
+
+    assert measure(work, lambda folder: Lingering(folder / "inbox", "delete"), doorstep).rate < 5 / 999
+
+
+def test_a_folder_was_emptied_when_its_last_file_went(tmp_path):
+    feed = Files(tmp_path / "inbox", "delete")
+    feed.produce(range(1))
+    assert feed.emptied_at() is None
+
+    next((tmp_path / "inbox").iterdir()).unlink()
+    os.utime(tmp_path / "inbox", (0, time.time() - 1000))
+
+    assert time.monotonic() - feed.emptied_at() == pytest.approx(1000, abs=100)
+
+
+@pytest.mark.parametrize("sender", [doorstep, INSTALLERS[PROBE]().make], ids=["doorstep", "probe"])
+def test_a_folder_on_tmpfs_is_drained_over_tls(sender):
+    with feeds(TMPFS) as make_feed:
+        assert measure(Work("tls", TMPFS, count=50, tls=True, min_age=0), make_feed, sender).rate > 0
 
 
 def test_a_run_fails_when_the_door_gets_other_bytes_than_were_produced():
