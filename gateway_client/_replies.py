@@ -18,6 +18,8 @@ _ABOUT_TLS = re.compile(
     rb"|Client sent an HTTP request to an HTTPS server|No required SSL certificate|The SSL certificate error"
 )
 """nginx, Apache and Go answer these with a 400, which is no fault of the message's."""
+_NOT_PASSED_ON = re.compile(rb'"outcome"\s*:\s*"(filtered|duplicate)"')
+"""The platform's door accepts such a message, and its flow does nothing with it."""
 _REMEDIES = {
     405: "Check door.method, and the URL.",
     407: PROXY_LOGIN_REMEDY,
@@ -56,6 +58,8 @@ class Replies:
         answer = self.answer(reply)
         if answer.outcome is not Outcome.ACCEPTED:
             return answer
+        if reply.body and (said := _NOT_PASSED_ON.search(reply.body)):
+            answer = replace(answer, detail=said[1].decode())
         if self._accept_if and 200 <= reply.status < 300:
             if objection := self._objection(reply):
                 return objection

@@ -189,6 +189,14 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
         """Marks older items as never to be delivered or settled, and says how many."""
         raise UnsupportedError(f"The {self.manifest.type} source cannot skip. Remove messages at the source.")
 
+    async def would_resend(self, pattern: str) -> list[str] | None:
+        """The names that `resend` would take, or None if it cannot tell. It changes nothing."""
+        return None
+
+    async def would_skip(self, before: datetime) -> list[str] | None:
+        """The names that `skip` would take, or None if it cannot tell. It changes nothing."""
+        return None
+
     def _item(self, raw: RawT) -> Item | Bulk:
         item = self.normalize(raw)
         return replace(item, source=self.manifest.type).to_message() if isinstance(item, Entity) else item

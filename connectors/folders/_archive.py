@@ -51,12 +51,16 @@ class Archive:
                     [self._root, *texts, str(mtime_ns), size, tag, time.time()],
                 )
 
-    def want(self, matches: Callable[[str], bool]) -> int:
-        """Has the files with matching names sent again from where they are, even after a restart."""
+    def matching(self, matches: Callable[[str], bool]) -> dict[int, str]:
+        """The names that match, by serial number."""
         rows = self._db.execute(
             "SELECT serial, name FROM archived WHERE root = ? AND name <> x''", [self._root]
         )
-        serials = [serial for serial, name in rows if matches(os.fsdecode(name))]
+        return {serial: os.fsdecode(name) for serial, name in rows if matches(os.fsdecode(name))}
+
+    def want(self, matches: Callable[[str], bool]) -> int:
+        """Has the files with matching names sent again from where they are, even after a restart."""
+        serials = self.matching(matches)
         with transaction(self._db):
             self._db.executemany("UPDATE archived SET wanted = 1 WHERE serial = ?", zip(serials))
         self._load_wanted()

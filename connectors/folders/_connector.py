@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 from connectors.contract import (
@@ -30,6 +30,7 @@ from connectors.contract import (
     TooLargeError,
     UnavailableError,
     Verdict,
+    Version,
 )
 from connectors.folders import _probe
 from connectors.folders._access import Access, cause_of
@@ -247,31 +248,32 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
         if name in inventory.backlog.entries or name in inventory.altered:
             return "waiting its turn"
         if name in self.parts.ledger.present:
-            return super().whereabouts(name) or "delivered or skipped, and kept"
+            fate = "skipped" if self.parts.ledger.was_skipped(name) else "settled"
+            return super().whereabouts(name) or f"{fate}, and kept"
         place = self.parts.archive.place_of(name)
-        return super().whereabouts(name) or (place and f"delivered, and moved to {place}")
+        return super().whereabouts(name) or (place and f"settled, and moved to {place}")
 
     def retry(self) -> None:
         self.parts.inventory.end_asides()
 
-    async def resend(self, pattern: str) -> int:
-        def matches(name: str) -> bool:
-            forms = (name, posixpath.basename(name)) if "/" not in pattern else (name,)
-            return pattern in forms or fnmatchcase(forms[-1], pattern)
+    async def would_resend(self, pattern: str) -> list[str]:
+        parts, matches = self.parts, partial(_is_named_by, pattern)
+        return [*filter(matches, parts.ledger.names()), *parts.archive.matching(matches).values()]
 
-        parts = self.parts
+    async def resend(self, pattern: str) -> int:
+        parts, matches = self.parts, partial(_is_named_by, pattern)
         parts.ledger.forget(names := [*filter(matches, parts.ledger.names())])
         archived = parts.archive.want(matches)
         parts.inventory.altered |= dict.fromkeys(names)
         parts.inventory.scan_wanted.set()
         return len(names) + archived
 
+    async def would_skip(self, before: datetime) -> list[str]:
+        return [*await self._unsent(before)]
+
     async def skip(self, before: datetime) -> int:
-        parts = self.parts
-        with self._as_unavailable():
-            await parts.poller.look_at_folders()
-            files = await parts.scanner.unsent(before.timestamp())
-        parts.ledger.remember_all(files)
+        parts, files = self.parts, await self._unsent(before)
+        parts.ledger.remember_skipped(files)
         parts.reader.put_back()
         parts.inventory.backlog.drop(files)
         for name in files:
@@ -280,6 +282,11 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
             item.drop("an operator skipped the file")
         self._report()
         return len(files)
+
+    async def _unsent(self, before: datetime) -> dict[str, Version]:
+        with self._as_unavailable():
+            await self.parts.poller.look_at_folders()
+            return await self.parts.scanner.unsent(before.timestamp())
 
     @property
     def _names_are_unique(self) -> bool:
@@ -346,3 +353,8 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
             if names:
                 parts.append(f"{len(names)} {label}, such as {min(names)} ({names[min(names)]})")
         return "; ".join(parts)
+
+
+def _is_named_by(pattern: str, name: str) -> bool:
+    forms = (name, posixpath.basename(name)) if "/" not in pattern else (name,)
+    return pattern in forms or fnmatchcase(forms[-1], pattern)

@@ -40,6 +40,7 @@ MIGRATIONS = (
     CREATE INDEX archived_by_age ON archived (at);
     CREATE INDEX archived_wanted ON archived (wanted) WHERE wanted
     """,
+    "ALTER TABLE ledger ADD COLUMN skipped INTEGER NOT NULL DEFAULT 0",
 )
 
 SOUND_ROW = """
@@ -47,7 +48,7 @@ SOUND_ROW = """
     AND mtime_ns NOT GLOB '?*[^0-9]*'
 """
 
-_REMEMBER = "REPLACE INTO ledger VALUES (?, ?, ?, ?, ?, NULL, ?)"
+_REMEMBER = "REPLACE INTO ledger VALUES (?, ?, ?, ?, ?, NULL, ?, ?)"
 
 
 class Ledger:
@@ -80,12 +81,16 @@ class Ledger:
         return True
 
     def remember(self, name: str, version: Version) -> None:
-        self._db.execute(_REMEMBER, self._row(name, version))
+        self._db.execute(_REMEMBER, (*self._row(name, version), False))
         self.present[name] = version
 
-    def remember_all(self, files: dict[str, Version]) -> None:
-        self._write(_REMEMBER, (self._row(name, version) for name, version in files.items()))
+    def remember_skipped(self, files: dict[str, Version]) -> None:
+        self._write(_REMEMBER, ((*self._row(name, version), True) for name, version in files.items()))
         self.present.update(files)
+
+    def was_skipped(self, name: str) -> bool:
+        query = "SELECT 1 FROM ledger WHERE root = ? AND name = ? AND skipped"
+        return bool(self._db.execute(query, [self._root, os.fsencode(name)]).fetchone())
 
     def names(self) -> list[str]:
         rows = self._db.execute("SELECT name FROM ledger WHERE root = ?", [self._root])
@@ -98,7 +103,8 @@ class Ledger:
 
     def reconcile(self, listed: Set[str], is_gone: Callable[[str], bool], forget_after: float) -> None:
         """Notes which files have gone or come back, and forgets those gone for long."""
-        self.remember_all({name: self.present[name] for name in self._returned if name in self.present})
+        returned = ((self.volume, *key) for key in self._keys(self._returned))
+        self._write("UPDATE ledger SET gone_since = NULL, volume = ? WHERE root = ? AND name = ?", returned)
         self._returned.clear()
         now = time.time()
         if gone := set(filter(is_gone, filterfalse(listed.__contains__, self.present))):

@@ -36,6 +36,8 @@ def next_step(snapshot: Snapshot, config: Path | None, paused_sinks: Sequence[st
     ]
     if not (steps and snapshot.state is State.PAUSED):
         steps.insert(0, _for_state(snapshot))
+    if snapshot.paused:
+        steps.append("It is paused too, so it sends nothing until you run `doorstep resume {config}`.")
     step = " ".join(filter(None, steps))
     if not step and snapshot.parked:
         step = "See what is parked with `doorstep parked list {config}`."

@@ -61,9 +61,11 @@ async def _from_daemon(name: str, state: StateDirectory) -> Snapshot | None:
     while pid := state.holder():
         left = give_up_at - time.monotonic()
         if left <= 0:
-            since, _ = last_run.how_it_ended(state.last_run)
             detail = f"process {pid} holds the state directory, but gave no answer within {DEADLINE:g} s"
-            return Snapshot(name=name, state=State.NOT_RESPONDING, since=since, detail=detail)
+            snapshot = await _from_disk(name, state, None, survey=False)
+            return snapshot.model_copy(
+                update={"state": State.NOT_RESPONDING, "detail": detail, "paused": False}
+            )
         with suppress(NoAnswerError):
             return Snapshot.model_validate(await ask(state.socket, "status", left))
         await asyncio.sleep(0.05)  # It may be just starting or stopping.
@@ -73,7 +75,9 @@ async def _from_daemon(name: str, state: StateDirectory) -> Snapshot | None:
 async def _from_disk(name: str, state: StateDirectory, config: Path | None, survey: bool) -> Snapshot:
     with state_errors(state.path):
         since, ending = last_run.how_it_ended(state.last_run)
-    snapshot = Snapshot(name=name, state=State.STOPPED, since=since, detail=ending)
+    snapshot = Snapshot(
+        name=name, state=State.STOPPED, since=since, detail=ending, paused=state.paused.exists()
+    )
     snapshot.totals = small_files.load(state.totals, Totals)
     try:
         with closing(Store(state.parked, read_only=True)) as store:

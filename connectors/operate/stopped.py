@@ -8,7 +8,7 @@ from connectors.operate.lineage import possible_parents
 from connectors.runtime.fanout.buffer import OVERHEAD
 from connectors.runtime.fanout.ledger import saved_progress
 from connectors.runtime.settings import Settings
-from connectors.runtime.snapshot import Held, SinkStatus, Snapshot, Splitting, State
+from connectors.runtime.snapshot import Held, SinkStatus, Snapshot, Splitting, State, if_hashed
 from connectors.runtime.state import StateDirectory
 from connectors.runtime.store import ALL_SINKS, Kind, Record, Store
 from gateway_client import wire_identity
@@ -83,6 +83,7 @@ def half_done(state: StateDirectory, settings: Settings, store: Store, offers: O
                 member="",
                 records=min(progress.count(sink.name) for sink in settings.all_sinks),
                 parts=None,
+                full_identity=if_hashed(progress.identity),
             )
     return None
 

@@ -34,6 +34,8 @@ from gateway_client import wire_identity
 from gateway_client.config import ConfigError
 
 _FINAL_EVENTS = frozenset({"delivered", "parked", "dropped", "set_aside", "unmatched", "split"})
+_FATES = {"delivered": "delivered", "parked": "parked", "dropped": "dropped without being delivered"}
+_NOT_PASSED_ON = {"filtered": "filtered out by the flow", "duplicate": "a duplicate to the flow"}
 _PAGE = 1000
 MOST_MATCHES = 20
 """How many messages a glob shows."""
@@ -110,9 +112,11 @@ async def by_name(config: Path | None, wanted: str) -> Trace:
 
     found = _gather(state, settings, matches, Lookup(state, {*exact, wire_identity(name), printable(name)}))
     if at_source:
-        # A source calls delivered what it has settled, which may be parked, or still in a buffer.
+        # A source knows only that it has settled a message. With several sinks, each has its own course.
         is_routed = found.courses or _routed_sinks(settings)
-        words = re.sub("^delivered", "settled", at_source) if is_routed else at_source
+        words = re.sub(
+            "^(settled|delivered( or skipped)?)", "settled" if is_routed else _fate(found), at_source
+        )
         found.now.append(printable(f"{name}: {words}"))
     return found
 
@@ -138,6 +142,17 @@ async def by_glob(config: Path | None, wanted: str) -> Trace:
     lookup = Lookup(state, clues, most_files=2 * MOST_MATCHES + 2)
     found = _gather(state, _settings(config) if names else None, matches, lookup, with_names=True)
     return found.newest(MOST_MATCHES, has_more)
+
+
+def _fate(found: Trace) -> str:
+    """What became of the latest message that its source has settled."""
+    for event in reversed(found.events):
+        if event["event"] == "delivered" and event.get("detail") in _NOT_PASSED_ON:
+            return f"delivered, but {_NOT_PASSED_ON[event['detail']]}"
+        if event["event"] in _FATES:
+            return _FATES[event["event"]]
+    is_parked = any(line.startswith("parked") for line in found.now)
+    return "parked" if is_parked else "dealt with before the local history begins"
 
 
 def _gather(

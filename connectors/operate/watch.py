@@ -238,5 +238,5 @@ def name_of(config: Path) -> str:
 
 
 def _is_same_stop(old: Snapshot, new: Snapshot) -> bool:
-    same = all(getattr(old, name) == getattr(new, name) for name in ("state", "since", "parked"))
+    same = all(getattr(old, name) == getattr(new, name) for name in ("state", "since", "parked", "paused"))
     return same and new.state is State.STOPPED

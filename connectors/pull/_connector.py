@@ -186,6 +186,9 @@ class ApiConnector(BaseConnector[SettingsT, Any]):
     def retry(self) -> None:
         self._runs.retry()
 
+    async def would_resend(self, pattern: str) -> list[str]:
+        return self._runs.ledger.matching(pattern)
+
     async def resend(self, pattern: str) -> int:
         count = self._runs.ledger.owe(pattern)
         self._runs.note_hints()

@@ -98,13 +98,13 @@ class Ledger:
     def settle(self, id: str, *, dead: bool) -> None:
         self._db.execute("UPDATE entities SET owed = 0, dead = ? WHERE id = ?", [dead, id])
 
+    def matching(self, pattern: str) -> list[str]:
+        ids = self._db.execute("SELECT id FROM entities WHERE present")
+        return [id for (id,) in ids if fnmatchcase(id, pattern)]
+
     def owe(self, pattern: str) -> int:
         """Has the entities with matching ids sent again."""
-        ids = [
-            id
-            for (id,) in self._db.execute("SELECT id FROM entities WHERE present")
-            if fnmatchcase(id, pattern)
-        ]
+        ids = self.matching(pattern)
         with transaction(self._db):
             self._db.executemany("UPDATE entities SET owed = 1 WHERE id = ?", zip(ids))
             self.hint(ids, Cause.OWED)

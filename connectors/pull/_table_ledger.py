@@ -36,10 +36,11 @@ class TableLedger:
                 "REPLACE INTO tables VALUES (?, ?, ?, ?, ?)", [name, self._recipe(name), *published]
             )
 
+    def matching(self, pattern: str) -> list[str]:
+        return [name for (name,) in self._db.execute("SELECT name FROM tables") if fnmatchcase(name, pattern)]
+
     def forget(self, pattern: str) -> list[str]:
-        names = [
-            name for (name,) in self._db.execute("SELECT name FROM tables") if fnmatchcase(name, pattern)
-        ]
+        names = self.matching(pattern)
         self._db.executemany("DELETE FROM tables WHERE name = ?", zip(names))
         return names
 

@@ -119,6 +119,9 @@ class TableConnector(BaseConnector[SettingsT, _Offer]):
     def retry(self) -> None:
         self._run_now(list(self._failed or self._due_at))
 
+    async def would_resend(self, pattern: str) -> list[str]:
+        return self._ledger.matching(pattern)
+
     async def resend(self, pattern: str) -> int:
         names = self._ledger.forget(pattern)
         self._run_now([name for name in names if name in self._due_at])

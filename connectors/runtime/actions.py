@@ -54,6 +54,10 @@ class Actions:
         self._set_paused(False, sink)
         if sink and self._parts.state.paused.exists():
             return f"Resumed {sink}, but the whole connector is paused too: run `doorstep resume`."
+        if not self._reload:  # Only a daemon has one.
+            return (
+                f"{sink or 'It'} is no longer paused, but no daemon runs. Nothing is sent until one starts."
+            )
         return f"Resumed {sink}." if sink else "Resumed."
 
     async def resend(self, pattern: str) -> str:
@@ -64,7 +68,7 @@ class Actions:
                 f"Nothing that was kept, skipped or archived matches {pattern!r}. Quote the glob of a name."
             )
         self._note("resend", count)
-        return f"Forgot {count}. Those still there will be sent again, under the same identity."
+        return f"{count} will be sent again under the same identity, if still at the source."
 
     async def skip(self, before: str) -> str:
         with state_errors(self._parts.state.path):

@@ -141,7 +141,12 @@ class Custody:
         record, outcome = job.record, answer.outcome
         if outcome is Outcome.ACCEPTED:
             self._events.about(
-                record, "delivered", status=answer.status, attempt=record.attempts, receipt=answer.receipt
+                record,
+                "delivered",
+                status=answer.status,
+                attempt=record.attempts,
+                detail=answer.detail,
+                receipt=answer.receipt,
             )
             self.accept(job)
         elif outcome is Outcome.STOP:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 from itertools import islice
 from typing import Self
+from urllib.parse import unquote
 
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
@@ -19,8 +20,8 @@ from gateway_client import wire_identity
 
 EXAMPLES = 20
 _STILL_FLOWING = 2.0
-_ONLY_IF_ROUTED = ("sink", "malformed", "sinks", "splitting")
-"""A connector with one sink and no parts leaves these fields out."""
+_ONLY_IF_SET = ("sink", "malformed", "sinks", "splitting", "full_identity", "paused")
+"""Most connectors have no use for these fields, and leave them out."""
 
 
 class State(StrEnum):
@@ -51,7 +52,7 @@ class _Model(BaseModel):
     @model_serializer(mode="wrap")
     def _without_unused(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]  # noqa: ANN202
         """A return type would replace the model's schema."""
-        return {key: value for key, value in dump(self).items() if value or key not in _ONLY_IF_ROUTED}
+        return {key: value for key, value in dump(self).items() if value or key not in _ONLY_IF_SET}
 
 
 class Held(_Model):
@@ -68,13 +69,18 @@ class Held(_Model):
     """The sink that holds it. None if it is held before it gets to any."""
     malformed: bool = False
     """It cannot be taken apart, so no retry helps."""
+    full_identity: str = ""
+    """Set if the identity is so long that it travels as a hash."""
 
     @classmethod
     def of(cls, record: Record, sink: str | None = None) -> Self:
-        shown = {
-            name: getattr(record, name) for name in cls.model_fields.keys() - {"queue", "sink", "malformed"}
+        own = {
+            "queue": record.line,
+            "sink": sink,
+            "malformed": False,
+            "full_identity": if_hashed(record.identity),
         }
-        shown |= {"queue": record.line, "sink": sink}
+        shown = {name: getattr(record, name) for name in cls.model_fields.keys() - own.keys()} | own
         return cls(**shown | {"identity": wire_identity(record.identity), "reply": printable(record.reply)})
 
 
@@ -117,6 +123,8 @@ class Splitting(_Model):
     """How many have been read. While no daemon runs: how many every sink is done with."""
     parts: int | None
     """How many every sink is done with, in earlier runs too."""
+    full_identity: str = ""
+    """As that of a held message."""
 
 
 class Snapshot(_Model):
@@ -145,6 +153,8 @@ class Snapshot(_Model):
     totals: Totals = Totals()
     overdue: list[Overdue] = []
     next_step: str = ""
+    paused: bool = False
+    """Set while no daemon runs, if the next one will start paused."""
     sinks: list[SinkStatus] = []
     splitting: Splitting | None = None
 
@@ -285,6 +295,11 @@ class Observer:
         return (State.STANDBY, status.standby) if status.standby else (State.IDLE, status.blind_spot)
 
 
+def if_hashed(identity: str) -> str:
+    is_legible = unquote(wire_identity(identity), errors="surrogateescape") == identity
+    return "" if is_legible else printable(identity)
+
+
 def _chosen_window(branch: Branch) -> int | None:
     return branch.pump.admission.limit if branch.configured.delivery.in_flight == "auto" else None
 
@@ -300,5 +315,6 @@ def splitting_of(router: Router) -> Splitting | None:
                 member=printable(splitter.member),
                 records=splitter.records,
                 parts=division.parts_done,
+                full_identity=if_hashed(job.record.identity),
             )
     return None

@@ -37,7 +37,8 @@ def test_a_broken_or_stopped_connector_is_reported_and_the_others_are_acted_on(f
 
     broken.unlink()
     resumed = doorstep("resume", fleet.configs)
-    assert (resumed.returncode, resumed.stdout) == (0, "acme: Resumed.\ndown: Resumed.\nzeta: Resumed.\n")
+    down = "down: It is no longer paused, but no daemon runs. Nothing is sent until one starts."
+    assert (resumed.returncode, resumed.stdout) == (0, f"acme: Resumed.\n{down}\nzeta: Resumed.\n")
 
 
 def test_a_sink_is_paused_in_the_connectors_that_have_it(fleet, add, door):

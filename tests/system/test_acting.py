@@ -88,7 +88,7 @@ def test_resend_sends_matching_kept_files_again_under_the_same_identity(running,
         daemon.stop()
 
     assert daemon.command("resend", "*.pdf").returncode == 1
-    assert "Forgot 2" in done(daemon, "resend", "*.xml")
+    assert "2 will be sent again" in done(daemon, "resend", "*.xml")
     if running:
         door.wait_for_accepted(5)
         daemon.stop()
@@ -110,6 +110,7 @@ def test_skipped_files_are_never_sent_or_deleted(inbox, door, make_daemon):
     assert "1 would go" in done(daemon, "check")
     assert daemon.once() == 0
     assert (door.bodies, inbox.names()) == ([b"new"], ["2022", "2023"])
+    assert done(daemon, "trace", "2022") == "Now: 2022: skipped, and kept\n"
 
     done(daemon, "resend", "2023")
     assert daemon.once() == 0
@@ -157,6 +158,6 @@ def test_trace_finds_a_message_by_file_identity_or_correlation(name, inbox, door
         assert [event["event"] for event in traced(wanted)["events"]] == story
     text = done(daemon, "trace", name)
     assert "no total" in text
-    assert "and kept" in text
+    assert "delivered, and kept" in text
     assert "placeholder" in traced("empty")["now"][0]
     assert daemon.command("trace", "unknown").returncode == 1
