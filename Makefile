@@ -33,7 +33,7 @@ test: compiled
 test-all:
 	$(MAKE) test MARKS=
 
-# Real systemd, containers and Prometheus. Needs root and Debian 12, and installs what is missing.
+# Real systemd, containers, Prometheus and a Kubernetes API server. Needs root and Debian 12, and installs what is missing.
 test-deploy: $(INSTALLED) deb
 	.ci/apt-install activemq buildah mmdebstrap openssh-server podman prometheus runc samba systemd-container
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[test-deploy]'

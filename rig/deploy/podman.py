@@ -30,8 +30,8 @@ class Podman:
         options = ["--isolation=chroot", "--format=docker", "--layers=false", f"--build-arg=BASE={_BASE}"]
         self("build", *options, f"--tag={IMAGE}", CHECKOUT)
 
-    def start(self, *options: str, command: tuple[str, ...] = ()) -> "Container":
-        started = self("run", "--detach", "--log-driver=k8s-file", *_RUN_OPTIONS, *options, IMAGE, *command)
+    def start(self, *options: str, command: tuple[str, ...] = (), image: str = IMAGE) -> "Container":
+        started = self("run", "--detach", "--log-driver=k8s-file", *_RUN_OPTIONS, *options, image, *command)
         return Container(self, started.stdout.strip())
 
 

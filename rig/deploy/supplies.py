@@ -1,11 +1,13 @@
-"""What the deployment tests download or build. What is slow to get stays in .cache/deploy."""
+"""What the deployment tests download or build. What is slow to get stays in .cache."""
 
-import asyncio
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+
+from rig.install import from_conda_forge, install_once
 
 CHECKOUT = Path(__file__).parents[2]
 _CACHE = CHECKOUT / ".cache" / "deploy"
@@ -46,15 +48,15 @@ def offer_wheels(root: Path, folder: Path) -> None:
 
 
 def docker_compose() -> Path:
-    import rattler
+    return conda_forge_programs("compose", "docker-compose >=2.23") / "docker-compose"
 
-    async def install(folder: Path) -> None:
-        system = rattler.VirtualPackage.detect()
-        packages = await rattler.solve(["conda-forge"], ["docker-compose >=2.23"], virtual_packages=system)
-        await rattler.install(packages, folder, show_progress=False)
 
-    prefix = _cached("compose", lambda folder: asyncio.run(asyncio.wait_for(install(folder), _DEADLINE)))
-    return prefix / "bin/docker-compose"
+def conda_forge_programs(name: str, spec: str) -> Path:
+    """The folder with a package's programs. The first call installs it, as `name`."""
+    prefix = _CACHE.parent / name
+    if not install_once(f"{spec} from conda-forge", prefix, partial(from_conda_forge, spec, prefix)):
+        raise FileNotFoundError(f"{spec} could not be installed from conda-forge")
+    return prefix / "bin"
 
 
 def _cached(name: str, make: Callable[[Path], object]) -> Path:

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from rig.deploy import supplies
+from rig.deploy.podman import Podman
 from tests.deploy.units import Connector
 
 
@@ -29,6 +30,13 @@ def debian_with_wheels(scratch):
         return root
 
     return make
+
+
+@pytest.fixture(scope="session")
+def podman(scratch, debian_with_wheels):
+    podman = Podman(scratch)
+    podman.build(debian_with_wheels("base"))
+    return podman
 
 
 @pytest.fixture

@@ -8,7 +8,6 @@ from contextlib import closing
 import pytest
 
 from rig.commands import toml_text
-from rig.deploy.podman import Podman
 from rig.folders import SERVERS
 from rig.ports import HOST, Ports
 from rig.scripted_door import Gate
@@ -17,13 +16,6 @@ from rig.waiting import wait_until
 pytestmark = pytest.mark.timeout(900)
 
 USER = 10001
-
-
-@pytest.fixture(scope="module")
-def podman(scratch, debian_with_wheels):
-    podman = Podman(scratch)
-    podman.build(debian_with_wheels("base"))
-    return podman
 
 
 @pytest.fixture
