@@ -15,7 +15,7 @@ from connectors.operate import acting, catalog, check, effective, parked, saving
 from connectors.operate.source_types import source_type
 from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.settings import load_settings
-from connectors.runtime.store import Kind, Record, Store
+from connectors.runtime.store import Kind, Record, RecordStore
 
 PAGE_SIZE = 50
 MOST_ROWS = 500
@@ -131,7 +131,7 @@ def _abilities(name: str) -> set[str]:
     return set() if source_type(name).trouble else acting.abilities(name)
 
 
-def _record(request: Request, store: Store) -> Record:
+def _record(request: Request, store: RecordStore) -> Record:
     if (record_id := whole_number(request.path_params["id"])) is None:
         raise HTTPException(404, "An id is a whole number. Choose from the list.")
     return parked.chosen(store, [record_id])[0]

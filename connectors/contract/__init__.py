@@ -66,6 +66,7 @@ from connectors.contract._sink_manifest import SinkManifest, SinkSetup
 from connectors.contract._sql import LONGEST_NAME, SQL_NAME, TableName, sql_identifier, sql_text, usable_name
 from connectors.contract._stages import Stage, Verdict
 from connectors.contract._state import discard_damaged_rows, transaction
+from connectors.contract._storage import STORAGE_ERRORS, Schema, StorageError, Tables
 from connectors.contract._table import (
     ArrowStream,
     Attach,
@@ -99,6 +100,7 @@ __all__ = [
     "LOOKAHEAD",
     "NOT_REGULAR",
     "SQL_NAME",
+    "STORAGE_ERRORS",
     "Access",
     "Address",
     "Answer",
@@ -157,6 +159,7 @@ __all__ = [
     "Route",
     "Rows",
     "SafetyCopies",
+    "Schema",
     "Section",
     "SettingError",
     "Sink",
@@ -168,10 +171,12 @@ __all__ = [
     "SourceSettings",
     "SourceStatus",
     "Stage",
+    "StorageError",
     "StreamEvent",
     "Subfolder",
     "Table",
     "TableName",
+    "Tables",
     "TextList",
     "ThreadFields",
     "TlsSettings",

@@ -12,6 +12,7 @@ from connectors.contract._entity import Entity, Visibility
 from connectors.contract._errors import ErrorClass, UnsupportedError, classify
 from connectors.contract._items import Bulk, CaughtUp, Failed, Item, Lease, RawItem, StreamEvent
 from connectors.contract._stages import Stage
+from connectors.contract._storage import Schema
 from connectors.contract._table import Table
 from gateway_client import Message
 from gateway_client.config import Section, SettingError
@@ -94,6 +95,9 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
 
     program: ClassVar[str | None] = None
     """Which `doorstep-NAME` runs it too, where that is not its own type."""
+
+    schema: ClassVar[Schema | None] = None
+    """The tables that it asks `Context.tables` for."""
 
     lookahead = 0
     """How many items the pump takes beyond the sink's window, so that other keys can pass a held one."""

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from connectors.contract._items import RawItem
 from connectors.contract._routes import Route
+from connectors.contract._storage import Schema, Tables
 from gateway_client import Backoff
 
 
@@ -130,8 +131,11 @@ class Context(Protocol):
     @property
     def copies(self) -> SafetyCopies: ...
 
+    def tables(self, schema: Schema) -> Tables:
+        """The source's own tables. Its class names the same `schema`."""
+
     def database(self, migrations: Sequence[str]) -> sqlite3.Connection:
-        """The source's own tables. `migrations[n]` is the SQL that leads from version n to n + 1."""
+        """The same, always in SQLite. `migrations[n]` is the SQL that leads from version n to n + 1."""
 
     def safeguard(self) -> bool:
         """Writes a safety copy of every perishable item not yet accepted. False if that failed."""

@@ -2,13 +2,12 @@
 
 import os
 import posixpath
-import sqlite3
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from connectors.contract import ChangedError, FileInfo, Log, Version, transaction
+from connectors.contract import STORAGE_ERRORS, ChangedError, FileInfo, Log, Tables, Version
 from connectors.folders._access import OUTAGES, Access, cause_of, together
 from connectors.folders._open_file import Placed
 from connectors.folders._settings import FolderSettings
@@ -18,6 +17,11 @@ MOST_REMEMBERED = 1_000_000
 _EXPIRED_AT_ONCE = 256
 _LOOK_EVERY = 60.0
 _AFTER_FAILURE = 3600.0
+_RENEWED = ("serial", "name", "identity", "mtime_ns", "size", "tag", "at", "wanted")
+_NOTE = f"""
+    INSERT INTO archived (root, path, name, identity, mtime_ns, size, tag, at) VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (root, path) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _RENEWED)}
+"""
 
 
 class Wanted(NamedTuple):
@@ -28,7 +32,7 @@ class Wanted(NamedTuple):
 
 
 class Archive:
-    def __init__(self, db: sqlite3.Connection, settings: FolderSettings, access: Access, log: Log) -> None:
+    def __init__(self, db: Tables, settings: FolderSettings, access: Access, log: Log) -> None:
         self._db = db
         self._root = os.fsencode(settings.root)
         self._settings = settings
@@ -44,24 +48,20 @@ class Archive:
         if placed:
             path, (mtime_ns, size, tag, _) = placed
             texts = map(os.fsencode, (path, name, identity))
-            with suppress(sqlite3.Error):
-                self._db.execute(
-                    "REPLACE INTO archived (root, path, name, identity, mtime_ns, size, tag, at) "
-                    "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                    [self._root, *texts, str(mtime_ns), size, tag, time.time()],
-                )
+            with suppress(*STORAGE_ERRORS):
+                self._db.execute(_NOTE, [self._root, *texts, str(mtime_ns), size, tag, self._db.now()])
 
     def matching(self, matches: Callable[[str], bool]) -> dict[int, str]:
         """The names that match, by serial number."""
         rows = self._db.execute(
-            "SELECT serial, name FROM archived WHERE root = ? AND name <> x''", [self._root]
+            "SELECT serial, name FROM archived WHERE root = ? AND length(name) > 0", [self._root]
         )
         return {serial: os.fsdecode(name) for serial, name in rows if matches(os.fsdecode(name))}
 
     def want(self, matches: Callable[[str], bool]) -> int:
         """Has the files with matching names sent again from where they are, even after a restart."""
         serials = self.matching(matches)
-        with transaction(self._db):
+        with self._db.transaction():
             self._db.executemany("UPDATE archived SET wanted = 1 WHERE serial = ?", zip(serials))
         self._load_wanted()
         return len(serials)
@@ -84,19 +84,19 @@ class Archive:
 
     async def expire(self) -> bool:
         """Removes some of the files that have been kept for long enough. True if more may be due."""
-        keep_for, now = self._settings.keep_for, time.time()
+        keep_for, now = self._settings.keep_for, self._db.now()
         if time.monotonic() < self._due_at or not self._settings.archive:
             return False
         self._due_at = time.monotonic() + min(_LOOK_EVERY, keep_for or _LOOK_EVERY)
         if keep_for is None:
             newest = "(SELECT max(serial) FROM archived)"
             self._db.execute(
-                f"DELETE FROM archived WHERE serial <= {newest} - {MOST_REMEMBERED} AND NOT wanted"
+                f"DELETE FROM archived WHERE serial <= {newest} - {MOST_REMEMBERED} AND wanted = 0"
             )
             return False
         rows = self._db.execute(
             "SELECT serial, path, mtime_ns, size, tag FROM archived WHERE root = ? AND at <= ? "
-            f"AND NOT wanted ORDER BY at LIMIT {_EXPIRED_AT_ONCE}",
+            f"AND wanted = 0 ORDER BY at LIMIT {_EXPIRED_AT_ONCE}",
             [self._root, now - keep_for],
         ).fetchall()
         paths = [os.fsdecode(row[1]) for row in rows]
@@ -123,7 +123,7 @@ class Archive:
             self._log.warning(
                 "expiry_failed", file=path, detail=f"{cause_of(error)}. It is tried again in an hour."
             )
-            later = time.time() + _AFTER_FAILURE - (self._settings.keep_for or 0)
+            later = self._db.now() + _AFTER_FAILURE - (self._settings.keep_for or 0)
             self._db.execute("UPDATE archived SET at = ? WHERE serial = ?", [later, serial])
             return False
         self._db.execute("DELETE FROM archived WHERE serial = ?", [serial])
@@ -140,7 +140,7 @@ class Archive:
 
     def _load_wanted(self) -> None:
         columns = "path, serial, name, identity, mtime_ns, size, tag"
-        rows = self._db.execute(f"SELECT {columns} FROM archived WHERE wanted AND root = ?", [self._root])
+        rows = self._db.execute(f"SELECT {columns} FROM archived WHERE wanted = 1 AND root = ?", [self._root])
         for path, serial, name, identity, mtime_ns, size, tag in rows:
             wanted = Wanted(serial, os.fsdecode(name), os.fsdecode(identity), (int(mtime_ns), size, tag))
             self.wanted[f"/{os.fsdecode(path)}"] = wanted

@@ -36,6 +36,7 @@ from connectors.folders import _probe
 from connectors.folders._access import Access, cause_of
 from connectors.folders._backlog import Entry
 from connectors.folders._item import FileItem, over_ceiling
+from connectors.folders._ledger import SCHEMA
 from connectors.folders._open_file import OpenFile
 from connectors.folders._parts import Parts
 from connectors.folders._reach import Reach
@@ -63,6 +64,7 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
     """
 
     program = "file"
+    schema = SCHEMA
 
     def __init__(self, settings: SettingsT, context: Context) -> None:
         super().__init__(settings, context)

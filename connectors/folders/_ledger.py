@@ -1,12 +1,10 @@
 """The files that stay in the folder but are not to be sent again."""
 
 import os
-import sqlite3
-import time
 from collections.abc import Callable, Iterable, Set
 from itertools import filterfalse
 
-from connectors.contract import Version
+from connectors.contract import Schema, Tables, Version
 
 MIGRATIONS = (
     """
@@ -38,9 +36,30 @@ MIGRATIONS = (
         UNIQUE (root, path)
     );
     CREATE INDEX archived_by_age ON archived (at);
-    CREATE INDEX archived_wanted ON archived (wanted) WHERE wanted
+    CREATE INDEX archived_wanted ON archived (wanted) WHERE wanted = 1
     """,
     "ALTER TABLE ledger ADD COLUMN skipped INTEGER NOT NULL DEFAULT 0",
+)
+
+SCHEMA = Schema(
+    sqlite=MIGRATIONS,
+    postgres=[
+        """
+        CREATE TABLE ledger (
+            root bytea, name bytea, mtime_ns text NOT NULL, size bigint NOT NULL, volume text NOT NULL,
+            gone_since float8, tag text NOT NULL, skipped integer NOT NULL, PRIMARY KEY (root, name)
+        );
+        CREATE INDEX ON ledger (gone_since) WHERE gone_since IS NOT NULL;
+        CREATE TABLE long_names (private bytea PRIMARY KEY, name bytea NOT NULL);
+        CREATE TABLE archived (
+            serial bigserial PRIMARY KEY, root bytea NOT NULL, path bytea NOT NULL, name bytea NOT NULL,
+            identity bytea NOT NULL, mtime_ns text NOT NULL, size bigint NOT NULL, tag text NOT NULL,
+            at float8 NOT NULL, wanted integer NOT NULL DEFAULT 0, UNIQUE (root, path)
+        );
+        CREATE INDEX ON archived (at);
+        CREATE INDEX ON archived (wanted) WHERE wanted = 1
+        """
+    ],
 )
 
 SOUND_ROW = """
@@ -48,13 +67,17 @@ SOUND_ROW = """
     AND mtime_ns NOT GLOB '?*[^0-9]*'
 """
 
-_REMEMBER = "REPLACE INTO ledger VALUES (?, ?, ?, ?, ?, NULL, ?, ?)"
+_REMEMBER = """
+    INSERT INTO ledger VALUES (?, ?, ?, ?, ?, NULL, ?, ?) ON CONFLICT (root, name) DO UPDATE
+    SET (mtime_ns, size, volume, gone_since, tag, skipped)
+        = (excluded.mtime_ns, excluded.size, excluded.volume, NULL, excluded.tag, excluded.skipped)
+"""
 
 
 class Ledger:
     """Only the entries of files that are still there are kept in memory."""
 
-    def __init__(self, db: sqlite3.Connection, root: str) -> None:
+    def __init__(self, db: Tables, root: str) -> None:
         self.volume = ""
         """The directory's inode. A lost mount shows another, and then no entry is forgotten."""
         self._db = db
@@ -89,7 +112,7 @@ class Ledger:
         self.present.update(files)
 
     def was_skipped(self, name: str) -> bool:
-        query = "SELECT 1 FROM ledger WHERE root = ? AND name = ? AND skipped"
+        query = "SELECT 1 FROM ledger WHERE root = ? AND name = ? AND skipped = 1"
         return bool(self._db.execute(query, [self._root, os.fsencode(name)]).fetchone())
 
     def names(self) -> list[str]:
@@ -103,10 +126,12 @@ class Ledger:
 
     def reconcile(self, listed: Set[str], is_gone: Callable[[str], bool], forget_after: float) -> None:
         """Notes which files have gone or come back, and forgets those gone for long."""
-        returned = ((self.volume, *key) for key in self._keys(self._returned))
-        self._write("UPDATE ledger SET gone_since = NULL, volume = ? WHERE root = ? AND name = ?", returned)
-        self._returned.clear()
-        now = time.time()
+        if returned := [(self.volume, *key) for key in self._keys(self._returned)]:
+            self._write(
+                "UPDATE ledger SET gone_since = NULL, volume = ? WHERE root = ? AND name = ?", returned
+            )
+            self._returned.clear()
+        now = self._db.now()
         if gone := set(filter(is_gone, filterfalse(listed.__contains__, self.present))):
             rows = ((now, *key) for key in self._keys(gone))
             self._write("UPDATE ledger SET gone_since = ? WHERE root = ? AND name = ?", rows)
@@ -114,15 +139,16 @@ class Ledger:
         if self.volume != self._reconciled_volume:
             # Files that came along to a new directory can be forgotten there.
             self._db.execute(
-                "UPDATE ledger SET volume = ?1 WHERE root = ?2 AND gone_since IS NULL AND volume != ?1",
-                [self.volume, self._root],
+                "UPDATE ledger SET volume = ? WHERE root = ? AND gone_since IS NULL AND volume != ?",
+                [self.volume, self._root, self.volume],
             )
             self._reconciled_volume = self.volume
         if gone or self._has_gone:
-            self._db.execute(
-                "DELETE FROM ledger INDEXED BY ledger_gone WHERE gone_since <= ? AND volume = ? AND root = ?",
-                [now - forget_after, self.volume, self._root],
-            )
+            # With the root in the query, SQLite would read all of its rows rather than use the index.
+            query = "SELECT root, name FROM ledger WHERE gone_since <= ? AND volume = ?"
+            expired = self._db.execute(query, [now - forget_after, self.volume])
+            if keys := [key for key in expired if key[0] == self._root]:
+                self._write("DELETE FROM ledger WHERE root = ? AND name = ? AND gone_since IS NOT NULL", keys)
             self._has_gone = self._any_gone()
 
     def _any_gone(self) -> bool:
@@ -136,6 +162,5 @@ class Ledger:
         return ((self._root, os.fsencode(name)) for name in names)
 
     def _write(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
-        with self._db:
-            self._db.execute("BEGIN")
+        with self._db.transaction():
             self._db.executemany(statement, rows)

@@ -1,18 +1,17 @@
 """Puts a folder source together."""
 
 import posixpath
-import sqlite3
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from connectors.contract import Context, FileInfo, discard_damaged_rows
+from connectors.contract import STORAGE_ERRORS, Context, FileInfo
 from connectors.folders._access import Access
 from connectors.folders._archive import Archive
 from connectors.folders._backlog import Backlog
 from connectors.folders._disposal import Disposal
 from connectors.folders._inventory import Inventory
 from connectors.folders._keyed_backlog import KeyedBacklog
-from connectors.folders._ledger import MIGRATIONS, SOUND_ROW, Ledger
+from connectors.folders._ledger import SCHEMA, SOUND_ROW, Ledger
 from connectors.folders._markers import Markers
 from connectors.folders._names import Names
 from connectors.folders._open_file import OpenFile
@@ -33,16 +32,14 @@ class Parts:
         prepare: Callable[[], Awaitable[None]],
         state: str | None,
     ) -> None:
-        db, log = context.database(MIGRATIONS), context.log
+        db, log = context.tables(SCHEMA), context.log
         resent, kept = (
             "Their files are sent again, under the same identity.",
             "Their files stay in the archive.",
         )
-        self.damage = discard_damaged_rows(db, "ledger", log, effect=resent, sound=SOUND_ROW)
+        self.damage = db.discard_damaged_rows("ledger", effect=resent, sound=SOUND_ROW)
         if settings.archive:
-            self.damage = (
-                discard_damaged_rows(db, "archived", log, effect=kept, sound=SOUND_ROW) or self.damage
-            )
+            self.damage = db.discard_damaged_rows("archived", effect=kept, sound=SOUND_ROW) or self.damage
         self.ledger = Ledger(db, settings.root)
         self.archive = Archive(db, settings, access, log)
         self.names = Names(settings, state and posixpath.relpath(state, settings.path_of("")))
@@ -77,6 +74,6 @@ class Parts:
             with suppress(OSError):
                 if isinstance(found := await self._access.look(self._settings.path_of(name)), FileInfo):
                     await self.disposal.dispose_of_stray(name, found)
-        with suppress(sqlite3.Error):  # This only puts the removals off.
+        with suppress(*STORAGE_ERRORS):  # This only puts the removals off.
             while await self.archive.expire() and self._context.once:
                 self._context.status.progress += 1

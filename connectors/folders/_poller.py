@@ -1,13 +1,19 @@
 """When to scan. A small folder is read whole at every poll; a huge one, as often as is cheap."""
 
 import asyncio
-import sqlite3
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from math import inf
 
-from connectors.contract import Context, CredentialError, SettingError, Subfolder, is_milestone
+from connectors.contract import (
+    STORAGE_ERRORS,
+    Context,
+    CredentialError,
+    SettingError,
+    Subfolder,
+    is_milestone,
+)
 from connectors.folders._access import OUTAGES, Access, cause_of
 from connectors.folders._backlog import CLOCK_TICK
 from connectors.folders._inventory import Inventory
@@ -191,7 +197,7 @@ class Poller:
 
     def _tidy_ledger(self, listing: Listing) -> None:
         # This only puts off forgetting. Settling meets the same error, and reports it.
-        with suppress(sqlite3.Error):
+        with suppress(*STORAGE_ERRORS):
             self._ledger.reconcile(listing.names, listing.shows_gone, self._settings.forget_after)
 
     def explained(self, error: Exception) -> str:

@@ -4,15 +4,16 @@ import itertools
 import os
 import posixpath
 import re
-import sqlite3
 from collections.abc import Iterator
 
+from connectors.contract import Tables
 from gateway_client import new_correlation
 
 PREFIX = ".doorstep-"
 _PRIVATE = re.compile(rf"((?:.*/)?){re.escape(PREFIX)}[0-9a-f]{{8}}-([^/]+)", re.DOTALL)
 _NAME_ROOM = 200
 """How many bytes of a name fit beside the private prefix, or a suffix."""
+_NOTE = "INSERT INTO long_names VALUES (?, ?) ON CONFLICT (private) DO UPDATE SET name = excluded.name"
 
 
 def is_private(name: str) -> bool:
@@ -22,7 +23,7 @@ def is_private(name: str) -> bool:
 class PrivateNames:
     """No producer writes to a private name. After a crash the file is found there, and delivered."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Tables) -> None:
         self._db = db
 
     def public_name(self, name: str) -> str:
@@ -41,7 +42,7 @@ class PrivateNames:
         folder, slash, file = name.rpartition("/")
         private = f"{folder}{slash}{PREFIX}{new_correlation()[:8]}-{_cut(file)}"
         if _was_cut(private):
-            self._db.execute("REPLACE INTO long_names VALUES (?, ?)", [*map(os.fsencode, (private, name))])
+            self._db.execute(_NOTE, [*map(os.fsencode, (private, name))])
         return private
 
     def forget(self, private: str) -> None:

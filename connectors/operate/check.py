@@ -10,6 +10,7 @@ from pathlib import Path
 from connectors.contract import Stage, Verdict
 from connectors.operate import fleet, overlap
 from connectors.operate.inspection import inspect
+from connectors.operate.storage import to_read
 from connectors.runtime.errors import ExitCode, ExitError, explained_errors
 from connectors.runtime.settings import Settings, load_settings
 from connectors.runtime.wiring import buffered_messages
@@ -120,7 +121,8 @@ async def _probe(report: Report) -> None:
 
 
 async def check(settings: Settings) -> dict[str, list[Stage]]:
-    buffered_messages(settings)
+    with to_read(settings) as storage:
+        buffered_messages(settings, storage)
     async with inspect(settings) as (connector, sinks):
         found = {"state": [state_stage(settings.state_path)], "source": await connector.check_connection()}
         probed = await asyncio.gather(*(sink.check_connection() for sink in sinks))

@@ -1,17 +1,18 @@
 """A source and a sink built only to be asked questions. They change nothing, and need no lock."""
 
-import sqlite3
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from connectors.contract import BaseConnector, Sink, SinkState, connector_class
+from connectors.operate.storage import to_read
 from connectors.parts import PartsSettings
 from connectors.runtime.assembly import build_sink
 from connectors.runtime.context import NoCopies, RuntimeContext
-from connectors.runtime.database import database_errors, open_to_read
+from connectors.runtime.database import database_errors
 from connectors.runtime.fanout import Fan
 from connectors.runtime.settings import Settings, load_settings
 from connectors.runtime.state import StateDirectory
@@ -59,14 +60,10 @@ def settings_to_inspect(config: Path | None) -> Settings:
 async def inspect(settings: Settings) -> AsyncIterator[tuple[BaseConnector[Any, Any], list[Sink]]]:
     """The sinks are in the order of `settings.all_sinks`."""
     state = StateDirectory(settings.state_path)
-    path = state.source_database(settings.source.type)
-
-    def database(migrations: Sequence[str]) -> sqlite3.Connection:
-        db = open_to_read(path, migrations)
-        parts.callback(db.close)
-        return db
-
+    source_type = settings.source.type
     async with AsyncExitStack() as parts:
+        storage = parts.enter_context(to_read(settings))
+        database = partial(storage.source_database, source_type)
         sinks = [build_sink(configured, _Silence(), parts) for configured in settings.all_sinks]
         sink = Fan(sinks, settings.all_sinks) if settings.is_routed else sinks[0]
         view = _View(
@@ -76,7 +73,8 @@ async def inspect(settings: Settings) -> AsyncIterator[tuple[BaseConnector[Any, 
             view, _Silence(), settings.delivery.backoff, state.scratch, database, lambda: True
         )
         context.copies = _Room(state)
-        with database_errors(path):
-            connector = connector_class(settings.source.type)(settings.source, context)
+        context.open_tables = partial(storage.source_tables, source_type, log=context.log)
+        with database_errors(state.source_database(source_type)):
+            connector = connector_class(source_type)(settings.source, context)
             parts.push_async_callback(connector.aclose)
             yield connector, sinks

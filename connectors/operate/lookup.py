@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from connectors.runtime.history import History
 from connectors.runtime.history_lines import Entry
-from connectors.runtime.state import StateDirectory
+from connectors.runtime.storage import Storage
 
 _MOST_KEPT = 20_000
 
@@ -13,21 +12,21 @@ _MOST_KEPT = 20_000
 class Lookup:
     """The history is read once, unless the entries are too many to keep, as those of a large parent are."""
 
-    def __init__(self, state: StateDirectory, clues: set[str], most_files: int | None = None) -> None:
+    def __init__(self, storage: Storage, clues: set[str], most_files: int | None = None) -> None:
         self.clues = clues
         self.damage: list[str] = []
-        self._state = state
+        self._storage = storage
         self._most_files = most_files
         self._kept: list[Entry] | None = None if clues else []
 
     def widened(self, more: set[str]) -> "Lookup":
-        return Lookup(self._state, self.clues | more, self._most_files)
+        return Lookup(self._storage, self.clues | more, self._most_files)
 
     def __iter__(self) -> Iterator[Entry]:
         if self._kept is not None:
             yield from self._kept
             return
-        history = History(self._state.path)
+        history = self._storage.history()
         entries = history.entries(self.clues, self._most_files)
         first = [*islice(entries, _MOST_KEPT)]
         yield from chain(first, entries)

@@ -4,15 +4,15 @@ import json
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from connectors.contract import printable
-from connectors.operate.acting import state_of
+from connectors.operate.storage import to_read
 from connectors.runtime.errors import DamagedError, ExitCode, ExitError
-from connectors.runtime.state import StateDirectory
-from connectors.runtime.store import ALL_SINKS, Kind, Record, Store
+from connectors.runtime.settings import locate
+from connectors.runtime.store import ALL_SINKS, Kind, Record, RecordStore
 from gateway_client import MEMORY_GUARD, wire_identity
 
 PREVIEW = 2048
@@ -20,12 +20,12 @@ EDITABLE = 128 * 1024
 
 
 @contextmanager
-def parked_store(config: Path | None) -> Iterator[Store]:
-    with closing(Store(state_of(config).parked, read_only=True)) as store:
-        yield store
+def parked_store(config: Path | None) -> Iterator[RecordStore]:
+    with to_read(locate(config)) as storage:
+        yield storage.store
 
 
-def chosen(store: Store, ids: Sequence[int] | None, sink: str | None = None) -> list[Record]:
+def chosen(store: RecordStore, ids: Sequence[int] | None, sink: str | None = None) -> list[Record]:
     """Those with the given ids, which may be safety copies too; or, for None, all that are parked."""
     if ids is None:
         return of_sink(store, store.of_kind(Kind.PARKED), sink)
@@ -44,14 +44,11 @@ def chosen(store: Store, ids: Sequence[int] | None, sink: str | None = None) -> 
     return records
 
 
-def of_sink(store: Store, records: list[Record], sink: str | None) -> list[Record]:
+def of_sink(store: RecordStore, records: list[Record], sink: str | None) -> list[Record]:
     """All of them, if no sink is named."""
     if sink is None:
         return records
-    sole = None  # What was parked for a connector's only sink does not name it.
-    with suppress(OSError, ValueError):
-        sole = StateDirectory(store.path.parent).sole_sink.read_text()
-    return [record for record in records if (record.sink or sole) == sink]
+    return [record for record in records if (record.sink or store.sole_sink) == sink]
 
 
 def sink_label(sink: str | None) -> str:
@@ -80,14 +77,14 @@ def summary(record: Record) -> dict[str, Any]:
     }
 
 
-def preview(store: Store, record: Record) -> str | None:
+def preview(store: RecordStore, record: Record) -> str | None:
     if record.has_body:
         with suppress(DamagedError), store.body(record) as body:
             return body.read(PREVIEW).decode(errors="backslashreplace")
     return None
 
 
-def as_editable(store: Store, record: Record) -> str | None:
+def as_editable(store: RecordStore, record: Record) -> str | None:
     """The body as text, if a box of text would give it back unchanged."""
     if not record.has_body or record.size > EDITABLE or store.damage_of(record):
         return None
@@ -107,7 +104,7 @@ def export_name(record: Record) -> str:
     return f"{record.id}-{name}"
 
 
-def export(store: Store, record: Record, folder: Path) -> Path:
+def export(store: RecordStore, record: Record, folder: Path) -> Path:
     """Writes the body as it came, and beside it what is known of the message. Overwrites nothing.
 
     Of a damaged message it writes what is left, under a name that says so, and then raises `DamagedError`.

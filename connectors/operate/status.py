@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 
@@ -10,16 +10,15 @@ from connectors.contract import SettingError, printable
 from connectors.operate import stopped
 from connectors.operate.inspection import inspect
 from connectors.operate.next_steps import next_step
-from connectors.runtime import last_run, small_files
-from connectors.runtime.arrivals import Arrivals
+from connectors.operate.storage import to_read
+from connectors.runtime import last_run
 from connectors.runtime.control import NoAnswerError, ask
 from connectors.runtime.database import state_errors
 from connectors.runtime.errors import ExitError
 from connectors.runtime.settings import Location, load_settings, locate
 from connectors.runtime.snapshot import READY, Held, Snapshot, State
-from connectors.runtime.state import StateDirectory
-from connectors.runtime.store import Kind, Store
-from connectors.runtime.totals import Totals
+from connectors.runtime.storage import Storage
+from connectors.runtime.store import Kind
 from gateway_client.config import ConfigError
 
 DEADLINE = 5.0
@@ -49,20 +48,23 @@ def all_held(snapshot: Snapshot) -> list[Held]:
 async def status(config: Path | None, location: Location | None = None, *, survey: bool = True) -> Snapshot:
     """Without `survey`, a stopped connector's source is not looked at, which is most of the cost."""
     location = location or locate(config)
-    name, state = location.name, StateDirectory(location.state_path)
-    snapshot = await _from_daemon(name, state) or await _from_disk(name, state, config, survey)
-    paused = [sink.name for sink in snapshot.sinks if sink.state is State.PAUSED]
-    snapshot.next_step = next_step(snapshot, config, [] if paused and state.paused.exists() else paused)
+    with to_read(location) as storage:
+        name = location.name
+        snapshot = await _from_daemon(name, storage) or await _from_storage(name, storage, config, survey)
+        paused = [sink.name for sink in snapshot.sinks if sink.state is State.PAUSED]
+        snapshot.next_step = next_step(
+            snapshot, config, [] if paused and storage.pause().exists() else paused
+        )
     return snapshot
 
 
-async def _from_daemon(name: str, state: StateDirectory) -> Snapshot | None:
-    give_up_at = time.monotonic() + DEADLINE
+async def _from_daemon(name: str, storage: Storage) -> Snapshot | None:
+    state, give_up_at = storage.state, time.monotonic() + DEADLINE
     while pid := state.holder():
         left = give_up_at - time.monotonic()
         if left <= 0:
             detail = f"process {pid} holds the state directory, but gave no answer within {DEADLINE:g} s"
-            snapshot = await _from_disk(name, state, None, survey=False)
+            snapshot = await _from_storage(name, storage, None, survey=False)
             return snapshot.model_copy(
                 update={"state": State.NOT_RESPONDING, "detail": detail, "paused": False}
             )
@@ -72,32 +74,30 @@ async def _from_daemon(name: str, state: StateDirectory) -> Snapshot | None:
     return None
 
 
-async def _from_disk(name: str, state: StateDirectory, config: Path | None, survey: bool) -> Snapshot:
+async def _from_storage(name: str, storage: Storage, config: Path | None, survey: bool) -> Snapshot:
+    state = storage.state
     with state_errors(state.path):
         since, ending = last_run.how_it_ended(state.last_run)
-    snapshot = Snapshot(
-        name=name, state=State.STOPPED, since=since, detail=ending, paused=state.paused.exists()
-    )
-    snapshot.totals = small_files.load(state.totals, Totals)
+    snapshot = Snapshot(name=name, state=State.STOPPED, since=since, detail=ending)
+    snapshot.paused, snapshot.totals = storage.pause().exists(), storage.totals()
     try:
-        with closing(Store(state.parked, read_only=True)) as store:
-            snapshot.parked, snapshot.safety_copies = store.count(Kind.PARKED), store.count(Kind.COPY)
-            if survey:
-                await _survey(snapshot, state, store, config)
+        snapshot.parked, snapshot.safety_copies = map(storage.store.count, (Kind.PARKED, Kind.COPY))
+        if survey:
+            await _survey(snapshot, storage, config)
     except (ExitError, ConfigError, SettingError, OSError) as error:
         if (trouble := printable(str(error))) != ending:
             snapshot.detail = f"{ending.rstrip('.')}. And now: {trouble}"
     return snapshot
 
 
-async def _survey(snapshot: Snapshot, state: StateDirectory, store: Store, config: Path | None) -> None:
-    troubled = [record for record in store.of_kind(Kind.NOTE, Kind.COPY) if record.outcome]
+async def _survey(snapshot: Snapshot, storage: Storage, config: Path | None) -> None:
+    troubled = [record for record in storage.store.of_kind(Kind.NOTE, Kind.COPY) if record.outcome]
     settings = None
     try:
         settings = load_settings(config)
     finally:  # What waits in a buffer is worth knowing even when the config is wrong.
-        snapshot.sinks = stopped.sinks_of(state, store.parked_by_sink(), settings)
-    snapshot.overdue = Arrivals(state.arrivals, settings.expect, None).overdue()
+        snapshot.sinks = stopped.sinks_of(storage, settings)
+    snapshot.overdue = storage.arrivals(settings.expect, None).overdue()
     async with inspect(settings) as (connector, _):
         await connector.survey()
         snapshot.add_source(connector.context.status)
@@ -105,4 +105,4 @@ async def _survey(snapshot: Snapshot, state: StateDirectory, store: Store, confi
             snapshot.detail = f"{snapshot.detail.rstrip('.')}. And now: {printable(why)}"
         stopped.add_held(snapshot, troubled, connector.offers)
         if settings.parts:
-            snapshot.splitting = stopped.half_done(state, settings, store, connector.offers)
+            snapshot.splitting = stopped.half_done(storage, settings, connector.offers)

@@ -1,27 +1,23 @@
 """What the state directory says of a connector while no daemon runs."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
 
 from connectors.contract import printable
 from connectors.operate.lineage import possible_parents
 from connectors.runtime.fanout.buffer import OVERHEAD
-from connectors.runtime.fanout.ledger import saved_progress
 from connectors.runtime.settings import Settings
 from connectors.runtime.snapshot import Held, SinkStatus, Snapshot, Splitting, State, if_hashed
-from connectors.runtime.state import StateDirectory
-from connectors.runtime.store import ALL_SINKS, Kind, Record, Store
+from connectors.runtime.storage import Storage
+from connectors.runtime.store import ALL_SINKS, Kind, Record
 from gateway_client import wire_identity
 
 Offers = Callable[[str], bool]
 """Whether the source still has the item with this identity."""
 
 
-def sinks_of(
-    state: StateDirectory, parked: Mapping[str | None, int], settings: Settings | None
-) -> list[SinkStatus]:
+def sinks_of(storage: Storage, settings: Settings | None) -> list[SinkStatus]:
     """Without settings, only the sinks that have left something in the state."""
-    buffered = dict(_buffered(state))
+    parked, buffered = storage.store.parked_by_sink(), storage.buffered()
     if settings and not (settings.is_routed or buffered):
         return []
     configured = {sink.name: sink for sink in settings.all_sinks} if settings else {}
@@ -33,11 +29,11 @@ def sinks_of(
             SinkStatus(
                 name=printable(name),
                 type=sink.manifest.type if sink else "",
-                state=State.PAUSED if state.is_paused(name) else State.STOPPED,
+                state=State.PAUSED if storage.is_paused(name) else State.STOPPED,
                 detail="the config no longer has it" if settings and not sink else "",
                 waiting=count,
                 parked=parked.get(name, 0),
-                buffered_bytes=size if count or limit else None,
+                buffered_bytes=size + count * OVERHEAD if count or limit else None,
                 buffer_limit=limit,
             )
         )
@@ -65,10 +61,10 @@ def add_held(snapshot: Snapshot, troubled: Sequence[Record], offers: Offers) -> 
             sink.held = held
 
 
-def half_done(state: StateDirectory, settings: Settings, store: Store, offers: Offers) -> Splitting | None:
+def half_done(storage: Storage, settings: Settings, offers: Offers) -> Splitting | None:
     """Progress outlasts a parent that was parked or removed, and such a one is not half done."""
-    stored = {record.correlation: record for record in store.of_kind(Kind.PARKED, Kind.COPY)}
-    for progress in sorted(saved_progress(state.progress), key=lambda progress: -progress.saved_at):
+    stored = {record.correlation: record for record in storage.store.of_kind(Kind.PARKED, Kind.COPY)}
+    for progress in sorted(storage.saved_progress(), key=lambda progress: -progress.saved_at):
         record = stored.get(progress.correlation)
         if record and record.sink == ALL_SINKS:
             remains = record.kind is Kind.COPY
@@ -86,11 +82,3 @@ def half_done(state: StateDirectory, settings: Settings, store: Store, offers: O
                 full_identity=if_hashed(progress.identity),
             )
     return None
-
-
-def _buffered(state: StateDirectory) -> Iterator[tuple[str, tuple[int, int]]]:
-    for name in state.sinks_with_buffers():
-        with closing(Store(state.buffer(name), read_only=True)) as store:
-            count, size = store.totals()
-        if count:
-            yield name, (count, size + count * OVERHEAD)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -12,24 +12,23 @@ from urllib.parse import unquote
 
 from connectors.contract import SettingError, printable
 from connectors.operate import each
-from connectors.operate.acting import state_of
 from connectors.operate.courses import Course, Courses, Fate, Matches, identities_in, without_seq
 from connectors.operate.inspection import inspect, settings_to_inspect
 from connectors.operate.lookup import Lookup
 from connectors.operate.status import DEADLINE
+from connectors.operate.storage import to_read
 from connectors.runtime import last_run
 from connectors.runtime.control import NoAnswerError, ask
 from connectors.runtime.database import state_errors
 from connectors.runtime.durable_journal import DamagedBookmarkError, read_bookmark
 from connectors.runtime.errors import ExitError
-from connectors.runtime.fanout.ledger import saved_progress
-from connectors.runtime.history import History
 from connectors.runtime.history_lines import Entry
 from connectors.runtime.history_names import Glob, is_glob, name_of
-from connectors.runtime.settings import Settings
+from connectors.runtime.settings import Settings, locate
 from connectors.runtime.sink_settings import ConfiguredSink
 from connectors.runtime.state import StateDirectory
-from connectors.runtime.store import ALL_SINKS, Kind, Record, Store
+from connectors.runtime.storage import Storage
+from connectors.runtime.store import ALL_SINKS, Kind, Record
 from gateway_client import wire_identity
 from gateway_client.config import ConfigError
 
@@ -101,8 +100,10 @@ async def in_folder(folder: Path, wanted: str) -> each.Outcomes[Trace]:
 
 async def by_name(config: Path | None, wanted: str) -> Trace:
     """`wanted` is an identity, a correlation, an entity's id, or a file's name or path."""
-    state, name, settings = state_of(config), os.path.basename(wanted), _settings(config)
-    at_source = await _whereabouts(settings, state, dict.fromkeys((name, wanted)))
+    location, name, settings = locate(config), os.path.basename(wanted), _settings(config)
+    at_source = await _whereabouts(
+        settings, StateDirectory(location.state_path), dict.fromkeys((name, wanted))
+    )
     exact = {wanted, wanted.lower(), wire_identity(wanted)}
     forms = "|".join(map(re.escape, {wire_identity(name), printable(name)}))
     named = re.compile(rf"/({forms}):-?\d+:\d+(:[^:/]+)?$|^\w+:{re.escape(wire_identity(wanted))}@\w+$")
@@ -110,7 +111,9 @@ async def by_name(config: Path | None, wanted: str) -> Trace:
     def matches(correlation: str, *identities: str) -> bool:
         return correlation in exact or any(text in exact or named.search(text) for text in identities)
 
-    found = _gather(state, settings, matches, Lookup(state, {*exact, wire_identity(name), printable(name)}))
+    with to_read(location) as storage:
+        lookup = Lookup(storage, {*exact, wire_identity(name), printable(name)})
+        found = _gather(storage, settings, matches, lookup)
     if at_source:
         # A source knows only that it has settled a message. With several sinks, each has its own course.
         is_routed = found.courses or _routed_sinks(settings)
@@ -123,11 +126,15 @@ async def by_name(config: Path | None, wanted: str) -> Trace:
 
 async def by_glob(config: Path | None, wanted: str) -> Trace:
     """The newest messages that match. The source is not asked, since it knows only whole names."""
-    state, glob = state_of(config), Glob(wanted)
+    with to_read(locate(config)) as storage:
+        return _by_glob(storage, config, Glob(wanted))
+
+
+def _by_glob(storage: Storage, config: Path | None, glob: Glob) -> Trace:
     names: set[str] = set()
     has_more = False
-    with state_errors(state.path):
-        for name in chain(History(state.path).names(glob), filter(glob.matches, _parked_names(state))):
+    with state_errors(storage.state.path):
+        for name in chain(storage.history().names(glob), filter(glob.matches, _parked_names(storage))):
             if has_more := name not in names and len(names) == MOST_MATCHES:
                 break
             names.add(name)
@@ -139,8 +146,8 @@ async def by_glob(config: Path | None, wanted: str) -> Trace:
     steps = [name.rpartition("/")[2] for name in names]
     clues = {*map(wire_identity, steps), *map(printable, steps)}
     # A message may begin in one file and end in the next.
-    lookup = Lookup(state, clues, most_files=2 * MOST_MATCHES + 2)
-    found = _gather(state, _settings(config) if names else None, matches, lookup, with_names=True)
+    lookup = Lookup(storage, clues, most_files=2 * MOST_MATCHES + 2)
+    found = _gather(storage, _settings(config) if names else None, matches, lookup, with_names=True)
     return found.newest(MOST_MATCHES, has_more)
 
 
@@ -156,13 +163,13 @@ def _fate(found: Trace) -> str:
 
 
 def _gather(
-    state: StateDirectory,
+    storage: Storage,
     settings: Settings | None,
     matches: Matches,
     lookup: Lookup,
     with_names: bool = False,
 ) -> Trace:
-    courses, sinks = Courses(matches), _routed_sinks(settings)
+    state, courses, sinks = storage.state, Courses(matches), _routed_sinks(settings)
     with state_errors(state.path):
         # Any run with several sinks or parts leaves this file.
         if is_routed := bool(sinks) or state.progress.exists():
@@ -179,17 +186,16 @@ def _gather(
         warnings.append(str(error))
     now = []
     try:
-        with closing(Store(state.parked, read_only=True)) as store:
-            for record in store.of_kind(Kind.PARKED, Kind.COPY):
-                if record.sink and record.kind is Kind.PARKED:
-                    courses.add(record, record.sink, Fate.PARKED)
-                if is_listed(record.correlation, wire_identity(record.identity), printable(record.identity)):
-                    whose = f"{printable(name_of(record.identity))}: " if with_names else ""
-                    now.append(whose + _describe(record))
+        for record in storage.store.of_kind(Kind.PARKED, Kind.COPY):
+            if record.sink and record.kind is Kind.PARKED:
+                courses.add(record, record.sink, Fate.PARKED)
+            if is_listed(record.correlation, wire_identity(record.identity), printable(record.identity)):
+                whose = f"{printable(name_of(record.identity))}: " if with_names else ""
+                now.append(whose + _describe(record))
         if is_routed:
-            for sink, record in _buffered(state):
+            for sink, record in _buffered(storage):
                 courses.add(record, sink, Fate.BUFFERED)
-            for progress in saved_progress(state.progress):
+            for progress in storage.saved_progress():
                 courses.add_progress(progress)
     except ExitError as error:
         if not events:
@@ -221,20 +227,19 @@ def _routed_sinks(settings: Settings | None) -> Sequence[ConfiguredSink]:
     return settings.all_sinks if settings and settings.is_routed else ()
 
 
-def _parked_names(state: StateDirectory) -> Iterator[str]:
+def _parked_names(storage: Storage) -> Iterator[str]:
     """Newest first. A parked message may outlast its events."""
-    with suppress(ExitError), closing(Store(state.parked, read_only=True)) as store:
-        for record in reversed(store.of_kind(Kind.PARKED, Kind.COPY)):
+    with suppress(ExitError):
+        for record in reversed(storage.store.of_kind(Kind.PARKED, Kind.COPY)):
             yield name_of(record.identity)
 
 
-def _buffered(state: StateDirectory) -> Iterator[tuple[str, Record]]:
-    for sink in state.sinks_with_buffers():
-        with closing(Store(state.buffer(sink), read_only=True)) as store:
-            last = 0
-            while page := store.after(last, _PAGE):
-                yield from ((sink, record) for record in page)
-                last = page[-1].id or 0
+def _buffered(storage: Storage) -> Iterator[tuple[str, Record]]:
+    for sink in storage.buffered():
+        store, last = storage.buffer(sink), 0
+        while page := store.after(last, _PAGE):
+            yield from ((sink, record) for record in page)
+            last = page[-1].id or 0
 
 
 def _events(entries: Iterable[Entry], matches: Matches) -> list[Entry]:

@@ -22,6 +22,7 @@ from connectors.contract import (
 from connectors.pull._client import Client
 from connectors.pull._found import Found, Touched
 from connectors.pull._intake import Intake
+from connectors.pull._ledger import SCHEMA
 from connectors.pull._manifest import ApiManifest
 from connectors.pull._offers import Offer
 from connectors.pull._probe import probe
@@ -38,6 +39,7 @@ class ApiConnector(BaseConnector[SettingsT, Any]):
     """A subclass writes `list_catalog`, `fetch` and `normalize`. `identify` and `fetch_one` are advised."""
 
     manifest: ClassVar[ApiManifest]
+    schema = SCHEMA
     lookahead = 64
 
     def __init__(self, settings: SettingsT, context: Context) -> None:

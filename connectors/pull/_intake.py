@@ -3,11 +3,10 @@
 import asyncio
 import hashlib
 import hmac
-import sqlite3
 import time
 from enum import Enum
 
-from connectors.contract import Call, Context, SettingError, described, is_milestone
+from connectors.contract import STORAGE_ERRORS, Call, Context, SettingError, described, is_milestone
 from connectors.pull._ledger import Cause
 from connectors.pull._runs import Runs
 from connectors.pull._settings import WebhookSettings
@@ -56,7 +55,7 @@ class Intake:
             verdict, answer = self._take(delivery)
         except RefusalError as refusal:
             verdict, cause = refusal.verdict, str(refusal)
-        except (sqlite3.Error, SettingError) as error:
+        except (*STORAGE_ERRORS, SettingError) as error:
             verdict, cause = Verdict.UNAVAILABLE, described(error)
         status, text = verdict.value
         counts, outcome = self._context.status.webhooks, verdict.name.lower()

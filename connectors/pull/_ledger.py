@@ -1,12 +1,11 @@
 """An API source's state: what was sent of each entity, each container's cursor, and what to fetch again."""
 
-import sqlite3
 from collections.abc import Iterable
 from enum import IntEnum
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from connectors.contract import transaction
+from connectors.contract import Schema, Tables
 
 MIGRATIONS = (
     """
@@ -23,6 +22,26 @@ MIGRATIONS = (
     CREATE TABLE calls (serial INTEGER PRIMARY KEY, key BLOB UNIQUE, at REAL);
     CREATE INDEX calls_by_time ON calls (at)
     """,
+)
+
+SCHEMA = Schema(
+    sqlite=MIGRATIONS,
+    postgres=[
+        """
+        CREATE TABLE entities (
+            id text PRIMARY KEY, container text, kind text, identity text, digest bytea, stamp bytea,
+            present integer, owed integer, dead integer, fetched_at float8, listed_at float8
+        );
+        CREATE INDEX ON entities (container);
+        CREATE TABLE containers (
+            id text PRIMARY KEY, name text, recipe text, horizon float8, cursor float8, swept_at float8
+        );
+        CREATE TABLE hints (serial bigserial PRIMARY KEY, id text UNIQUE, cause integer);
+        CREATE INDEX ON hints (cause, serial);
+        CREATE TABLE calls (serial bigserial PRIMARY KEY, key bytea UNIQUE, at float8);
+        CREATE INDEX ON calls (at)
+        """
+    ],
 )
 
 _CALLS_KEPT = 200_000
@@ -76,16 +95,25 @@ class Hint(NamedTuple):
     cause: int
 
 
+def _upsert(table: str, columns: tuple[str, ...]) -> str:
+    return f"""
+        INSERT INTO {table} ({", ".join(columns)}) VALUES ({", ".join("?" * len(columns))})
+        ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in columns)}
+    """
+
+
 _COLUMNS = ", ".join(Known._fields)
-_SAVE = f"""
-    INSERT INTO entities ({_COLUMNS}) VALUES ({", ".join("?" * len(Known._fields))})
-    ON CONFLICT (id) DO UPDATE SET ({_COLUMNS}) = ({", ".join(f"excluded.{name}" for name in Known._fields)})
+_SAVE = _upsert("entities", Known._fields)
+_SAVE_PROGRESS = _upsert("containers", Progress._fields)
+_HINT = """
+    INSERT INTO hints (id, cause) VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET serial = excluded.serial,
+    cause = CASE WHEN excluded.cause < hints.cause THEN excluded.cause ELSE hints.cause END
 """
-_VANISHED = "FROM entities WHERE container = ? AND present AND listed_at IS NOT ?"
+_VANISHED = "FROM entities WHERE container = ? AND present = 1 AND (listed_at IS NULL OR listed_at <> ?)"
 
 
 class Ledger:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Tables) -> None:
         self._db = db
 
     def known(self, id: str) -> Known:
@@ -99,13 +127,13 @@ class Ledger:
         self._db.execute("UPDATE entities SET owed = 0, dead = ? WHERE id = ?", [dead, id])
 
     def matching(self, pattern: str) -> list[str]:
-        ids = self._db.execute("SELECT id FROM entities WHERE present")
+        ids = self._db.execute("SELECT id FROM entities WHERE present = 1")
         return [id for (id,) in ids if fnmatchcase(id, pattern)]
 
     def owe(self, pattern: str) -> int:
         """Has the entities with matching ids sent again."""
         ids = self.matching(pattern)
-        with transaction(self._db):
+        with self._db.transaction():
             self._db.executemany("UPDATE entities SET owed = 1 WHERE id = ?", zip(ids))
             self.hint(ids, Cause.OWED)
         return len(ids)
@@ -114,7 +142,7 @@ class Ledger:
         return {row[0]: Progress(*row) for row in self._db.execute("SELECT * FROM containers")}
 
     def save_progress(self, progress: Progress) -> None:
-        self._db.execute("REPLACE INTO containers VALUES (?, ?, ?, ?, ?, ?)", progress)
+        self._db.execute(_SAVE_PROGRESS, progress)
 
     def forget_stamps(self, container: str) -> None:
         self._db.execute("UPDATE entities SET stamp = NULL WHERE container = ?", [container])
@@ -126,12 +154,12 @@ class Ledger:
         return self._count(f"SELECT count(*) {_VANISHED}", container, sweep)
 
     def count_present(self, container: str) -> int:
-        return self._count("SELECT count(*) FROM entities WHERE container = ? AND present", container)
+        return self._count("SELECT count(*) FROM entities WHERE container = ? AND present = 1", container)
 
     def retire(self, container: str) -> None:
         """Forgets the container's progress, and has each of its entities looked at, to be deleted."""
-        query = "SELECT id FROM entities WHERE container = ? AND (present OR owed)"
-        with transaction(self._db):
+        query = "SELECT id FROM entities WHERE container = ? AND (present = 1 OR owed = 1)"
+        with self._db.transaction():
             self.hint([id for (id,) in self._db.execute(query, [container])], Cause.OWED)
             self._db.execute("DELETE FROM containers WHERE id = ?", [container])
 
@@ -139,15 +167,11 @@ class Ledger:
         self._hint_where(f"SELECT id {_VANISHED}", Cause.OWED, container, sweep)
 
     def hint_owed(self) -> None:
-        self._hint_where("SELECT id FROM entities WHERE owed", Cause.OWED)
+        self._hint_where("SELECT id FROM entities WHERE owed = 1", Cause.OWED)
 
     def hint(self, ids: Iterable[str], cause: Cause) -> None:
         """A new serial, so that a fetch which began earlier does not count for it."""
-        self._db.executemany(
-            "REPLACE INTO hints (id, cause) "
-            "VALUES (:id, min(:cause, coalesce((SELECT cause FROM hints WHERE id = :id), :cause)))",
-            ({"id": id, "cause": cause} for id in ids),
-        )
+        self._db.executemany(_HINT, ((id, cause) for id in ids))
 
     def next_hint(self, up_to: Cause) -> Hint | None:
         query = "SELECT * FROM hints WHERE cause <= ? ORDER BY cause, serial LIMIT 1"
@@ -170,20 +194,16 @@ class Ledger:
 
     def take_call(self, keys: Iterable[bytes], ids: Iterable[str], now: float) -> None:
         """Both or neither, and synced: the sender is about to be told that it may forget the call."""
-        self._db.execute("PRAGMA synchronous = FULL")
-        try:
-            with transaction(self._db):
-                self._db.execute("DELETE FROM calls WHERE at < ?", [now - _CALLS_KEPT_FOR])
-                self._db.execute(
-                    "DELETE FROM calls WHERE serial < (SELECT max(serial) FROM calls) - ?", [_CALLS_KEPT]
-                )
-                self._db.executemany("INSERT INTO calls (key, at) VALUES (?, ?)", ((k, now) for k in keys))
-                self.hint(ids, Cause.NEWS)
-        finally:
-            self._db.execute("PRAGMA synchronous = NORMAL")
+        with self._db.transaction(synced=True):
+            self._db.execute("DELETE FROM calls WHERE at < ?", [now - _CALLS_KEPT_FOR])
+            self._db.execute(
+                "DELETE FROM calls WHERE serial < (SELECT max(serial) FROM calls) - ?", [_CALLS_KEPT]
+            )
+            self._db.executemany("INSERT INTO calls (key, at) VALUES (?, ?)", ((k, now) for k in keys))
+            self.hint(ids, Cause.NEWS)
 
     def _hint_where(self, query: str, cause: Cause, *values: object) -> None:
-        with transaction(self._db):
+        with self._db.transaction():
             self.hint([id for (id,) in self._db.execute(query, values)], cause)
 
     def _count(self, query: str, *values: object) -> int:

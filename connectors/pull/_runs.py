@@ -10,13 +10,12 @@ from connectors.contract import (
     ErrorClass,
     StreamEvent,
     described,
-    discard_damaged_rows,
     is_milestone,
 )
 from connectors.pull._cursors import Cursors
 from connectors.pull._errors import RefusedError
 from connectors.pull._found import Found
-from connectors.pull._ledger import MIGRATIONS, Cause, Ledger
+from connectors.pull._ledger import SCHEMA, Cause, Ledger
 from connectors.pull._lookups import Lookups
 from connectors.pull._offers import Offers
 from connectors.pull._schedule import Schedule
@@ -35,9 +34,9 @@ _HINTS_IN_A_TURN = 100
 class Runs:
     def __init__(self, connector: "ApiConnector[Any]") -> None:
         context = self._context = connector.context
-        db = context.database(MIGRATIONS)
+        db = context.tables(SCHEMA)
         for table in ("entities", "containers", "hints"):
-            discard_damaged_rows(db, table, context.log, effect="What they stood for may be sent again.")
+            db.discard_damaged_rows(table, effect="What they stood for may be sent again.")
         self.ledger = Ledger(db)
         self.cursors = Cursors(self.ledger, connector.settings)
         self.offers = Offers(connector, self.ledger, self.cursors)

@@ -1,15 +1,22 @@
 """When each table was last published, and from where its next export goes on."""
 
 import hashlib
-import sqlite3
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from connectors.contract import Schema, Tables
 from connectors.pull._table_settings import TableSourceSettings
 
-MIGRATIONS = (
-    "CREATE TABLE tables (name TEXT PRIMARY KEY, recipe TEXT, cursor TEXT, at REAL, whole_at REAL)",
+SCHEMA = Schema(
+    sqlite=["CREATE TABLE tables (name TEXT PRIMARY KEY, recipe TEXT, cursor TEXT, at REAL, whole_at REAL)"],
+    postgres=[
+        "CREATE TABLE tables (name text PRIMARY KEY, recipe text, cursor text, at float, whole_at float)"
+    ],
 )
+_SAVE = """
+    INSERT INTO tables VALUES (?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE
+    SET (recipe, cursor, at, whole_at) = (excluded.recipe, excluded.cursor, excluded.at, excluded.whole_at)
+"""
 
 
 class Published(NamedTuple):
@@ -20,7 +27,7 @@ class Published(NamedTuple):
 
 
 class TableLedger:
-    def __init__(self, db: sqlite3.Connection, settings: TableSourceSettings) -> None:
+    def __init__(self, db: Tables, settings: TableSourceSettings) -> None:
         self._db = db
         self._settings = settings
 
@@ -32,9 +39,7 @@ class TableLedger:
 
     def save(self, name: str, published: Published, *, following: Published | None) -> None:
         if following is None or self.last(name):  # Or else an operator has asked for all of it meanwhile.
-            self._db.execute(
-                "REPLACE INTO tables VALUES (?, ?, ?, ?, ?)", [name, self._recipe(name), *published]
-            )
+            self._db.execute(_SAVE, [name, self._recipe(name), *published])
 
     def matching(self, pattern: str) -> list[str]:
         return [name for (name,) in self._db.execute("SELECT name FROM tables") if fnmatchcase(name, pattern)]

@@ -23,10 +23,9 @@ from connectors.contract import (
     SinkState,
     Table,
     described,
-    discard_damaged_rows,
 )
 from connectors.pull._errors import TransientError
-from connectors.pull._table_ledger import MIGRATIONS, Published, TableLedger
+from connectors.pull._table_ledger import SCHEMA, Published, TableLedger
 from connectors.pull._table_settings import TableSourceSettings
 
 SettingsT = TypeVar("SettingsT", bound=TableSourceSettings)
@@ -64,6 +63,8 @@ class _Offer(RawItem):
 
 class TableConnector(BaseConnector[SettingsT, _Offer]):
     """A subclass writes `export`, `list_catalog` and `check_connection`."""
+
+    schema = SCHEMA
 
     def __init__(self, settings: SettingsT, context: Context) -> None:
         super().__init__(settings, context)
@@ -134,8 +135,8 @@ class TableConnector(BaseConnector[SettingsT, _Offer]):
 
     @cached_property
     def _ledger(self) -> TableLedger:
-        db = self.context.database(MIGRATIONS)
-        discard_damaged_rows(db, "tables", self.context.log, effect="Their tables are exported in full.")
+        db = self.context.tables(SCHEMA)
+        db.discard_damaged_rows("tables", effect="Their tables are exported in full.")
         return TableLedger(db, self.settings)
 
     def _first_due(self, name: str) -> float:

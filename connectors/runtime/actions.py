@@ -52,7 +52,7 @@ class Actions:
 
     async def resume(self, sink: str | None = None) -> str:
         self._set_paused(False, sink)
-        if sink and self._parts.state.paused.exists():
+        if sink and self._parts.storage.pause().exists():
             return f"Resumed {sink}, but the whole connector is paused too: run `doorstep resume`."
         if not self._reload:  # Only a daemon has one.
             return (
@@ -89,23 +89,19 @@ class Actions:
 
     def _set_paused(self, paused: bool, sink: str | None) -> None:
         """Resuming the connector resumes each of its sinks too."""
-        parts, state = self._parts, self._parts.state
-        flags = [state.sink_paused(self._parts.branch_named(sink).name) if sink else state.paused]
+        parts, storage = self._parts, self._parts.storage
+        flags = [storage.pause(parts.branch_named(sink).name if sink else None)]
         if not (paused or sink):
-            flags += [state.sink_paused(branch.name) for branch in parts.branches]
-        with state_errors(state.path):
+            flags += [storage.pause(branch.name) for branch in parts.branches]
+        with state_errors(parts.state.path):
             for flag in flags:
                 flag.touch() if paused else flag.unlink(missing_ok=True)
-            self._pump.paused = state.paused.exists()
-            for branch in parts.branches:
-                branch.pump.paused = state.is_paused(branch.name)
+            parts.follow_pauses()
         parts.events.emit("paused" if paused else "resumed", {"sink": sink} if sink else {})
         for pump in parts.pumps:
             pump.dispatch()
 
     def _note(self, event: str, count: int) -> None:
         # A source's tables sync lazily, but an operator's decision must survive a power cut.
-        with state_errors(self._parts.state.path):
-            for db in self._parts.source_databases:
-                db.execute("PRAGMA wal_checkpoint(FULL)")
+        self._parts.storage.sync_source()
         self._parts.events.emit(event, {"count": count})

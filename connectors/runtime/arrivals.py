@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
@@ -44,7 +43,7 @@ class Arrivals:
 
     def __init__(
         self,
-        path: Path,
+        path: small_files.Document,
         expectations: Sequence[Expectation],
         log: Log | None,
         clock: Callable[[], float] = time.time,

@@ -1,27 +1,25 @@
 """Puts one connector together from its settings."""
 
-import sqlite3
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from connectors.contract import BaseConnector, Log, Sink, connector_class, printable
 from connectors.runtime.arrivals import Arrivals
 from connectors.runtime.context import PumpCopies, RuntimeContext
-from connectors.runtime.database import open_database, verify
 from connectors.runtime.durable_journal import DurableJournal
 from connectors.runtime.errors import not_done
 from connectors.runtime.events import Events
 from connectors.runtime.fanout import Branch, Router
 from connectors.runtime.history import History
-from connectors.runtime.history_archive import Archive
 from connectors.runtime.logs import make_log
 from connectors.runtime.pump import Pump
 from connectors.runtime.settings import ConfiguredSink, Settings
 from connectors.runtime.state import StateDirectory
-from connectors.runtime.store import Record, Store
-from connectors.runtime.totals import Bookkeeper
+from connectors.runtime.storage import Counting, LocalStorage, Storage
+from connectors.runtime.store import Record
 from connectors.runtime.wiring import wire
 from gateway_client import Journal
 
@@ -36,9 +34,9 @@ class Assembly:
     events: Events
     journal: Journal | None
     history: History
-    source_databases: list[sqlite3.Connection]
+    storage: Storage
     branches: list[Branch]
-    bookkeeper: Bookkeeper
+    bookkeeper: Counting
     arrivals: Arrivals
 
     @property
@@ -63,6 +61,11 @@ class Assembly:
     @property
     def sink_names(self) -> str:
         return ", ".join(branch.name for branch in self.branches)
+
+    def follow_pauses(self) -> None:
+        self.pump.paused = self.storage.pause().exists()
+        for branch in self.branches:
+            branch.pump.paused = self.storage.is_paused(branch.name)
 
     def obstacles(self) -> list[tuple[Pump, Record]]:
         """What each pump holds. A message that is refused comes before one that only waits."""
@@ -93,6 +96,7 @@ def build_sink(configured: ConfiguredSink, log: Log, parts: AsyncExitStack) -> S
 @asynccontextmanager
 async def assemble(
     settings: Settings,
+    storage: Storage | None = None,
     *,
     once: bool = False,
     silent: bool = False,
@@ -103,20 +107,10 @@ async def assemble(
     `lifecycle` is entered as soon as events can be recorded, so it sees an error in opening the state too.
     """
     state = StateDirectory(settings.state_path)
-    history = History(state.path, Archive(state.path, settings.history.keep_for, settings.history.max_size))
+    storage = storage or LocalStorage(state)
+    history = storage.open_history(settings.history)
     history.make_room()
-    log = make_log(settings.name, silent=silent)
-
-    source_databases: list[sqlite3.Connection] = []
-
-    def source_database(migrations: Sequence[str]) -> sqlite3.Connection:
-        path = state.source_database(settings.source.type)
-        db = store.using_reserve(lambda: open_database(path, migrations, survives_power_cut=False))
-        parts.callback(db.close)
-        verify(db, path)
-        source_databases.append(db)
-        return db
-
+    log, source_type = make_log(settings.name, silent=silent), settings.source.type
     async with AsyncExitStack() as parts:
         parts.callback(history.close)
         sinks = [build_sink(configured, log, parts) for configured in settings.all_sinks]
@@ -129,23 +123,24 @@ async def assemble(
             parts.enter_context(lifecycle(events))
         if state.reserve.exists() and not state.parked.exists():
             log.warning("state_missing", detail=f"{state.parked} is gone, with any messages that it held.")
-        store = Store(state.parked)
-        parts.callback(store.close)
-        for damage in store.verify():
+        parts.enter_context(storage)
+        for damage in storage.store.verify():
             log.warning("state_damaged", detail=damage)
-        pump, branches = wire(settings, sinks, store, events, parts)
+        pump, branches = wire(settings, sinks, storage, events)
         by_sink = {branch.name: branch.events.counts for branch in branches if branch.pump is not pump}
-        bookkeeper = Bookkeeper(state.totals, events.counts, by_sink, log)
+        bookkeeper = storage.bookkeeper(events.counts, by_sink, log)
         parts.callback(bookkeeper.totals)
-        arrivals = Arrivals(state.arrivals, settings.expect, log)
+        arrivals = storage.arrivals(settings.expect, log)
         parts.callback(arrivals.close)
         for each in (pump, *(branch.pump for branch in branches)) if settings.expect else ():
             each.on_delivered = lambda job: arrivals.note(*job.names)
+        database = partial(storage.source_database, source_type)
         context = RuntimeContext(
-            pump, log, settings.delivery.backoff, state.scratch, source_database, pump.custody.safeguard, once
+            pump, log, settings.delivery.backoff, state.scratch, database, pump.custody.safeguard, once
         )
         context.copies, context.on_stop = PumpCopies(pump), pump.stop
-        connector = pump.connector = connector_class(settings.source.type)(settings.source, context)
+        context.open_tables = partial(storage.source_tables, source_type, log=log)
+        connector = pump.connector = connector_class(source_type)(settings.source, context)
         for branch in branches:
             branch.pump.connector = connector
         yield Assembly(
@@ -157,7 +152,7 @@ async def assemble(
             events,
             journal,
             history,
-            source_databases,
+            storage,
             branches,
             bookkeeper,
             arrivals,

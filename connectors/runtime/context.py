@@ -7,9 +7,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from connectors.contract import Backoff, Log, RawItem, Route, SafetyCopies, SinkView, SourceStatus
+from connectors.contract import (
+    Backoff,
+    Log,
+    RawItem,
+    Route,
+    SafetyCopies,
+    Schema,
+    SinkView,
+    SourceStatus,
+    Tables,
+)
 from connectors.runtime.pump import Pump
-from connectors.runtime.store import lack_of_room
+from connectors.runtime.sqlite_tables import SqliteTables
 
 
 class PumpCopies:
@@ -20,7 +30,7 @@ class PumpCopies:
         return self._pump.custody.largest_uncopied(line)
 
     def lack_of_room(self, size: int) -> str | None:
-        return lack_of_room(self._pump.custody.records.store.path, size)
+        return self._pump.custody.records.store.lack_of_room(size)
 
     def keep(self, raw: RawItem) -> None:
         self._pump.custody.keep(self._pump.connector.lease(raw))
@@ -52,7 +62,14 @@ class RuntimeContext:
     routes: dict[str, Route] = field(default_factory=dict)
     copies: SafetyCopies = field(default_factory=NoCopies)
     on_stop: Callable[[Exception], None] = lambda error: None
+    open_tables: Callable[[Schema], Tables] | None = None
+    """By default they are in the file that `open_database` opens."""
     _nudge: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def tables(self, schema: Schema) -> Tables:
+        if self.open_tables:
+            return self.open_tables(schema)
+        return SqliteTables(self.open_database(schema.sqlite), self.log)
 
     def database(self, migrations: Sequence[str]) -> sqlite3.Connection:
         return self.open_database(migrations)

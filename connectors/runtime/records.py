@@ -4,13 +4,15 @@ from collections.abc import Callable, Collection
 
 from connectors.contract import Log, Message, is_milestone
 from connectors.runtime.errors import ExitError
-from connectors.runtime.store import ALL_SINKS, Kind, Record, Store
+from connectors.runtime.store import ALL_SINKS, Kind, Record, RecordStore
 
 
 class Records:
     """A failed write loses nothing: the record stays in memory, body and all, and is tried again."""
 
-    def __init__(self, store: Store, log: Log, sink: str | None = None, others: Collection[str] = ()) -> None:
+    def __init__(
+        self, store: RecordStore, log: Log, sink: str | None = None, others: Collection[str] = ()
+    ) -> None:
         """Several pumps can share a store. `sink` marks this one's records, and `others` are theirs."""
         self.store = store
         self._sink = sink

@@ -11,6 +11,8 @@ from structlog.typing import FilteringBoundLogger
 from connectors.contract import described
 from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.settings import Settings
+from connectors.runtime.state import StateDirectory
+from connectors.runtime.storage import LocalStorage
 from connectors.runtime.wiring import buffered_messages
 from gateway_client import systemd
 from gateway_client.config import ConfigError, SettingError
@@ -62,7 +64,7 @@ class Signals:
                     f"The state would be in {settings.state_path}, away from the ledger and the parked "
                     f"messages in {self._state_path}. Stop the daemon, move that directory, and start it."
                 )
-            buffered_messages(settings)
+            buffered_messages(settings, LocalStorage(StateDirectory(self._state_path), read_only=True))
         except Exception as error:
             systemd.notify(READY=1)
             raise ExitError(ExitCode.CONFIG, *self.refuse_reload(error)) from None

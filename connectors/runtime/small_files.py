@@ -4,15 +4,29 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from connectors.contract import Log
+from connectors.contract import Log, StorageError
 
 Model = TypeVar("Model", bound=BaseModel)
 
 ROOM = 2048
+
+
+class Document(Protocol):
+    """A `Path`, or what takes its place in a shared state."""
+
+    def exists(self) -> bool: ...
+
+    def read_bytes(self) -> bytes: ...
+
+    def write_bytes(self, data: bytes, /) -> object: ...
+
+    def touch(self) -> None: ...
+
+    def unlink(self, missing_ok: bool) -> None: ...
 
 
 def rewrite(path: Path, value: object) -> None:
@@ -26,17 +40,20 @@ def rewrite(path: Path, value: object) -> None:
             os.close(descriptor)
 
 
-def save(path: Path, value: BaseModel) -> bool:
-    draft = path.with_suffix(".new")
+def save(document: Document, value: BaseModel) -> bool:
+    text = value.model_dump_json().encode()
     try:
-        draft.write_text(value.model_dump_json())
-        draft.replace(path)
-    except OSError:
+        if isinstance(document, Path):
+            (draft := document.with_suffix(".new")).write_bytes(text)
+            draft.replace(document)
+        else:
+            document.write_bytes(text)
+    except (OSError, StorageError):
         return False
     return True
 
 
-def load(path: Path, model: type[Model], log: Log | None = None) -> Model:
+def load(path: Document, model: type[Model], log: Log | None = None) -> Model:
     """An empty value, if the file is missing or damaged."""
     try:
         return model.model_validate_json(path.read_bytes())

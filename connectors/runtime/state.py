@@ -40,9 +40,6 @@ class StateDirectory:
     def sink_paused(self, sink: str) -> Path:
         return self.path / f"paused-{sink}"
 
-    def is_paused(self, sink: str) -> bool:
-        return self.paused.exists() or self.sink_paused(sink).exists()
-
     def buffer(self, sink: str) -> Path:
         return self.path / f"buffer-{sink}.db"
 

@@ -1,85 +1,76 @@
 """Joins a connector's sinks to its source: through one pump, or through a router and a pump for each."""
 
 from collections.abc import Sequence
-from contextlib import AsyncExitStack, closing, suppress
-from pathlib import Path
+from contextlib import suppress
 
 from connectors.contract import SettingError, Sink
 from connectors.runtime.events import Events
-from connectors.runtime.fanout import Branch, Buffer, Ledger, Router
+from connectors.runtime.fanout import Branch, Buffer, Router
 from connectors.runtime.pump import Pump
 from connectors.runtime.records import Records
 from connectors.runtime.settings import Settings
 from connectors.runtime.sink_settings import ConfiguredSink
-from connectors.runtime.state import StateDirectory
-from connectors.runtime.store import ALL_SINKS, Kind, Store
+from connectors.runtime.small_files import Document
+from connectors.runtime.storage import Storage
+from connectors.runtime.store import ALL_SINKS, Kind, RecordStore
 
 
 def wire(
-    settings: Settings, sinks: Sequence[Sink], store: Store, events: Events, parts: AsyncExitStack
+    settings: Settings, sinks: Sequence[Sink], storage: Storage, events: Events
 ) -> tuple[Pump, list[Branch]]:
     """The pump that faces the source, and a branch for each sink. A sole sink's pump may be that very one."""
-    state, configured, log = StateDirectory(settings.state_path), settings.all_sinks, events.log
-    names, left_over = [each.name for each in configured], buffered_messages(settings)
+    store, configured, log = storage.store, settings.all_sinks, events.log
+    names, left_over = [each.name for each in configured], buffered_messages(settings, storage)
     if not (settings.is_routed or left_over):
-        _note_sole_sink(state.sole_sink, names[0])
+        _note_sole_sink(storage.sole_sink, names[0])
         pump = Pump(sinks[0], configured[0].delivery, Records(store, log), events)
-        pump.paused = state.is_paused(names[0])
+        pump.paused = storage.is_paused(names[0])
         return pump, [Branch(configured[0], pump, events)]
-    _adopt_parked(store, _former_sink(state.sole_sink, configured))
+    _adopt_parked(store, _former_sink(store.sole_sink or "", configured))
     branches = []
     for each, sink in zip(configured, sinks, strict=True):
         own_events = events.of_sink(each.name, sink.flow)
         branch = Branch(
             each, Pump(sink, each.delivery, Records(store, log, each.name), own_events), own_events
         )
-        branch.pump.paused = state.is_paused(each.name)
+        branch.pump.paused = storage.is_paused(each.name)
         if each.buffer or each.name in left_over:
-            queue = parts.enter_context(closing(Store(state.buffer(each.name))))
-            branch.buffer = Buffer(queue, each.buffer, branch.pump, log)
+            branch.buffer = Buffer(storage.buffer(each.name), each.buffer, branch.pump, log)
         branches.append(branch)
-    ledger = store.using_reserve(lambda: Ledger(state.progress, log, min(sink.window for sink in sinks)))
-    parts.callback(ledger.close)
+    ledger = storage.open_ledger(log, min(sink.window for sink in sinks))
     router = Router(settings, branches, ledger, Records(store, log, ALL_SINKS, names), events)
-    router.paused = state.paused.exists()
+    router.paused = storage.pause().exists()
     return router, branches
 
 
-def buffered_messages(settings: Settings) -> dict[str, int]:
+def buffered_messages(settings: Settings, storage: Storage) -> dict[str, int]:
     """How many wait for each sink. Raises `SettingError` if any wait for one that the config lacks."""
-    state = StateDirectory(settings.state_path)
-    counts = {}
-    for name in state.sinks_with_buffers():
-        with closing(Store(state.buffer(name), read_only=True)) as store:
-            counts[name] = store.totals()[0]
-    waiting = {name: count for name, count in counts.items() if count}
+    waiting = {name: count for name, (count, _) in storage.buffered().items()}
     for name in sorted(waiting.keys() - {each.name for each in settings.all_sinks}):
+        place = storage.place_of_buffer(name)
         raise SettingError(
-            f"{waiting[name]} messages wait in {state.buffer(name)} for a sink that the config lacks",
+            f"{waiting[name]} messages wait in {place} for a sink that the config lacks",
             f"Put [sinks.{name}] back until they are delivered, or move that file away to give them up.",
             key="sinks",
         )
     return waiting
 
 
-def _note_sole_sink(path: Path, name: str) -> None:
+def _note_sole_sink(note: Document, name: str) -> None:
     """A sole sink's parked messages do not name it, and must stay its own when a second sink is added."""
     with suppress(OSError):
-        if not path.exists() or path.read_bytes() != name.encode():
-            path.write_text(name)
+        if not note.exists() or note.read_bytes() != name.encode():
+            note.write_bytes(name.encode())
 
 
-def _former_sink(path: Path, configured: Sequence[ConfiguredSink]) -> str:
+def _former_sink(noted: str, configured: Sequence[ConfiguredSink]) -> str:
     """An earlier release noted none: it had one of the two short forms, most likely the door."""
-    noted = ""
-    with suppress(OSError, ValueError):
-        noted = path.read_text()
     same_name = [each for each in configured if each.name == noted]
     same_type = [each for each in configured if each.manifest.type == (noted or "door")]
     return [*same_name, *same_type, *configured][0].name if noted in ("", "door", "extract") else noted
 
 
-def _adopt_parked(store: Store, sink: str) -> None:
+def _adopt_parked(store: RecordStore, sink: str) -> None:
     """One that its source still has stays with the router, which will know it when it returns."""
     records = [r for r in store.of_kind(Kind.PARKED) if r.sink is None and not (r.at_source or r.damage)]
     for record in records:

@@ -9,9 +9,15 @@ import pytest
 from connectors.contract import RawItem
 from connectors.runtime.fanout import Ledger, ledger, progress_file
 from connectors.runtime.fanout.progress import Progress
+from connectors.runtime.fanout.progress_file import ProgressFile
 from connectors.runtime.logs import make_log
 
 pytestmark = pytest.mark.anyio
+
+
+def open_ledger(folder):
+    log = make_log("t", silent=True)
+    return Ledger(ProgressFile(folder / "progress.log", log), log, 1)
 
 
 @pytest.mark.parametrize("seed", range(50))
@@ -40,9 +46,7 @@ class Returned(RawItem):
 
 @pytest.fixture
 def reopen(tmp_path, cleanup):
-    return lambda: cleanup.enter_context(
-        closing(Ledger(tmp_path / "progress.log", make_log("t", silent=True), 1))
-    )
+    return lambda: cleanup.enter_context(closing(open_ledger(tmp_path)))
 
 
 async def half_delivered(book, raw):
@@ -93,9 +97,9 @@ async def test_its_row_goes_before_its_message_is_settled(reopen):
 async def test_a_power_cut_ends_what_a_look_alike_could_claim(
     tmp_path, reopen, monkeypatch, serial, was_closed, is_kept
 ):
-    book = Ledger(tmp_path / "progress.log", make_log("t", silent=True), 1)
+    book = open_ledger(tmp_path)
     await half_delivered(book, Returned(serial=serial))
-    book.close() if was_closed else book._file.close(is_complete=False)
+    book.close() if was_closed else book._store.close(is_complete=False)
     (tmp_path / "boot_id").write_text("another boot")
     monkeypatch.setattr(progress_file, "_BOOT_ID", tmp_path / "boot_id")
     assert bool(reopen().find(Returned(serial=serial))) == is_kept
@@ -123,7 +127,8 @@ def test_the_file_holds_the_latest_of_each_through_rewrites_and_any_cut_or_damag
 ):
     monkeypatch.setattr(progress_file, "_SLACK", 500)
     chance, path, model, versions = random.Random(seed), tmp_path / "progress.log", {}, [{}]
-    file = progress_file.ProgressFile(path, [])
+    file = ProgressFile(path, make_log("t", silent=True))
+    file.open()
 
     def stored():
         return {name: each.done for name, each in progress_file.read(path).progress.items()}
@@ -131,11 +136,11 @@ def test_the_file_holds_the_latest_of_each_through_rewrites_and_any_cut_or_damag
     for number in range(100):
         name = chance.choice("abcd")
         if chance.random() < 0.3:
-            file.write([], [name])
+            file.write([], [name], synced=False)
             model.pop(name, None)
         else:
             model[name] = {"orders": [0, number]}
-            file.write([Progress(name, fingerprint="caf\udce9\n", done=model[name])], [])
+            file.write([Progress(name, fingerprint="caf\udce9\n", done=model[name])], [], synced=False)
         assert stored() == model
         versions.append(dict(model))
     file.close(is_complete=False)

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from connectors.runtime.fanout.fan import RUN_AHEAD
-from connectors.runtime.fanout.ledger import saved_progress
+from connectors.runtime.fanout.progress_file import saved_progress
 from rig.brokers import Message
 from rig.extract import Extract
 from rig.scripted_door import Gate, Reply, Silence

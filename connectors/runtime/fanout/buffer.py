@@ -11,7 +11,7 @@ from connectors.runtime.errors import DamagedError, ExitError
 from connectors.runtime.fanout.delivery import Delivery
 from connectors.runtime.pump import Pump
 from connectors.runtime.relayed import Relayed
-from connectors.runtime.store import Kind, Record, Store
+from connectors.runtime.store import Kind, Record, RecordStore
 
 OVERHEAD = 512
 """What each message counts for beside its body."""
@@ -34,7 +34,7 @@ class _Buffered(Relayed):
 class Buffer:
     """Every message goes through it, which keeps their order. With no limit, it only runs empty."""
 
-    def __init__(self, store: Store, limit: int | None, pump: Pump, log: Log) -> None:
+    def __init__(self, store: RecordStore, limit: int | None, pump: Pump, log: Log) -> None:
         self.limit = limit
         self.count, size = store.totals()
         self.bytes = size + self.count * OVERHEAD
@@ -124,7 +124,7 @@ class Buffer:
             if not self._next:
                 self._next.extend(self._store.after(self._read_up_to, _PAGE))
                 if not self._next:
-                    raise DamagedError(f"{self._store.path} was changed by another program. Restart.")
+                    raise DamagedError(f"{self._store.place} was changed by another program. Restart.")
                 self._read_up_to = self._next[-1].id or 0
             record = self._next[0]
             try:

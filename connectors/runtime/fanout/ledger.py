@@ -7,23 +7,20 @@ make a look-alike skip a sink, so a message has to prove that it is the same one
 import asyncio
 import time
 from collections.abc import Callable, Collection
-from pathlib import Path
 
 from connectors.contract import Log, RawItem, is_milestone
-from connectors.runtime.database import state_errors
-from connectors.runtime.errors import DiskFullError
-from connectors.runtime.fanout import progress_file
-from connectors.runtime.fanout.progress import Progress
+from connectors.runtime.errors import ExitError
+from connectors.runtime.fanout.progress import Progress, ProgressStore
 
 KEPT_FOR = 7 * 24 * 3600
 """How long progress waits for a message that its source no longer offers."""
 
 
 class Ledger:
-    def __init__(self, path: Path, log: Log, write_every: int) -> None:
+    def __init__(self, store: ProgressStore, log: Log, write_every: int) -> None:
         """It writes after that many marks, so a crash repeats fewer than that beside those in flight."""
         self.trouble: str | None = None
-        self._path = path
+        self._store = store
         self._log = log
         self._write_every = write_every
         self._all: dict[str, Progress] = {}
@@ -37,19 +34,12 @@ class Ledger:
         self._obsolete: set[str] = set()
         self._is_write_due = False
         self._failures = 0
-        saved = progress_file.read(path)
-        if saved.is_damaged:
-            detail = f"{path} has a damaged line, so unsettled messages may be sent again from their start."
-            log.warning("state_damaged", detail=detail)
-        for progress in saved.progress.values():
-            if not (saved.lost_power and progress.perishable and not progress.serial):
-                self._all[progress.correlation] = progress
-                self._await(progress)
-        with state_errors(path):
-            self._file = progress_file.ProgressFile(path, self._all.values())
+        for progress in store.open():
+            self._all[progress.correlation] = progress
+            self._await(progress)
 
     def close(self) -> None:
-        self._file.close(is_complete=self.write())
+        self._store.close(is_complete=self.write())
 
     def find(self, raw: RawItem) -> Progress | None:
         """The progress of an item that was here before."""
@@ -164,11 +154,9 @@ class Ledger:
                 stamp()
             progress.saved_at = now
         try:
-            self._file.write(changed, self._obsolete)
-            if synced:
-                self._file.sync()
-        except OSError as error:
-            self.trouble, self._failures = str(DiskFullError(self._path, error.strerror)), self._failures + 1
+            self._store.write(changed, self._obsolete, synced=synced)
+        except ExitError as error:
+            self.trouble, self._failures = str(error), self._failures + 1
             if is_milestone(self._failures):
                 self._log.warning("state_unwritable", detail=self.trouble)
             return False
@@ -212,11 +200,6 @@ class Ledger:
             alike.remove(progress)
             if not alike:
                 del self._awaited[progress.fingerprint]
-
-
-def saved_progress(path: Path) -> list[Progress]:
-    """For a reader that does not hold the state."""
-    return [*progress_file.read(path).progress.values()]
 
 
 def _is_of(progress: Progress, raw: RawItem) -> bool:

@@ -1,7 +1,9 @@
 """How far one message has got at each sink."""
 
 from bisect import bisect_right
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Protocol
 
 
 @dataclass(slots=True, eq=False)
@@ -47,3 +49,15 @@ class Progress:
         bounds = self.done.setdefault(sink, [])
         low, high = bisect_right(bounds, start - 1), bisect_right(bounds, end)
         bounds[low:high] = [start][low % 2 :] + [end][high % 2 :]
+
+
+class ProgressStore(Protocol):
+    """Its methods raise `ExitError`."""
+
+    def open(self) -> list[Progress]:
+        """What earlier runs have left."""
+
+    def write(self, changed: Collection[Progress], ended: Collection[str], *, synced: bool) -> None:
+        """`ended` are correlations."""
+
+    def close(self, *, is_complete: bool) -> None: ...

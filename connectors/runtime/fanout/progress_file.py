@@ -9,14 +9,16 @@ import json
 import os
 import time
 import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from pathlib import Path
 
+from connectors.contract import Log
 from connectors.runtime.database import state_errors
 from connectors.runtime.disk import sync_folder
+from connectors.runtime.errors import DiskFullError
 from connectors.runtime.fanout.progress import Progress
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
@@ -56,17 +58,51 @@ def read(path: Path) -> Saved:
     return saved
 
 
-class ProgressFile:
-    """It starts as a new file that holds `kept`. Its methods raise `OSError`."""
+def saved_progress(path: Path) -> list[Progress]:
+    """For a reader that does not hold the state."""
+    return [*read(path).progress.values()]
 
-    def __init__(self, path: Path, kept: Iterable[Progress]) -> None:
+
+class ProgressFile:
+    def __init__(self, path: Path, log: Log) -> None:
         self._path = path
-        self._lines = {progress.correlation: _put(progress) for progress in kept}
+        self._log = log
+        self._lines: dict[str, bytes] = {}
         self._descriptor = -1
         self._length = self._rewrite_at = 0
-        self._rewrite()
 
-    def write(self, changed: Iterable[Progress], ended: Collection[str]) -> None:
+    def open(self) -> list[Progress]:
+        """It begins a new file, with what can be trusted of the old one."""
+        saved = read(self._path)
+        if saved.is_damaged:
+            effect = "so unsettled messages may be sent again from their start"
+            self._log.warning("state_damaged", detail=f"{self._path} has a damaged line, {effect}.")
+        kept = [
+            progress
+            for progress in saved.progress.values()
+            if not (saved.lost_power and progress.perishable and not progress.serial)
+        ]
+        self._lines = {progress.correlation: _put(progress) for progress in kept}
+        with state_errors(self._path):
+            self._rewrite()
+        return kept
+
+    def write(self, changed: Collection[Progress], ended: Collection[str], *, synced: bool) -> None:
+        try:
+            self._write(changed, ended)
+            if synced:
+                os.fdatasync(self._descriptor)
+        except OSError as error:
+            raise DiskFullError(self._path, error.strerror) from None
+
+    def close(self, *, is_complete: bool) -> None:
+        with suppress(OSError):
+            if is_complete:
+                os.fdatasync(self._descriptor)
+                self._append(_line(("closed",)))
+        os.close(self._descriptor)
+
+    def _write(self, changed: Collection[Progress], ended: Collection[str]) -> None:
         lines = {progress.correlation: _put(progress) for progress in changed}
         self._append((_line(("end", *ended)) if ended else b"") + b"".join(lines.values()))
         for correlation in ended:
@@ -76,16 +112,6 @@ class ProgressFile:
             self._rewrite_at += _SLACK
             with suppress(OSError):
                 self._rewrite()
-
-    def sync(self) -> None:
-        os.fdatasync(self._descriptor)
-
-    def close(self, *, is_complete: bool) -> None:
-        with suppress(OSError):
-            if is_complete:
-                self.sync()
-                self._append(_line(("closed",)))
-        os.close(self._descriptor)
 
     def _append(self, text: bytes) -> None:
         if os.pwrite(self._descriptor, text, self._length) < len(text):

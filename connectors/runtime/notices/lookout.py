@@ -27,7 +27,7 @@ class Lookout:
         told.connector, told.urls_file = settings.name, settings.notify.urls_file
         small_files.save(parts.state.notices, told)
         self._notifier = Notifier(
-            parts.state.notices, settings.name, settings.notify.after, self._send, parts.events.log
+            parts.storage.notices, settings.name, settings.notify.after, self._send, parts.events.log
         )
         self._gap = min(settings.notify.after / 4, _LONGEST_GAP)
         self._looked_at = 0.0

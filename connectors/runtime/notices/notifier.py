@@ -37,7 +37,7 @@ class Told(BaseModel):
 class Notifier:
     def __init__(
         self,
-        path: Path,
+        path: small_files.Document,
         connector: str,
         after: float,
         send: Send,

@@ -1,9 +1,8 @@
-"""Reads and writes records and their bodies."""
+"""Records and their bodies, in a SQLite file."""
 
 import os
 import shutil
 import sqlite3
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -13,22 +12,19 @@ from typing import BinaryIO, TypeVar, cast
 from connectors.contract import transaction
 from connectors.runtime.database import open_database, open_to_read, state_errors, verify
 from connectors.runtime.errors import DamagedError, DiskFullError
+from connectors.runtime.store._interface import RecordStore, checksum_of, keeps_body
 from connectors.runtime.store._record import Kind, Record
-from connectors.runtime.store._room import Room
+from connectors.runtime.store._room import Room, lack_of_room
 from connectors.runtime.store._rows import MIGRATIONS, SAVE, from_row, stand_in, to_row
 
 T = TypeVar("T")
 
-_CHUNK = 1024 * 1024
 _VACUUM_AT_EACH_COMMIT = 1
-_REMEDY = "Save what is left of it with `doorstep parked export`, then replay it with --body, or drop it."
 
 
-class Store:
-    """Its methods raise `ExitError`, with the cause and the remedy, when the disk fails them."""
-
+class Store(RecordStore):
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
-        self.path = path
+        self.path, self.place = path, str(path)
         if read_only:
             self._db = open_to_read(path, MIGRATIONS)
         else:
@@ -42,7 +38,6 @@ class Store:
         self._db.close()
 
     def verify(self) -> list[str]:
-        """For a writer, before use. Raises if the file is damaged; parks and names the rows that are."""
         verify(self._db, self.path)
         damaged = [record for record in self._all() if record.damage]
         with suppress(DiskFullError):  # The next start tries again.
@@ -65,7 +60,7 @@ class Store:
         saved = self._change(lambda: [self._write(record) for record in records], adds=adds)
         for record, written in zip(records, saved, strict=True):
             record.id, record.body_checksum = written
-            record.has_body, record.unsaved_body = _keeps_body(record), None
+            record.has_body, record.unsaved_body = keeps_body(record), None
 
     def delete(self, *records: Record) -> None:
         ids = [(record.id,) for record in records]
@@ -74,7 +69,6 @@ class Store:
             record.id, record.has_body = None, False
 
     def delete_unsynced(self, record: Record) -> None:
-        """Survives the death of the process. After a power cut, the record may be back."""
         with state_errors(self.path):
             self._db.execute("PRAGMA synchronous = NORMAL")
             try:
@@ -88,7 +82,6 @@ class Store:
             return [*map(self._record, self._db.execute(query, [record_id, most]).fetchall())]
 
     def totals(self) -> tuple[int, int]:
-        """How many records there are, and the bytes of their bodies."""
         query = "SELECT (SELECT count(*) FROM records), (SELECT total(length(body)) FROM bodies)"
         with state_errors(self.path):
             count, size = self._db.execute(query).fetchone()
@@ -116,7 +109,6 @@ class Store:
             return int(self._db.execute("SELECT count(*) FROM records WHERE kind = ?", [kind]).fetchone()[0])
 
     def damage_of(self, record: Record) -> str | None:
-        """The cause and the remedy, if the record or its body is damaged. It reads the whole body."""
         if record.damage or not record.has_body:
             return record.damage
         try:
@@ -124,27 +116,25 @@ class Store:
                 return None
         except DamagedError as error:
             return str(error)
-        return f"{self.path} is damaged: the body of message {record.id} has changed. {_REMEDY}"
+        return self._changed("body", record.id)
 
     @contextmanager
     def body(self, record: Record) -> Iterator[BinaryIO]:
-        """The bytes as they are stored, unchecked."""
         with state_errors(self.path):
             if self._body_size(record.id) is None:
-                raise DamagedError(
-                    f"{self.path} is damaged: the body of message {record.id} is missing. "
-                    "Replay it with --body, or drop it."
-                )
+                raise self._missing_body(record)
             blob = self._db.blobopen("bodies", "body", record.id or 0, readonly=True)
         with blob:
             yield cast(BinaryIO, blob)
 
     def read(self, record: Record) -> bytes:
-        """Raises `DamagedError` unless these are the bytes that were saved."""
         if damage := self.damage_of(record):
             raise DamagedError(damage)
         with self.body(record) as body, state_errors(self.path):
             return body.read()
+
+    def lack_of_room(self, size: int) -> str | None:
+        return lack_of_room(self.path, size)
 
     def _all(self) -> Iterator[Record]:
         """Not narrowed in SQL, which would hide a row whose `kind` or `at_source` is what is damaged."""
@@ -154,8 +144,7 @@ class Store:
     def _record(self, row: sqlite3.Row) -> Record:
         if record := from_row(row):
             return record
-        damage = f"{self.path} is damaged: the record of message {row['id']} has changed. {_REMEDY}"
-        return stand_in(row, damage, self._body_size(row["id"]))
+        return stand_in(row, self._changed("record", row["id"]), self._body_size(row["id"]))
 
     def _body_size(self, record_id: int | None) -> int | None:
         query = "SELECT length(body) FROM bodies WHERE id = ? AND typeof(body) IN ('blob', 'text')"
@@ -164,7 +153,7 @@ class Store:
 
     def _checksum_of_body(self, record: Record) -> int:
         with self.body(record) as body, state_errors(self.path):
-            return _checksum_of(body)
+            return checksum_of(body)
 
     def _change(self, statements: Callable[[], T], *, adds: bool = False) -> T:
         """One transaction. Unless it `adds` a message, it may use the disk's reserve."""
@@ -194,12 +183,12 @@ class Store:
         """Returns the record's id, and its body's checksum."""
         if record.damage:
             return cast(int, record.id), None  # A new checksum would make the stand-ins look genuine.
-        body = record.unsaved_body if _keeps_body(record) else None
-        checksum = _checksum_of(body) if body else record.body_checksum
-        row = to_row(record, has_body=_keeps_body(record), body_checksum=checksum)
+        body = record.unsaved_body if keeps_body(record) else None
+        checksum = checksum_of(body) if body else record.body_checksum
+        row = to_row(record, has_body=keeps_body(record), body_checksum=checksum)
         inserted = self._db.execute(SAVE, row).lastrowid
         record_id = record.id or cast(int, inserted)
-        if not _keeps_body(record):
+        if not keeps_body(record):
             self._db.execute("DELETE FROM bodies WHERE id = ?", [record_id])
         elif body:
             self._db.execute(
@@ -221,15 +210,3 @@ def _open_to_write(path: Path) -> sqlite3.Connection:
             db.execute("PRAGMA auto_vacuum = INCREMENTAL")
         on_failure.pop_all()
     return db
-
-
-def _keeps_body(record: Record) -> bool:
-    return record.kind.holds_message and record.keeps_body
-
-
-def _checksum_of(body: BinaryIO) -> int:
-    body.seek(0)
-    checksum = 0
-    while chunk := body.read(_CHUNK):
-        checksum = zlib.crc32(chunk, checksum)
-    return checksum
