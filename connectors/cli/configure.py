@@ -22,14 +22,11 @@ from connectors.operate.source_types import source_type, source_types
 from connectors.operate.toml_text import toml_value
 from gateway_client.config import ConfigError
 
-app = typer.Typer()
 config_app = typer.Typer(no_args_is_help=True, help="See what a config comes to.")
-app.add_typer(config_app, name="config")
 
 _TYPE_HELP = "A source's type, as `doorstep types` lists them."
 
 
-@app.command()
 def init(
     name: Annotated[str, typer.Argument(metavar="TYPE", help=_TYPE_HELP)],
     config: Annotated[
@@ -73,7 +70,6 @@ def init(
     print(printable(f"Next: doorstep check {shlex.quote(str(config))}"))
 
 
-@app.command()
 def types(as_json: AsJson = False) -> None:
     """List the types of source that are installed."""
     found = source_types()
@@ -83,7 +79,6 @@ def types(as_json: AsJson = False) -> None:
         print(table(("TYPE", "READS"), [(t.type, t.title or f"unusable: {t.trouble}") for t in found]))
 
 
-@app.command()
 def schema(
     name: Annotated[str | None, typer.Argument(metavar="TYPE", help=f"{_TYPE_HELP} Default: all.")] = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print a reference page instead.")] = False,

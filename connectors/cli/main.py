@@ -23,21 +23,30 @@ with quick_start.without_collections():
     from connectors.cli.options import Version
 
 app = Program(no_args_is_help=True, pretty_exceptions_enable=False)
-app.command("run", help="Run a connector of any type, or all those in a folder.")(daemons.run_command(None))
-app.command()(check.check)
-app.command()(catalog.catalog)
-app.command()(catalog.preview)
-app.command()(status.status)
-app.command()(trace.trace)
-app.command()(console.console)
-app.command()(notify.notify)
-for action in (act.park, act.retry, act.reload, act.pause, act.resume, act.resend, act.skip):
-    app.command()(action)
-app.add_typer(configure.app)
-app.command()(units.units)
-app.add_typer(parked.app, name="parked")
-app.add_typer(door.app, name="door")
-app.add_typer(extracts.app, name="extracts")
+
+# The help has a panel for each of these, in this order.
+for setting_up in (
+    configure.init,
+    check.check,
+    catalog.catalog,
+    catalog.preview,
+    notify.notify,
+    configure.types,
+    configure.schema,
+):
+    app.command(rich_help_panel="Set up")(setting_up)
+app.command("run", help="Run a connector of any type, or all those in a folder.", rich_help_panel="Run")(
+    daemons.run_command(None)
+)
+app.command(rich_help_panel="Run")(units.units)
+for watching in (status.status, trace.trace, console.console):
+    app.command(rich_help_panel="Watch")(watching)
+for action in (act.retry, act.park, act.reload, act.pause, act.resume, act.resend, act.skip):
+    app.command(rich_help_panel="Act")(action)
+app.add_typer(configure.config_app, name="config", rich_help_panel="Set up")
+app.add_typer(parked.app, name="parked", rich_help_panel="Act")
+app.add_typer(door.app, name="door", rich_help_panel="The receiving end")
+app.add_typer(extracts.app, name="extracts", rich_help_panel="The receiving end")
 
 
 @app.callback()

@@ -16,7 +16,7 @@ Ended = Annotated[
 
 
 def notify(config: Config = None, ended: Ended = False) -> None:
-    """Send a test notice to each URL of [notify]."""
+    """Send a test notice to each URL in notify.urls_file."""
     if ended:
         if how := _failure_under_systemd():
             one_off.tell_of_ending(config, how)

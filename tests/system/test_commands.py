@@ -129,3 +129,18 @@ def test_a_daemon_runs_from_the_environment_alone(inbox, door, tmp_path):
     [post] = door.posts
     assert (post.path, post.headers["authorization"]) == ("/queues/2024", "Bearer 012345")
     assert (tmp_path / "home/doorstep/file").stat().st_mode & 0o777 == 0o700
+
+
+def test_the_help_groups_the_commands_and_gives_a_flag_no_value():
+    overall, of_skip, of_status = (doorstep(*verb, "--help").stdout for verb in ([], ["skip"], ["status"]))
+    assert re.findall(r"─ ([\w ]+) ─", overall) == [
+        "Options",
+        "Set up",
+        "Run",
+        "Watch",
+        "Act",
+        "The receiving end",
+    ]
+    assert re.search(r"--json +Print JSON", of_status)
+    assert re.search(r"--before +TIME", of_skip)
+    assert "<bool>" not in overall + of_status + doorstep("--help", program="doorstep-file").stdout
