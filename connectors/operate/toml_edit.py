@@ -1,122 +1,287 @@
 """Changing values in a TOML file that a person wrote, and nothing else in it."""
 
-import re
 import tomllib
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from difflib import SequenceMatcher
+from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import tomlkit
+from tomlkit.container import Container
 from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import AoT, Array, Comment, InlineTable, Item, Key, Table
 
-from connectors.operate.toml_text import toml_key, toml_value
+from connectors.operate.toml_text import is_list_of_tables, toml_key, toml_table, toml_value
 from gateway_client.config import ConfigError
 
-Changes = Mapping[str, Any]
-"""Values by dotted key. None removes one."""
-
 Keys = tuple[str, ...]
+Changes = Mapping[Any, Any]
+"""Values by dotted key, or by its `Keys` if one may have a dot. None removes a value."""
 
+_Path = tuple[str | int, ...]
 _BOM = "\ufeff"
-_STRING_OR_COMMENT = re.compile(
-    r'''"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|(\#[^\n]*)''', re.DOTALL
-)
 
 
 def changed(tables: dict[str, Any], changes: Changes) -> dict[str, Any]:
     tables = deepcopy(tables)
     for key, value in changes.items():
-        _put(tables, tuple(key.split(".")), deepcopy(value), lambda _: {})
+        *above, name = _keys(key)
+        table = tables
+        for part in above:
+            if value is not None and not isinstance(table.get(part), dict):
+                table[part] = {}
+            table = inner if isinstance(inner := table.get(part), dict) else {}
+        if value is None:
+            table.pop(name, None)
+        else:
+            table[name] = deepcopy(value)
     return tables
 
 
 def edited(text: str, changes: Changes) -> str:
-    """Every comment is kept, and so are a byte order mark and Windows line ends."""
+    """Layout and comments are kept, and so are a byte order mark and Windows line ends."""
     bom, newline = _BOM * text.startswith(_BOM), "\r\n" if "\r\n" in text else "\n"
-    text = re.sub(r"\r\n?", "\n", text.removeprefix(_BOM)).removesuffix("\n") + "\n"
-    wanted = tomllib.loads(text)
-    for keys, value in list(_one_by_one(wanted, changes)):
-        _put(wanted, keys, deepcopy(value), lambda _: {})
-        # Whatever the file's style, a result counts only if it reads back as intended.
-        result = next((each for each in _attempts(text, keys, value) if _reads_as(each, wanted)), None)
-        if result is None:
-            raise ConfigError(
-                f"{toml_key(*keys)} cannot be changed the way this file is laid out. Edit it by hand."
+    text = text.removeprefix(_BOM).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n") + "\n"
+    before = tomllib.loads(text)
+    wanted = changed(before, changes)
+    replaced = {_keys(key) for key, value in changes.items() if isinstance(value, dict)}
+    with suppress(TOMLKitError, ValueError):
+        result = _Edit(text, before, wanted, replaced).result()
+        # Whatever the file's style, the result counts only if it reads back as intended.
+        if tomllib.loads(result) == wanted:
+            return bom + result.replace("\n", newline)
+    raise ConfigError("These settings cannot be changed the way this file is laid out. Edit it by hand.")
+
+
+@dataclass
+class _Line:
+    """A header, a key with its value, a comment or a gap."""
+
+    body: list[tuple[Key | None, Item]]
+    item: Item
+    section: _Path
+    """That of the header above it, or its own."""
+    path: _Path = ()
+    """Empty for a comment or a gap."""
+
+    @property
+    def index(self) -> int:
+        return next(at for at, (_, item) in enumerate(self.body) if item is self.item)
+
+    @property
+    def is_value(self) -> bool:
+        return bool(self.path) and not isinstance(self.item, Table)
+
+
+class _Edit:
+    """It works on the lines of tomlkit's document, since its mapping appends below the next table's comment.
+
+    `replaced` are the tables of free keys that were given anew. A comment above such an entry belongs to it.
+    """
+
+    def __init__(
+        self, text: str, before: dict[str, Any], wanted: dict[str, Any], replaced: set[Keys]
+    ) -> None:
+        self._document = tomlkit.parse(text)
+        self._before = before
+        self._wanted = wanted
+        self._replaced = replaced
+        self._new_tables = ""
+
+    def result(self) -> str:
+        self._attach_comments()
+        self._rename_secrets()
+        self._change(self._document, self._before, self._wanted)
+        self._add((), tomllib.loads(self._document.as_string()), self._wanted)
+        for table in self._replaced:
+            self._reorder(table)
+        return self._document.as_string() + self._new_tables
+
+    def _lines(self) -> list[_Line]:
+        return [*_lines_in(self._document, (), ())]
+
+    def _attach_comments(self) -> None:
+        """Those directly above a header or an entry become part of it, to move or go with it."""
+        above: list[_Line] = []
+        for number, line in enumerate(self._lines()):
+            is_owner = isinstance(line.item, Table) or line.path[:-1] in self._replaced
+            if is_owner and len(above) < number:  # A comment at the very top is about the file.
+                comments = "".join(each.item.as_string() for each in above)
+                line.item.trivia.indent = comments + line.item.trivia.indent
+                for each in above:
+                    del each.body[each.index]
+            above = [*above, line] if isinstance(line.item, Comment) else []
+
+    def _rename_secrets(self) -> None:
+        """`token_file` takes the line of the `token` that it replaces."""
+        for line in filter(lambda line: line.is_value, self._lines()):
+            *table, name = line.path
+            old, new, twin = _at(self._before, table), _at(self._wanted, table), f"{name}_file"
+            if isinstance(new, dict) and twin in new and name not in new and twin not in old:
+                old[twin] = old.pop(name)
+                line.body[line.index] = tomlkit.key(twin), line.item
+
+    def _change(self, container: Container, old: dict[str, Any], new: dict[str, Any]) -> None:
+        """Changes and removes what is there."""
+        body: list[tuple[Key | None, Item]] = []
+        for key, item in container.body:
+            if key is None or old[key.key] == new.get(key.key):
+                body.append((key, item))
+            elif isinstance(item, Table):
+                if isinstance(new.get(key.key), dict):
+                    self._change(item.value, old[key.key], new[key.key])
+                    body.append((key, item))
+            elif isinstance(item, AoT):
+                if new.get(key.key):
+                    self._change_tables(item, new[key.key])
+                    body.append((key, item))
+            elif key.key in new:
+                body.append((key, _changed_value(item, new[key.key])))
+        container.body[:] = body
+
+    def _change_tables(self, tables: AoT, new: list[dict[str, Any]]) -> None:
+        def likeness(at: int) -> int:
+            pairs = tables[at].unwrap().items()
+            return max(sum(each.get(name) == value for name, value in pairs) for each in new)
+
+        while len(tables) > len(new):
+            del tables[min(range(len(tables)), key=likeness)]
+        for table, wanted in zip(tables.body, new, strict=False):
+            self._change(table.value, table.unwrap(), wanted)
+
+    def _add(self, path: _Path, have: Any, wanted: Any) -> None:
+        if isinstance(wanted, list) and wanted != have:  # Tables in double brackets.
+            for at, table in enumerate(wanted[: len(have)]):
+                self._add((*path, at), have[at], table)
+            self._new_tables += "".join(
+                toml_table(f"[[{_text(path)}]]", each) for each in wanted[len(have) :]
             )
-        text = result
-    return bom + text.replace("\n", newline)
+        elif isinstance(wanted, dict):
+            for name, value in wanted.items():
+                if name in have:
+                    self._add((*path, name), have[name], value)
+                else:
+                    self._insert((*path, name), value)
 
+    def _insert(self, path: _Path, value: Any) -> None:
+        lines = self._lines()
+        sections = (line.section for line in lines if line.section == path[: len(line.section)])
+        section = max(sections, key=len, default=())
+        own = [line for line in lines if line.section == section]
+        if not section and not any(line.path[:1] == path[:1] for line in own) and self._append(path, value):
+            return
+        if value and isinstance(value, dict):
+            for name, inner in value.items():
+                self._insert((*path, name), inner)
+            return
+        key = path[len(section) :]
+        # Below its commented-out default, where its explanation is; or else below its last sibling.
+        defaults = [line for line in own if _is_default_of(_text(key), line.item)]
+        values = [line for line in own if line.is_value]
+        siblings = [line for line in values if line.path[:-1] == path[:-1]]
+        header = next((line.item for line in own if isinstance(line.item, Table)), None)
+        body = header.value.body if header is not None else self._document.body
+        after = next(reversed(defaults or siblings or values), None)
+        place = 1 + next(at for at, (_, item) in enumerate(body) if _holds(item, after.item)) if after else 0
+        body.insert(place, (tomlkit.key([*map(str, key)]), _item(value)))
 
-def _one_by_one(tables: dict[str, Any], changes: Changes) -> Iterator[tuple[Keys, Any]]:
-    """Of a table of free keys, only the entries that differ, so that the others stay as they were written."""
-    for key, value in changes.items():
-        keys, old = tuple(key.split(".")), tables
-        for part in keys:
-            old = inner if isinstance(inner := old.get(part), dict) else {}
-        kept = [name for name in old if name in value] if isinstance(value, dict) else []
-        if not kept or list(value)[: len(kept)] != kept:  # Their order may matter.
-            yield keys, value
+    def _append(self, path: _Path, value: Any) -> bool:
+        """As a table with a header, at the end of the file. False for a value that stands at the top."""
+        if is_list_of_tables(value):
+            self._new_tables += "".join(toml_table(f"[[{_text(path)}]]", each) for each in value)
+        elif isinstance(value, dict) and path == ("sinks",):
+            self._new_tables += "".join(
+                toml_table(f"[sinks.{toml_key(name)}]", value[name]) for name in value
+            )
+        elif isinstance(value, dict):
+            self._new_tables += toml_table(f"[{_text(path)}]", value)
         else:
-            names = (name for name in value | old if value.get(name) != old.get(name))
-            yield from (((*keys, name), value.get(name)) for name in names)
+            return False
+        return True
+
+    def _reorder(self, table: Keys) -> None:
+        """The order of its entries may matter."""
+        lines = [line for line in self._lines() if line.is_value and line.path[:-1] == table]
+        order = list(_at(self._wanted, table) or ())
+        places = [(line.body, line.index) for line in lines]
+        in_order = sorted(lines, key=lambda line: order.index(line.path[-1]))
+        for (body, at), line in zip(places, in_order, strict=True):
+            # A new entry has its whole dotted key, and a parsed one only the last step of it.
+            key = body[at][0]
+            assert key
+            if line.item is not body[at][1]:
+                steps = [*(step.key for step in key)][:-1]
+                body[at] = tomlkit.key([*steps, str(line.path[-1])]), line.item
 
 
-def _attempts(text: str, keys: Keys, value: Any) -> Iterator[str]:
-    if not (value and isinstance(value, dict)):  # Tables are equal in any order.
-        yield text
-    if value is not None:
-        # Below its commented-out default, where its explanation is.
-        inner = toml_key(*keys[1:])
-        for place in re.finditer(rf"^# ?{re.escape(inner)} *=.*\n", text, re.MULTILINE):
-            yield f"{text[: place.end()]}{inner} = {toml_value(value)}\n{text[place.end() :]}"
-    for inline in (False, True):
-        with suppress(TOMLKitError, ValueError):
-            yield _with_comments_of(text, _through_tomlkit(text, keys, value, inline))
+def _lines_in(container: Container, path: _Path, section: _Path) -> Iterator[_Line]:
+    for key, item in container.body:
+        here = (*path, *(step.key for step in key)) if key else ()
+        if isinstance(item, AoT):
+            for at, table in enumerate(item.body):
+                yield _Line(container.body, table, (*here, at), (*here, at))
+                yield from _lines_in(table.value, (*here, at), (*here, at))
+        elif isinstance(item, Table) and item.is_super_table():  # It has no header of its own.
+            yield from _lines_in(item.value, here, section)
+        elif isinstance(item, Table):
+            yield _Line(container.body, item, here, here)
+            yield from _lines_in(item.value, here, here)
+        else:
+            yield _Line(container.body, item, section, here)
 
 
-def _through_tomlkit(text: str, keys: Keys, value: Any, inline: bool) -> str:
-    def new_table(holder: object) -> Any:
-        is_inline = inline or isinstance(holder, tomlkit.items.InlineTable)
-        return tomlkit.inline_table() if is_inline else tomlkit.table()
-
-    document = tomlkit.parse(text)
-    item = None if value is None else tomlkit.value(toml_value(value))
-    _put(document, keys, item, new_table)
-    return document.as_string()
-
-
-def _put(table: MutableMapping[str, Any], keys: Keys, value: Any, new_table: Callable[[object], Any]) -> None:
-    *above, name = keys
-    for part in above:
-        if not isinstance(table.get(part), Mapping):
-            if value is None:
-                return
-            table[part] = new_table(table)
-        table = table[part]
-    if value is not None:
-        table[name] = value
-    elif name in table:
-        del table[name]
-
-
-def _with_comments_of(old: str, new: str) -> str:
-    """A comment beside or within a value goes when that does. It is put back, on a line of its own."""
-    comments = {
-        old.count("\n", 0, found.start()): found[1] for found in _STRING_OR_COMMENT.finditer(old) if found[1]
-    }
-    old_lines, new_lines, result = old.split("\n"), new.split("\n"), []
-    matcher = SequenceMatcher(a=old_lines, b=new_lines, autojunk=False)
-    for _, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        block = new_lines[new_start:new_end]
-        were_there = (comments[line] for line in range(old_start, old_end) if line in comments)
-        result += [comment for comment in were_there if not any(comment in line for line in block)] + block
-    return "\n".join(result)
+def _changed_value(item: Item, new: Any) -> Item:
+    if item.unwrap() == new:
+        return item
+    if isinstance(item, Array) and isinstance(new, list):
+        for at in reversed(range(len(item))):
+            if item.unwrap()[at] not in new:
+                del item[at]
+        for at, value in enumerate(new):
+            if item.unwrap()[at : at + 1] != [value]:
+                item.insert(at, _item(value))
+        del item[len(new) :]
+        return item
+    if isinstance(item, InlineTable) and isinstance(new, dict) and new:
+        kept = {key.key: inner for key, inner in item.value.body if key and not isinstance(inner, Table)}
+        inner = {
+            name: _changed_value(kept[name], new[name]) if name in kept else _item(new[name]) for name in new
+        }
+        pairs = ", ".join(f"{toml_key(name)} = {each.as_string()}" for name, each in inner.items())
+        fresh = tomlkit.value(f"{{ {pairs} }}")
+    else:
+        fresh = _item(new)
+    vars(fresh.trivia).update(vars(item.trivia))
+    return fresh
 
 
-def _reads_as(text: str, wanted: dict[str, Any]) -> bool:
-    try:
-        return tomllib.loads(text) == wanted
-    except tomllib.TOMLDecodeError:
-        return False
+def _item(value: Any) -> Item:
+    item = tomlkit.value(toml_value(value, multiline=True))
+    item.trivia.trail = "\n"
+    return item
+
+
+def _is_default_of(key: str, item: Item) -> bool:
+    return isinstance(item, Comment) and item.trivia.comment.lstrip("# ").partition("=")[0].strip() == key
+
+
+def _holds(item: Item, wanted: Item) -> bool:
+    inner = item.value.body if isinstance(item, Table) else ()
+    return item is wanted or any(_holds(each, wanted) for _, each in inner)
+
+
+def _at(tables: Any, path: Iterable[str | int]) -> Any:
+    with suppress(LookupError, TypeError):
+        return reduce(getitem, path, tables)
+    return None
+
+
+def _keys(key: str | Keys) -> Keys:
+    return tuple(key.split(".")) if isinstance(key, str) else key
+
+
+def _text(path: _Path) -> str:
+    return toml_key(*map(str, path))
