@@ -14,7 +14,7 @@ from connectors.runtime.errors import not_done
 from connectors.runtime.events import Events
 from connectors.runtime.fanout import Branch, Router
 from connectors.runtime.history import History
-from connectors.runtime.logs import make_log
+from connectors.runtime.logs import encoded_log, make_log
 from connectors.runtime.pump import Pump
 from connectors.runtime.settings import ConfiguredSink, Settings
 from connectors.runtime.state import StateDirectory
@@ -118,7 +118,7 @@ async def assemble(
         if main.platform:
             journal = DurableJournal(main.platform, history, state.path, log, silent=silent)
             await parts.enter_async_context(journal)
-        events = Events(log, journal, main.flow, history, settings.name)
+        events = Events(log, journal, main.flow, history, settings.name, None if silent else encoded_log())
         if lifecycle:
             parts.enter_context(lifecycle(events))
         if state.reserve.exists() and not state.parked.exists():

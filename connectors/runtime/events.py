@@ -1,13 +1,14 @@
 """One named event writes the log line, the history line, the journal entry and the count."""
 
 from collections import Counter
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from structlog.typing import FilteringBoundLogger
 
 from connectors.runtime.durable_journal import DurableJournal
 from connectors.runtime.history import History
-from connectors.runtime.history_lines import history_line, journal_line
+from connectors.runtime.history_lines import history_line, journal_line, log_line
 from connectors.runtime.store import Record
 from gateway_client import wire_identity
 
@@ -37,8 +38,11 @@ class Events:
         flow: str | None,
         history: History | None = None,
         connector: str | None = None,
+        encoded_log: Callable[[str], None] | None = None,
     ) -> None:
+        """With `encoded_log`, a routine event is encoded once, for the journal, the history and the log."""
         self.log = log
+        self._encoded_log = encoded_log
         self.counts: Counter[str] = Counter()
         self._journal = journal
         self._history = history
@@ -48,7 +52,7 @@ class Events:
 
     def of_sink(self, name: str, flow: str | None) -> "Events":
         """Events that name this sink. They are counted there, and here too."""
-        events = Events(self.log, self._journal, flow, self._history, self.connector)
+        events = Events(self.log, self._journal, flow, self._history, self.connector, self._encoded_log)
         events._labels["sink"] = name
         events._tallies.append(self.counts)
         return events
@@ -98,6 +102,9 @@ class Events:
             # event may be followed at once by what it announces, such as settling the message.
             write = self._history.write_soon if event == "picked_up" else self._history.write
             write(history_line(line, seq, "warning" if warning else "info", detail, receipt))
+            if self._encoded_log and not (warning or detail or receipt) and (encoded := log_line(line)):
+                self._encoded_log(encoded)
+                return
         log = self.log.warning if warning else self.log.info
         if receipt:
             fields["receipt"] = receipt

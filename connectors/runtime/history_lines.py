@@ -40,6 +40,14 @@ def history_line(
     return b'%b,"seq":%d,"level":"%b"%b}\n' % (for_journal[:-2], seq, level.encode(), words)
 
 
+def log_line(for_journal: bytes) -> str | None:
+    """The same for the log, at the level "info". None if it has any text that the log must escape."""
+    line = for_journal[:-1].decode()
+    if "\\" in line or not line.isprintable():
+        return None
+    return line.replace(',"time":', ',"level":"info","time":', 1)
+
+
 def journal_part(entry: Entry) -> Entry:
     """Chosen by position, so that a `detail` with a damaged name still stays out of the journal."""
     return dict(takewhile(lambda field: field[0] != "seq", entry.items()))

@@ -43,6 +43,15 @@ def make_log(connector: str | None, *also: Processor, silent: bool = False) -> F
     return log
 
 
+def encoded_log() -> Callable[[str], None] | None:
+    """Writes a line of the level "info" that is JSON already. None on a terminal, where the log is text."""
+    if sys.stderr.isatty():
+        return None
+    if systemd.logs_to_journald():
+        return lambda line: _STANDARD_ERROR.info(f"<{_SYSLOG_PRIORITIES['info']}>{line}")
+    return _STANDARD_ERROR.info
+
+
 def _as_json(_: Any, __: str, entry: EventDict) -> str:
     return orjson.dumps(entry, default=lambda value: printable(str(value)), option=orjson.OPT_UTC_Z).decode()
 
