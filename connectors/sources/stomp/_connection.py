@@ -13,6 +13,7 @@ from connectors.contract import Address, SettingError, described
 from connectors.sources.stomp._dialects import is_artemis, spans_activemq_queues
 from connectors.sources.stomp._errors import BrokerError, IntakeError, complaint, network_failure
 from connectors.sources.stomp._frames import Frame, FrameReader
+from connectors.sources.stomp._headers import escaped
 from connectors.sources.stomp._settings import PREFETCH_HEADERS, StompSettings
 from connectors.sources.stomp._stomp_py import protocol_over
 
@@ -109,7 +110,7 @@ class Connection(asyncio.Protocol):
         self._protocol.subscribe(destination, "doorstep-browser", "client-individual", headers)
 
     def ack(self, token: str) -> None:
-        self._protocol.ack(token)
+        self._write(b"ACK\nid:%b\n\n\0" % escaped(token))  # stomp.py takes ten times as long.
         self.unconfirmed_acks, self._last_ack_before = True, self._receipts + 1
 
     async def ping(self) -> None:

@@ -18,6 +18,7 @@ SPOOL_LIMIT = 512 * 1024 * 1024
 _SPILL_SIZE = 64 * 1024
 _COMMANDS = (b"MESSAGE", b"RECEIPT", b"ERROR", b"CONNECTED")
 _HEARTBEATS = re.compile(rb"[\r\n]*")
+_LENGTH = re.compile(r" *[0-9]{1,18} *")
 _HEADERS_END = re.compile(rb"\n\r?\n")
 
 
@@ -87,7 +88,7 @@ class FrameReader:
             return None
         self._searched, self._announced, self._in_headers = 0, None, False
         if (length := self._frame.headers.get("content-length")) is not None:
-            if re.fullmatch(r" *[0-9]{1,18} *", length):
+            if _LENGTH.fullmatch(length):
                 self._announced = int(length)
             else:
                 self._frame.flaw = "its content-length header is not a number"
@@ -152,6 +153,8 @@ class FrameReader:
 
     def _may_start_frame(self, position: int) -> bool:
         start = self._after_heartbeats(position)
+        if start == len(self._buffer) or self._buffer.startswith(b"MESSAGE\n", start):
+            return True
         word, newline, _ = bytes(self._buffer[start : start + 12]).partition(b"\n")
         word = word.removesuffix(b"\r")
         return word in _COMMANDS or (not newline and any(command.startswith(word) for command in _COMMANDS))

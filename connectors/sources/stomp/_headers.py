@@ -35,14 +35,21 @@ _STOMP_NAMES = {
 }
 """What publishers know by its JMS or AMQP name, in lower case, and how a broker spells it over STOMP."""
 
+_HEADER = re.compile(r"\n([^:\n]+):(.*)")
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", "\r": r"\r", ":": r"\c"})
 
 
 def parse_block(block: bytes | bytearray) -> tuple[str, dict[str, str]]:
     """The command and the headers. Bytes that are not UTF-8 are kept, as surrogates."""
-    command, *lines = (
-        line.removesuffix("\r") for line in block.decode("utf-8", "surrogateescape").split("\n")
-    )
+    text = block.decode("utf-8", "surrogateescape")
+    # Most blocks have no escape and no repeat, and need none of the work below.
+    if (
+        "\\" not in text
+        and "\r" not in text
+        and len(plain := dict(_HEADER.findall(text))) == text.count("\n")
+    ):
+        return text.partition("\n")[0], plain
+    command, *lines = (line.removesuffix("\r") for line in text.split("\n"))
     # Of repeated headers the first counts, so a publisher cannot replace the broker's `ack`.
     headers: dict[str, str] = parse_headers(lines)
     if len(headers) < len(lines):
@@ -51,13 +58,17 @@ def parse_block(block: bytes | bytearray) -> tuple[str, dict[str, str]]:
     return command, headers
 
 
+def escaped(text: str) -> bytes:
+    return text.translate(_ESCAPES).encode(errors="replace")
+
+
 class HeaderSieve:
     """Reads one header block of any size, and keeps only the headers that the connector uses."""
 
     def __init__(self, command: bytes, also_used: Iterable[str]) -> None:
         names = [spelling for name in also_used for spelling in (name, _STOMP_NAMES.get(name.lower(), name))]
         self._command = command
-        self._used = {name.translate(_ESCAPES).encode(): name for name in (*_ALWAYS_USED, *names)}
+        self._used = {escaped(name): name for name in (*_ALWAYS_USED, *names)}
         self._lines: dict[str, bytes | None] = {}
         """By header name. None stands for a line over the limit."""
         self._skipping = False
@@ -110,7 +121,8 @@ def add_spellings(headers: dict[str, str], wanted: Iterable[str]) -> None:
 
 def delivery_count(headers: Mapping[str, str]) -> int | None:
     """How often a quorum queue has handed the message out before. It says so from the second time on."""
-    count = next((headers[name] for name in DELIVERY_COUNTS if name in headers), None)
-    if count is None or headers.get("redelivered") != "true":
+    if headers.get("redelivered") != "true":
+        return None
+    if (count := next((headers[name] for name in DELIVERY_COUNTS if name in headers), None)) is None:
         return None
     return int(count) if re.fullmatch(r"[0-9]{1,9}", count) else 0
