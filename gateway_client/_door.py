@@ -1,7 +1,7 @@
 """The door: the platform's queue door, or any HTTP endpoint."""
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -140,10 +140,10 @@ class Door:
             return self._failure(error)
         return answer
 
-    async def _send(self, request: Request, credential: str | None, is_message: bool) -> Reply:
+    def _send(self, request: Request, credential: str | None, is_message: bool) -> Awaitable[Reply]:
         if credential:
             request.headers[self._credential.header] = credential
-        return await self._exchange.send(request, is_message=is_message)
+        return self._exchange.send(request, is_message=is_message)
 
     def _failure(self, error: NoCredentialError | BrokenError) -> Answer:
         if isinstance(error, NoCredentialError):

@@ -108,7 +108,9 @@ class _Connection(asyncio.Protocol):
         """Resolved when the reply is over, with what kept it from having a status, if anything did."""
         self._unwritten = memoryview(b"")
         self._writable = self.is_open = True
-        self._used_at = 0.0
+        self._used_at = self._give_up_at = 0.0
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_due = math.inf
 
     def is_usable(self, now: float) -> bool:
         return self.is_open and now - self._used_at < _IDLE_LIMIT
@@ -130,7 +132,7 @@ class _Connection(asyncio.Protocol):
         lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
         length = f"Content-Length: {len(body)}\r\n" if body or method not in ("GET", "HEAD") else ""
         head = f"{method} {target} HTTP/1.1\r\n{lines}{length}\r\n".encode("latin-1")
-        self._timer = self._loop.call_later(began + deadline - time.monotonic(), self._end, TimeoutError())
+        self._give_up(began + deadline)
         try:
             self._transport.write(head + body if self._body_taken else head)
             if not self._body_taken:
@@ -141,7 +143,6 @@ class _Connection(asyncio.Protocol):
             if 200 <= self._status < 300 and not self._has_body_gone():
                 await self._finish_upload(began + deadline)
         finally:
-            self._timer.cancel()
             self._ended, self._unwritten = None, memoryview(b"")
             del self._request
         self.reusable = self._keeps_alive and self._body_taken and self.is_open
@@ -158,6 +159,26 @@ class _Connection(asyncio.Protocol):
             written = not (self._unwritten or self._transport.get_write_buffer_size())
             self._body_taken = written and is_received(self._transport.get_extra_info("socket"))
         return self._body_taken
+
+    def _give_up(self, at: float) -> None:
+        """One timer serves many requests: when it is early for the present one, it is set again."""
+        self._give_up_at = at
+        if at < self._timer_due:
+            self._stop_timer()
+            self._timer, self._timer_due = self._loop.call_later(at - time.monotonic(), self._on_timer), at
+
+    def _on_timer(self) -> None:
+        is_early = self._timer_due < self._give_up_at
+        self._stop_timer()
+        if not is_early:
+            self._end(TimeoutError())
+        elif self._ended:
+            self._give_up(self._give_up_at)
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer, self._timer_due = None, math.inf
 
     def _end(self, error: BaseException | None = None) -> None:
         if self._ended and not self._ended.done():
@@ -202,8 +223,7 @@ class _Connection(asyncio.Protocol):
             if self._head_size > _HEAD_LIMIT:
                 self._end(BrokenError(f"its reply has over {_HEAD_LIMIT // 1024} KiB of headers"))
         elif not self._ended.done() and self._deadline < math.inf:
-            self._timer.cancel()
-            self._timer = self._loop.call_later(self._request.reply_bounds(self._deadline)[1], self._end)
+            self._give_up(time.monotonic() + self._request.reply_bounds(self._deadline)[1])
             self._deadline = math.inf
         return None
 
@@ -217,6 +237,7 @@ class _Connection(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self.is_open = False
+        self._stop_timer()
         self._end(failure(error or EOFError(), connecting=False))
 
     def on_message_begin(self) -> None:

@@ -45,7 +45,7 @@ class Message:
 
 
 def new_correlation() -> str:
-    return _random.randbytes(16).hex()
+    return _random.getrandbits(128).to_bytes(16).hex()
 
 
 def header_value(text: str) -> str:

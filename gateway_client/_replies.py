@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from http.client import responses
 from typing import Any
 
@@ -42,7 +43,7 @@ class Replies:
         status = reply.status
         outcome = self._moved.get(status) or outcome_of(status)
         if outcome is Outcome.ACCEPTED:
-            return Answer(outcome, status)
+            return _accepted(status)
         remedy = _REMEDIES.get(status, "")
         if status == 400 and (words := _ABOUT_TLS.search(reply.body)):
             remedy = "Use an https URL, and check door.tls.cert_file if the door wants a certificate."
@@ -99,6 +100,11 @@ class Replies:
             target = self._quote(public_url(reply.header(b"location") or "an unreadable address"))
             return f"redirects to {target}, which is never followed; correct the door's URL"
         return self._quote(_text(reply)) or responses.get(reply.status, "")
+
+
+@cache
+def _accepted(status: int) -> Answer:
+    return Answer(Outcome.ACCEPTED, status)
 
 
 def _search(expression: Any, reply: Reply) -> object:

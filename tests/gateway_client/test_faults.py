@@ -44,6 +44,19 @@ async def test_a_door_that_gives_no_status_costs_the_deadline_and_the_connection
     await eventually(lambda: not door.open_connections)
 
 
+async def test_each_request_on_a_kept_connection_has_its_own_deadline(door, connect):
+    client, clock = connect(timeout=1), asyncio.get_running_loop().time
+    door.answer(Reply(200), Silence())
+    await client.post(MESSAGE)
+    await asyncio.sleep(0.5)
+
+    began = clock()
+    answer = await client.post(MESSAGE)
+
+    assert answer.detail == "no answer within 1 s"
+    assert clock() - began > 0.9
+
+
 async def test_headers_without_end_are_cut_off_before_the_deadline(door, connect):
     door.answer(Endless(in_headers=True))
 
