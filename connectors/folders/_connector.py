@@ -63,6 +63,7 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
             return Shelf(self.settings)
     """
 
+    tracks_its_items = True
     program = "file"
     schema = SCHEMA
 

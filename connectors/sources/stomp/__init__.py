@@ -45,6 +45,7 @@ _NOT_KNOWN = (
 @register
 class StompConnector(BaseConnector[StompSettings, StompItem]):
     manifest = Manifest(type="stomp", title="STOMP queue", config=StompSettings)
+    tracks_its_items = True
 
     def __init__(self, settings: StompSettings, context: Context) -> None:
         super().__init__(settings, context)
