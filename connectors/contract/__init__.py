@@ -34,6 +34,7 @@ from connectors.contract._errors import (
     TooLargeError,
     UnavailableError,
     UnsupportedError,
+    classify,
     described,
 )
 from connectors.contract._folder import (
@@ -189,6 +190,7 @@ __all__ = [
     "Verdict",
     "Version",
     "Visibility",
+    "classify",
     "connector_class",
     "described",
     "discard_damaged_rows",

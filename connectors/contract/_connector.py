@@ -2,7 +2,7 @@
 
 import builtins
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection
 from dataclasses import KW_ONLY, dataclass, replace
 from datetime import datetime
 from typing import Any, ClassVar, Generic, TypeVar
@@ -11,17 +11,18 @@ from connectors.contract._context import Context
 from connectors.contract._entity import Entity, Visibility
 from connectors.contract._errors import ErrorClass, UnsupportedError, classify
 from connectors.contract._items import Bulk, CaughtUp, Failed, Item, Lease, RawItem, StreamEvent
+from connectors.contract._secret_files import WithSecretFiles
 from connectors.contract._stages import Stage
 from connectors.contract._storage import Schema
 from connectors.contract._table import Table
 from gateway_client import Message
-from gateway_client.config import Section, SettingError
+from gateway_client.config import SettingError
 
 LOOKAHEAD = 256
 """How many messages may wait, for their ordering key or for their URL, before all others wait too."""
 
 
-class SourceSettings(Section):
+class SourceSettings(WithSecretFiles):
     """The `[source]` table. Each source adds its own fields."""
 
     type: str
@@ -102,6 +103,12 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
     lookahead = 0
     """How many items the pump takes beyond the sink's window, so that other keys can pass a held one."""
 
+    tracks_its_items: ClassVar[bool] = False
+    """It knows which of its items are unsettled, and says `CaughtUp`. So the runtime guesses at neither."""
+
+    has_said_caught_up = False
+    """Set by the runtime."""
+
     def __init__(self, settings: SettingsT, context: Context) -> None:
         self.settings = settings
         self.context = context
@@ -109,6 +116,9 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
     @abstractmethod
     def fetch(self, since: datetime | None, *args: Any, **kwargs: Any) -> AsyncIterator[RawT | CaughtUp]:
         """The source's items, in order. The pump asks for the next only when it has room.
+
+        It may poll for ever, and should yield `CaughtUp()` after each poll. If it raises, or yields an item a
+        second time, it is called anew once all that it gave is settled. If it returns, the daemon ends.
 
         Only a source with a `stream` of its own gets more than `since`.
         """
@@ -122,7 +132,7 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
 
     @abstractmethod
     async def check_connection(self) -> list[Stage]:
-        """Probes stage by stage, and consumes nothing."""
+        """Probes stage by stage, and consumes nothing. `open` has not run. An error is a failed stage."""
 
     @staticmethod
     def clash(ours: Any, theirs: Any, whose: str) -> SettingError | None:
@@ -130,7 +140,7 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
         return None
 
     async def open(self) -> None:
-        """Runs once before `fetch`. A `SettingError` stops the start."""
+        """Runs once before `fetch`. An error stops the start: with exit code 78 for a `SettingError`."""
 
     async def start_over(self) -> None:
         """The sink is new, and has nothing of what was sent before. Runs after `open`."""
@@ -143,10 +153,15 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
 
     async def stream(self) -> AsyncIterator[StreamEvent]:
         """The one stream that the pump reads."""
-        async for raw in self.fetch(None):
-            event = raw if isinstance(raw, CaughtUp) else self.lease(raw)
-            yield event
-            del raw, event  # Their body must not stay in memory while the next is read.
+        items = self.fetch(None)
+        try:
+            async for raw in items:
+                event = raw if isinstance(raw, CaughtUp) else self.lease(raw)
+                yield event
+                del raw, event  # Their body must not stay in memory while the next is read.
+        finally:
+            if isinstance(items, AsyncGenerator):  # Its clean-up must come before the next `fetch` begins.
+                await items.aclose()
 
     def lease(self, raw: RawT) -> Lease | Failed:
         try:

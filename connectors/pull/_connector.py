@@ -38,6 +38,7 @@ SettingsT = TypeVar("SettingsT", bound=ApiSettings)
 class ApiConnector(BaseConnector[SettingsT, Any]):
     """A subclass writes `list_catalog`, `fetch` and `normalize`. `identify` and `fetch_one` are advised."""
 
+    tracks_its_items = True
     manifest: ClassVar[ApiManifest]
     schema = SCHEMA
     lookahead = 64

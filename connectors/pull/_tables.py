@@ -65,6 +65,7 @@ class TableConnector(BaseConnector[SettingsT, _Offer]):
     """A subclass writes `export`, `list_catalog` and `check_connection`."""
 
     schema = SCHEMA
+    tracks_its_items = True
 
     def __init__(self, settings: SettingsT, context: Context) -> None:
         super().__init__(settings, context)

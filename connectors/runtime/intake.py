@@ -16,17 +16,21 @@ from connectors.contract import (
 )
 from connectors.runtime.errors import ExitError
 from connectors.runtime.pump import Pump
+from connectors.runtime.repeats import Repeats
 
 
 async def take_in(connector: BaseConnector[Any, Any], pump: Pump) -> None:
     """Returns when the source has no more to give, and all that it gave is dealt with."""
     context = connector.context
+    repeats = None if connector.tracks_its_items else Repeats(pump)
     failures = 0
     while True:
         taken_before = pump.custody.taken
         try:
-            await _read(connector, pump)
+            await _read(connector, pump, repeats)
             return await pump.until(lambda: pump.is_drained)
+        except _StaleStreamError:
+            continue
         except (ExitError, SettingError):
             raise
         except Exception as error:
@@ -42,19 +46,30 @@ async def take_in(connector: BaseConnector[Any, Any], pump: Pump) -> None:
         context.status.trouble = None
 
 
+class _StaleStreamError(Exception):
+    """The stream was ended, since what it has listed may have been settled by now."""
+
+
 async def _until_empty(pump: Pump) -> None:
     pump.catch_up(complete=False)
     await pump.until(lambda: not pump.custody.jobs)
 
 
-async def _read(connector: BaseConnector[Any, Any], pump: Pump) -> None:
+async def _read(connector: BaseConnector[Any, Any], pump: Pump, repeats: Repeats | None) -> None:
+    if repeats:
+        repeats.forget()
     async with aclosing(cast(AsyncGenerator[StreamEvent, None], connector.stream())) as stream:
         async for event in stream:
             if not isinstance(event, CaughtUp):
+                if repeats and repeats.is_repeat(event):
+                    # With the stream still open, as settling may need its connection.
+                    await _until_empty(pump)
+                    raise _StaleStreamError
                 pump.take(event)
                 del event  # Its body must not stay in memory while the next is read.
                 await pump.until(lambda: pump.has_room)
                 continue
+            connector.has_said_caught_up = True
             pump.catch_up(complete=event.complete, line=event.line)
             if event.complete and event.line is None and connector.context.once:
                 let_go = pump.let_go

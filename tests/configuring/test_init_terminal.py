@@ -105,6 +105,7 @@ def test_it_asks_a_plugins_own_questions(init, here, with_plugins):
 
     assert "What to say." in terminal.answer("source.words", "hi\n")
     terminal.answer("source.token", "hush\n")
+    terminal.answer("source.pin", "\n")
     terminal.answer("door.token", "\n")
     terminal.answer("source.audience.size", "12\n")
 
