@@ -13,6 +13,7 @@ from connectors.operate.inspection import inspect
 from connectors.operate.storage import to_read
 from connectors.runtime.errors import ExitCode, ExitError, explained_errors
 from connectors.runtime.settings import Settings, load_settings
+from connectors.runtime.source_calls import check_source, stages_of
 from connectors.runtime.wiring import buffered_messages
 from gateway_client import DoorSettings, Template
 from gateway_client.config import Address
@@ -124,8 +125,8 @@ async def check(settings: Settings) -> dict[str, list[Stage]]:
     with to_read(settings) as storage:
         buffered_messages(settings, storage)
     async with inspect(settings) as (connector, sinks):
-        found = {"state": [state_stage(settings.state_path)], "source": await connector.check_connection()}
-        probed = await asyncio.gather(*(sink.check_connection() for sink in sinks))
+        found = {"state": [state_stage(settings.state_path)], "source": await check_source(connector)}
+        probed = await asyncio.gather(*(stages_of(sink.check_connection) for sink in sinks))
         for configured, stages in zip(settings.all_sinks, probed, strict=True):
             reworded = configured.setup.reworded
             found[configured.setup.key] = [

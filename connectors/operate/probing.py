@@ -8,6 +8,7 @@ from connectors.operate import check as checking
 from connectors.operate.inspection import inspect
 from connectors.operate.proposal import Proposal
 from connectors.operate.steps import Step
+from connectors.runtime.source_calls import check_source
 
 DEADLINE = 30.0
 
@@ -15,7 +16,7 @@ DEADLINE = 30.0
 async def probe_source(proposal: Proposal) -> dict[str, list[Stage]]:
     with proposal.settings(Step.PROBE) as settings:
         async with inspect(settings) as (connector, _):
-            return {"source": await connector.check_connection()}
+            return {"source": await check_source(connector)}
 
 
 async def probe_all(proposal: Proposal) -> dict[str, list[Stage]]:

@@ -24,6 +24,7 @@ from connectors.runtime.release import release
 from connectors.runtime.settings import Settings
 from connectors.runtime.signals import Signals
 from connectors.runtime.snapshot import Observer
+from connectors.runtime.source_calls import has_run_dry, open_source
 from connectors.runtime.state import StateDirectory
 from gateway_client import systemd
 from gateway_client.config import ConfigError
@@ -124,6 +125,8 @@ class _Daemon:
                 ):
                     work = self._work(parts, actions.observer)
                     finished = await drive(parts.pump, work, patience=patience, on_tick=on_tick)
+                if patience is not None and not (finished or signals.stop_wanted):
+                    finished = await has_run_dry(parts.pump)
                 left = (
                     None if patience is None or signals.stop_wanted else _left_over(parts, finished, patience)
                 )
@@ -152,7 +155,7 @@ class _Daemon:
             events.emit("stopped", {"delivered": events.counts["delivered"], **_clean_ending(signals)})
 
     async def _work(self, parts: Assembly, observer: Observer) -> None:
-        await parts.connector.open()
+        await open_source(parts.connector)
         await parts.open_sinks()
         self._fallback = None
         parts.events.emit("started", {"source": parts.settings.source.type, "version": release()})
