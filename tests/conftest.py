@@ -14,6 +14,7 @@ from rig.brokers import ActiveMQ, BrokerMissingError, RabbitMQ
 from rig.certificates import Certificates
 from rig.chaos.disk import Disk
 from rig.daemon import Daemon
+from rig.dovecot import Dovecot
 from rig.feeds import FileFeed, QueueFeed
 from rig.inbox import Inbox
 from rig.local_door import LocalDoor
@@ -176,6 +177,12 @@ def start_nginx(adopt, tmp_path_factory):
     return lambda directives, **options: adopt(
         Nginx(tmp_path_factory.mktemp("nginx"), directives, **options)
     ).start()
+
+
+@pytest.fixture
+def dovecot(adopt, tmp_path_factory):
+    require(Dovecot, "dovecot-imapd")
+    return adopt(Dovecot(tmp_path_factory.mktemp("dovecot"))).start()
 
 
 @pytest.fixture

@@ -10,11 +10,12 @@ from connectors.testing._conformance import ApiConformance, SourceConformance, T
 from connectors.testing._folder_rules import FolderConformance, FolderUpstream  # noqa: E402
 from connectors.testing._sink_rules import Receiver, SinkConformance  # noqa: E402
 from connectors.testing._trial import Trial  # noqa: E402
-from connectors.testing._upstream import ApiUpstream, TableUpstream, Upstream  # noqa: E402
+from connectors.testing._upstream import ApiUpstream, FallibleUpstream, TableUpstream, Upstream  # noqa: E402
 
 __all__ = [
     "ApiConformance",
     "ApiUpstream",
+    "FallibleUpstream",
     "FolderConformance",
     "FolderUpstream",
     "Receiver",

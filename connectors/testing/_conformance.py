@@ -8,12 +8,14 @@ from typing import Any, ClassVar
 import jsonschema
 import pytest
 
-from connectors.contract import BaseConnector, CredentialError, Verdict, entity_schema
+from connectors.contract import BaseConnector, CredentialError, UnavailableError, Verdict, entity_schema
+from connectors.runtime.source_calls import check_source
 from connectors.testing._trial import Trial
-from connectors.testing._upstream import ApiUpstream, TableUpstream, Upstream
+from connectors.testing._upstream import ApiUpstream, FallibleUpstream, TableUpstream, Upstream
 
 HOUR = 3600
 PAST_A_SWEEP = 30 * 86400
+_SECRET_ENDINGS = ("password", "passcode", "passphrase", "secret", "token", "api_key")
 
 
 class SourceConformance:
@@ -53,6 +55,67 @@ class SourceConformance:
         assert verdicts - {Verdict.SKIPPED} == {Verdict.PASSED}
         assert trial.ask(lambda connector: connector.refresh_scope())
         assert len(trial.run()) == 1
+
+    def test_an_outage_of_the_sink_repeats_nothing(self, upstream: Upstream, trial: Trial) -> None:
+        """The source is polled meanwhile, if its settings give a short interval."""
+        for number in range(3):
+            upstream.add(f"order {number}")
+        identities = [message.identity for message in trial.run(in_flight=8, unavailable_for=12)]
+        assert identities
+        assert sorted(identities) == sorted(set(identities))
+
+    def test_once_ends_as_soon_as_the_source_has_caught_up(self, upstream: Upstream, trial: Trial) -> None:
+        upstream.add("order")
+        assert len(trial.run()) == 1
+        assert "source_silent" not in {entry["event"] for entry in trial.log}, "yield CaughtUp() after a poll"
+
+    def test_a_secret_is_declared_as_one(self, trial: Trial) -> None:
+        """Only then is it masked, and has a `_file`."""
+        fields = trial.connector.manifest.config.model_fields
+        plain = [key for key, field in fields.items() if field.annotation in (str, str | None)]
+        assert not [key for key in plain if key.endswith(_SECRET_ENDINGS)], "declare these as SecretStr"
+
+    def test_secrets_may_be_in_files_and_reach_no_output(
+        self, upstream: Upstream, trial: Trial, tmp_path: Path
+    ) -> None:
+        fields, given = trial.connector.manifest.config.model_fields, trial.settings
+        secrets = {key: given.pop(key) for key in [*given] if f"{key}_file" in fields}
+        for key, secret in secrets.items():
+            (file := tmp_path / key).write_text(f"{secret}\n")
+            given[f"{key}_file"] = str(file)
+        upstream.add("order")
+        stages = trial.ask(check_source)
+        assert len(trial.run()) == 1
+        assert not [key for key, secret in secrets.items() if secret in f"{stages} {trial.log}"]
+
+    def test_an_outage_of_the_source_fails_the_check_and_loses_nothing(
+        self, upstream: Upstream, trial: Trial
+    ) -> None:
+        fallible = _fallible(upstream)
+        upstream.add("order")
+        fallible.fail()
+        assert any(stage.verdict is Verdict.FAILED and stage.detail for stage in trial.ask(check_source))
+        with pytest.raises((TimeoutError, UnavailableError)):
+            trial.run(patience=0.5)
+        fallible.mend()
+        assert len(trial.run()) == 1
+
+    def test_it_goes_on_when_its_connection_is_cut_during_a_delivery(
+        self, upstream: Upstream, trial: Trial
+    ) -> None:
+        """Settling is retried until it works, so it must not depend on the connection that gave the item."""
+        fallible, texts = _fallible(upstream), ["first order", "second order"]
+        for text in texts:
+            upstream.add(text)
+        steps = [fallible.fail, fallible.mend]
+
+        def cut(_: object) -> None:
+            while steps:
+                steps.pop(0)()
+
+        bodies = b"".join(message.body for message in trial.run(during=cut, patience=10))
+        assert [text for text in texts if text.encode() not in bodies] == []
+        assert trial.run() == []
 
 
 class TableConformance(SourceConformance):
@@ -207,6 +270,12 @@ class ApiConformance(SourceConformance):
         upstream.throttle(3)
         assert len(trial.run()) == 1
         assert sum(entry["event"] == "throttled" for entry in trial.log) == 3
+
+
+def _fallible(upstream: Upstream) -> FallibleUpstream:
+    if not isinstance(upstream, FallibleUpstream):
+        pytest.skip("the upstream has no fail() and mend()")
+    return upstream
 
 
 def _bodies(trial: Trial) -> dict[str, str]:

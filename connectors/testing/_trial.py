@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from connectors.contract import (
     Answer,
     BaseConnector,
+    Entity,
     Item,
     Message,
     Outcome,
@@ -30,6 +31,7 @@ from connectors.runtime.logs import make_log
 from connectors.runtime.pump import Pump
 from connectors.runtime.records import Records
 from connectors.runtime.settings import DeliverySettings
+from connectors.runtime.source_calls import has_run_dry, open_source
 from connectors.runtime.store import Kind, Store
 from connectors.sinks.extract.settings import ExtractSettings
 from gateway_client.config import validate
@@ -51,9 +53,13 @@ class _Collector(Sink):
         self.stop: Callable[[Exception], None] = lambda error: None
         self.during: Callable[[Message], object] = lambda message: None
         self.extract: Sink | None = None
+        self.unavailable_for = 0
         self._room = room
 
     async def deliver(self, item: Item, correlation: str) -> Answer:
+        if self.unavailable_for:
+            self.unavailable_for -= 1
+            return Answer(Outcome.UNAVAILABLE, detail="an outage")
         if isinstance(item, Table):
             assert self.extract
             if (answer := await self.extract.deliver(item, correlation)).outcome is not Outcome.ACCEPTED:
@@ -91,14 +97,16 @@ class Trial:
         stop_after: int | None = None,
         patience: float = 30,
         in_flight: int = 1,
+        unavailable_for: int = 0,
         during: Callable[[Message], object] | None = None,
     ) -> list[Message]:
         """All that reached the sink. After `stop_after` of them, a reply is lost and the run ends.
 
-        `during` is called with each, before the sink answers.
+        `during` is called with each, before the sink answers. The first `unavailable_for` attempts fail.
         """
         sink = _Collector(stop_after)
         sink.window, sink.during = in_flight, during or sink.during
+        sink.unavailable_for = unavailable_for
         try:
             asyncio.run(self._run(sink, patience))
         except _StoppedError:
@@ -132,8 +140,9 @@ class Trial:
     async def _run(self, sink: _Collector, patience: float) -> None:
         async with self._pump(sink) as pump:
             sink.stop = pump.stop
-            await pump.connector.open()
-            if not await drive(pump, take_in(pump.connector, pump), patience=patience):
+            await open_source(pump.connector)
+            finished = await drive(pump, take_in(pump.connector, pump), patience=patience)
+            if not (finished or await has_run_dry(pump)):
                 held = pump.obstacle()
                 raise TimeoutError(
                     f"the run stands still: {held.last_words if held else self.status.trouble}"
@@ -180,10 +189,7 @@ class Trial:
                 await pump.connector.aclose()
 
     def _apply(self, message: Message) -> None:
-        source_type = self.connector.manifest.type
-        # A remote file's identity begins with its type too, as a URL's scheme.
-        is_entity = message.identity.startswith(f"{source_type}:") and message.filename is None
-        if is_entity and message.identity not in self._identities:
+        if self.connector.manifest.yields is Entity and message.identity not in self._identities:
             self._identities.add(message.identity)
             entity = json.loads(message.body)
             self.entities[entity["id"]] = entity

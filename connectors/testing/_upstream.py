@@ -1,7 +1,7 @@
 """What the suite must be able to do to the service behind a source, or to a fake of it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 
 class Upstream(Protocol):
@@ -10,6 +10,17 @@ class Upstream(Protocol):
 
     def add(self, text: str) -> str:
         """Makes an item whose body is `text`. For an API, it gives the entity's id."""
+
+
+@runtime_checkable
+class FallibleUpstream(Upstream, Protocol):
+    """Without these two, the tests of an outage at the source are skipped."""
+
+    def fail(self) -> None:
+        """Ends every connection, and takes no new one."""
+
+    def mend(self) -> None:
+        """It serves again, with all that it had."""
 
 
 class TableUpstream(Upstream, Protocol):

@@ -1,6 +1,5 @@
 """Each type of sink keeps the rules, and a plugin can add one."""
 
-import importlib
 import shutil
 import sqlite3
 from contextlib import closing
@@ -11,6 +10,7 @@ import pytest
 from connectors.contract import Answer, Outcome, _registry
 from connectors.testing import SinkConformance
 from rig.extract import Extract
+from tests.plugins.examples import imported
 from tests.system.operating import done, state_becomes
 
 
@@ -80,8 +80,7 @@ class TestExtract(SinkConformance):
 @pytest.fixture
 def shelf_sink(monkeypatch):
     """Registered for one test only."""
-    module = importlib.import_module("tests.fanout.shelf_sink")
-    _registry._registered_sinks.pop("shelf", None)
+    module = imported("doorstep_shelf")
     monkeypatch.setitem(_registry._registered_sinks, "shelf", module.MANIFEST)
     return module
 
@@ -107,8 +106,8 @@ class TestShelf(SinkConformance):
 def test_a_daemon_finds_an_installed_sink(inbox, door, make_daemon, tmp_path):
     (package := tmp_path / "plugins" / "acme-1.dist-info").mkdir(parents=True)
     (package / "METADATA").write_text("Name: acme\nVersion: 1\n")
-    (package / "entry_points.txt").write_text("[doorstep.sinks]\nshelf = shelf_sink\n")
-    shutil.copy(Path(__file__).with_name("shelf_sink.py"), package.parent)
+    (package / "entry_points.txt").write_text("[doorstep.sinks]\nshelf = doorstep_shelf\n")
+    shutil.copy(imported("doorstep_shelf").__file__, package.parent)
     shelf = OnShelf(tmp_path / "shelf")
     shelf.fail()
     inbox.put("order", b"order")
