@@ -1,12 +1,12 @@
 """Calls to a source outside its stream. An error that its author did not foresee gives no traceback."""
 
 import asyncio
-import sqlite3
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
 from connectors.contract import (
+    STORAGE_ERRORS,
     BaseConnector,
     CredentialError,
     ErrorClass,
@@ -20,7 +20,7 @@ from connectors.contract import (
 from connectors.runtime.errors import ExitError
 from connectors.runtime.pump import Pump
 
-_EXPLAINED_BY_CALLERS = (ExitError, SettingError, sqlite3.Error)
+_EXPLAINED_BY_CALLERS = (ExitError, SettingError, *STORAGE_ERRORS)
 _CHECK_DEADLINE = 30.0
 
 
