@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from connectors.contract import BaseConnector, Log, Sink, connector_class, printable
+from connectors.contract import Backoff, BaseConnector, Log, Sink, connector_class, printable
 from connectors.runtime.arrivals import Arrivals
 from connectors.runtime.context import PumpCopies, RuntimeContext
 from connectors.runtime.durable_journal import DurableJournal
@@ -93,6 +93,18 @@ def build_sink(configured: ConfiguredSink, log: Log, parts: AsyncExitStack) -> S
     return sink
 
 
+def context_for(
+    source_type: str, pump: Pump, storage: Storage, log: Log, backoff: Backoff, *, once: bool
+) -> RuntimeContext:
+    database = partial(storage.source_database, source_type)
+    context = RuntimeContext(
+        pump, log, backoff, storage.state.scratch, database, pump.custody.safeguard, once
+    )
+    context.copies, context.on_stop = PumpCopies(pump), pump.stop
+    context.open_tables = partial(storage.source_tables, source_type, log=log)
+    return context
+
+
 @asynccontextmanager
 async def assemble(
     settings: Settings,
@@ -134,12 +146,7 @@ async def assemble(
         parts.callback(arrivals.close)
         for each in (pump, *(branch.pump for branch in branches)) if settings.expect else ():
             each.on_delivered = lambda job: arrivals.note(*job.names)
-        database = partial(storage.source_database, source_type)
-        context = RuntimeContext(
-            pump, log, settings.delivery.backoff, state.scratch, database, pump.custody.safeguard, once
-        )
-        context.copies, context.on_stop = PumpCopies(pump), pump.stop
-        context.open_tables = partial(storage.source_tables, source_type, log=log)
+        context = context_for(source_type, pump, storage, log, settings.delivery.backoff, once=once)
         connector = pump.connector = connector_class(source_type)(settings.source, context)
         for branch in branches:
             branch.pump.connector = connector

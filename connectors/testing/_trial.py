@@ -2,8 +2,7 @@
 
 import asyncio
 import json
-import sqlite3
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,8 +21,7 @@ from connectors.contract import (
     sql_identifier,
     sql_text,
 )
-from connectors.runtime.context import RuntimeContext
-from connectors.runtime.database import open_database
+from connectors.runtime.assembly import context_for
 from connectors.runtime.engine import drive
 from connectors.runtime.events import Events
 from connectors.runtime.intake import take_in
@@ -32,7 +30,9 @@ from connectors.runtime.pump import Pump
 from connectors.runtime.records import Records
 from connectors.runtime.settings import DeliverySettings
 from connectors.runtime.source_calls import has_run_dry, open_source
-from connectors.runtime.store import Kind, Store
+from connectors.runtime.state import StateDirectory
+from connectors.runtime.storage import LocalStorage
+from connectors.runtime.store import Kind
 from connectors.sinks.extract.settings import ExtractSettings
 from gateway_client.config import validate
 
@@ -88,7 +88,7 @@ class Trial:
         """What a flow that drops repeats would now hold, by id."""
         self.status = SourceStatus()
         self.log: list[Any] = []
-        self._folder = folder
+        self._state = StateDirectory(folder)
         self._identities: set[str] = set()
 
     def run(
@@ -126,15 +126,15 @@ class Trial:
         return asyncio.run(ask())
 
     def parked(self) -> list[str]:
-        with closing(Store(self._folder / "parked.db", read_only=True)) as store:
-            return [record.identity for record in store.of_kind(Kind.PARKED)]
+        with LocalStorage(self._state, read_only=True) as storage:
+            return [record.identity for record in storage.store.of_kind(Kind.PARKED)]
 
     def rows(self, table: str) -> list[tuple[Any, ...]]:
         """What the extract holds of a table, sorted."""
         import duckdb
 
         with closing(duckdb.connect()) as db:
-            db.execute(f"ATTACH {sql_text(self._folder / 'trial/extract.duckdb')} AS trial (READ_ONLY)")
+            db.execute(f"ATTACH {sql_text(self._state.path / 'trial/extract.duckdb')} AS trial (READ_ONLY)")
             return db.execute(f"FROM trial.{sql_identifier(table)} ORDER BY ALL").fetchall()
 
     async def _run(self, sink: _Collector, patience: float) -> None:
@@ -150,8 +150,8 @@ class Trial:
 
     @asynccontextmanager
     async def _pump(self, sink: _Collector) -> AsyncIterator[Pump]:
-        folder, manifest = self._folder, self.connector.manifest
-        (folder / "scratch").mkdir(parents=True, exist_ok=True)
+        folder, manifest = self._state.path, self.connector.manifest
+        self._state.scratch.mkdir(parents=True, exist_ok=True)
         settings = validate(
             manifest.config, self.settings, folder / "trial.toml", env_prefix="DOORSTEP_TRIAL_"
         )
@@ -159,10 +159,6 @@ class Trial:
         def keep(_: Any, __: str, entry: Any) -> Any:
             self.log.append(dict(entry))
             return entry
-
-        def database(migrations: Sequence[str]) -> sqlite3.Connection:
-            db = open_database(folder / "source.db", migrations, survives_power_cut=False)
-            return parts.enter_context(closing(db))
 
         async with AsyncExitStack() as parts:
             log, delivery = (
@@ -173,15 +169,12 @@ class Trial:
                 from connectors.sinks.extract.sink import ExtractSink  # Late, since it imports DuckDB.
 
                 sink.extract = ExtractSink(
-                    ExtractSettings(dir=folder), "trial", settings, folder / "scratch", log
+                    ExtractSettings(dir=folder), "trial", settings, self._state.scratch, log
                 )
                 parts.push_async_callback(sink.extract.aclose)
-            store = parts.enter_context(closing(Store(folder / "parked.db")))
-            pump = Pump(sink, delivery, Records(store, log), Events(log, None, None))
-            context = RuntimeContext(
-                pump, log, delivery.backoff, folder / "scratch", database, pump.custody.safeguard, once=True
-            )
-            context.on_stop = pump.stop
+            storage = parts.enter_context(LocalStorage(self._state))
+            pump = Pump(sink, delivery, Records(storage.store, log), Events(log, None, None))
+            context = context_for(manifest.type, pump, storage, log, delivery.backoff, once=True)
             pump.connector, self.status = self.connector(settings, context), context.status
             try:
                 yield pump
