@@ -1,6 +1,6 @@
 """How a Python program talks to the platform: its queue door, its journal and a flow's ceiling."""
 
-from gateway_client._backoff import Backoff
+from gateway_client._backoff import Backoff, is_milestone
 from gateway_client._door import Door, Preview
 from gateway_client._journal import Journal
 from gateway_client._keepalive import KeepAliveTransport
@@ -26,6 +26,7 @@ __all__ = [
     "Preview",
     "Template",
     "TemplateError",
+    "is_milestone",
     "new_correlation",
     "printable",
     "public_url",

@@ -12,3 +12,8 @@ class Backoff:
     def delay(self, failures: int) -> float:
         """Doubles with each failure. The jitter keeps connectors that failed together from returning so."""
         return min(self.initial * 2.0 ** min(failures - 1, 64), self.maximum) * random.uniform(0.5, 1)
+
+
+def is_milestone(count: int) -> bool:
+    """True at 1, 2, 4, 8, …: a long retry is reported at a falling rate."""
+    return count.bit_count() == 1

@@ -9,7 +9,7 @@ from typing import Self
 
 import orjson
 
-from gateway_client._backoff import Backoff
+from gateway_client._backoff import Backoff, is_milestone
 from gateway_client._door import Door
 from gateway_client._outcomes import Answer, Outcome
 
@@ -88,7 +88,7 @@ class Journal:
                 failures = 0
                 continue
             failures += 1
-            if self._on_trouble and failures.bit_count() == 1:
+            if self._on_trouble and is_milestone(failures):
                 self._on_trouble(answer)
             if last_chance:
                 return

@@ -8,7 +8,6 @@ from connectors.contract._context import (
     SinkState,
     SinkView,
     SourceStatus,
-    is_milestone,
 )
 from connectors.contract._cron import CronLine
 from connectors.contract._entity import (
@@ -37,6 +36,7 @@ from connectors.contract._errors import (
     classify,
     described,
 )
+from connectors.contract._extras import needs_extra
 from connectors.contract._folder import (
     LINK_TO_FOLDER,
     NOT_REGULAR,
@@ -81,7 +81,7 @@ from connectors.contract._table import (
     Rows,
     Table,
 )
-from gateway_client import Answer, Backoff, Message, Outcome, printable
+from gateway_client import Answer, Backoff, Message, Outcome, is_milestone, printable
 from gateway_client.config import (
     Address,
     ConfigPath,
@@ -198,6 +198,7 @@ __all__ = [
     "installed_sinks",
     "installed_types",
     "is_milestone",
+    "needs_extra",
     "printable",
     "register",
     "register_sink",

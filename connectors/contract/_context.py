@@ -72,11 +72,6 @@ class Log(Protocol):
     def warning(self, event: str, **fields: Any) -> None: ...
 
 
-def is_milestone(count: int) -> bool:
-    """True at 1, 2, 4, 8, …: a long retry is reported at a falling rate."""
-    return count.bit_count() == 1
-
-
 @dataclass(slots=True)
 class SourceStatus:
     """A source's report on itself. It keeps the fields current; the runtime shows them."""

@@ -4,7 +4,7 @@ from connectors.folders._access import CertificateError, as_outage
 from connectors.folders._connector import FolderConnector
 from connectors.folders._pool import Pool
 from connectors.folders._probe import probe_name
-from connectors.folders._remote_settings import Host, Port, RemoteSettings, needs_extra
+from connectors.folders._remote_settings import Host, Port, RemoteSettings
 from connectors.folders._settings import FolderSettings
 
 __all__ = [
@@ -16,6 +16,5 @@ __all__ = [
     "Port",
     "RemoteSettings",
     "as_outage",
-    "needs_extra",
     "probe_name",
 ]

@@ -3,7 +3,6 @@
 import posixpath
 import re
 from contextlib import suppress
-from importlib.util import find_spec
 from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -24,12 +23,6 @@ def _check_host(host: str) -> str:
 
 Host = Annotated[str, AfterValidator(_check_host)]
 Port = Annotated[int, Field(ge=1, le=65535)]
-
-
-def needs_extra(module: str, extra: str) -> None:
-    if not find_spec(module):
-        remedy = f"Install Doorstep's extra: pip install '.[{extra}]' in its clone."
-        raise SettingError(f"needs the package {module}", remedy, key="type")
 
 
 class RemoteSettings(FolderSettings):

@@ -1,6 +1,5 @@
 """The settings that every API source has."""
 
-from importlib.util import find_spec
 from typing import Literal, Self
 
 from pydantic import (
@@ -23,6 +22,7 @@ from connectors.contract import (
     TextList,
     TlsSettings,
     Url,
+    needs_extra,
 )
 from connectors.pull._schedule import ScheduledSettings
 from gateway_client.config import check_proxy
@@ -72,8 +72,7 @@ class LimiterSettings(Section):
             key = self.secret_setting("redis")
             if not url.startswith(("redis://", "rediss://", "unix://")):
                 raise SettingError("is not a Redis URL", 'Write it as "redis://host:6379/0".', key=key)
-            if not find_spec("redis"):
-                raise SettingError("needs the redis package", "Install Doorstep's extra `redis`.", key=key)
+            needs_extra("redis", "redis", key=key)
         return self
 
 

@@ -1,11 +1,11 @@
 """The `[notify]` table."""
 
-from importlib.util import find_spec
 from typing import Self
 
 from pydantic import model_validator
 
-from gateway_client.config import ConfigPath, Duration, Section, SettingError
+from connectors.contract import needs_extra
+from gateway_client.config import ConfigPath, Duration, Section
 
 
 class NotifySettings(Section):
@@ -18,8 +18,7 @@ class NotifySettings(Section):
     def _check_urls(self) -> Self:
         if not self.urls_file:
             return self
-        if not find_spec("apprise"):
-            raise SettingError("needs Apprise", "Run: pip install 'doorstep[notify]'", key="urls_file")
+        needs_extra("apprise", "notify", key="urls_file")
         from connectors.runtime.notices.sending import recipients_in
 
         recipients_in(self.urls_file)

@@ -1,6 +1,5 @@
 """The `[extract]` table."""
 
-from importlib.util import find_spec
 from typing import Literal, Self
 
 from pydantic import ByteSize, SecretStr, field_validator, model_validator
@@ -14,6 +13,7 @@ from connectors.contract import (
     Size,
     TlsSettings,
     Url,
+    needs_extra,
     usable_name,
 )
 
@@ -69,8 +69,7 @@ class ExtractSettings(Section):
 
     @model_validator(mode="after")
     def _check_installed(self) -> Self:
-        if not find_spec("duckdb"):
-            raise SettingError("needs DuckDB", "Install Doorstep's extra `extract`.", key="dir")
+        needs_extra("duckdb", "extract", key="dir")
         return self
 
     def table_prefix(self, connector: str, by_default: bool) -> str:

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from importlib.util import find_spec
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -15,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from connectors.contract import ConfigPath, Period, Section, SettingError, Size, TableName, Url
+from connectors.contract import ConfigPath, Period, Section, SettingError, Size, TableName, Url, needs_extra
 from connectors.pull import ColumnTypes, TableSourceSettings, query_in_long_form
 
 # These go into a reader's attach string and into a view, so nothing else may pass.
@@ -24,13 +23,6 @@ _TABLE_ID = re.compile(rf"(?:({_PROJECT})\.)?(\w{{1,128}})\.([\w-]{{1,128}})", r
 _PLAIN_SIZE = re.compile(r"\d+(\.\d+)? ?[A-Za-z]*")
 """Pydantic alone would read "1,5 GiB" as one byte."""
 _LARGEST_CAP = 2**63 - 1
-
-
-def _is_installed() -> bool:
-    try:
-        return all(map(find_spec, ("duckdb", "pyarrow", "google.cloud.bigquery")))
-    except ModuleNotFoundError:  # Raised for a missing parent.
-        return False
 
 
 def _project(text: str) -> str:
@@ -116,8 +108,8 @@ class BigQuerySettings(TableSourceSettings):
 
     @model_validator(mode="after")
     def _check_access(self) -> Self:
-        if not _is_installed():
-            raise SettingError("needs Google's client", "Install Doorstep's extra `bigquery`.", key="type")
+        for module in ("duckdb", "pyarrow", "google.cloud.bigquery"):
+            needs_extra(module, "bigquery")
         if self.anonymous and (self.key_file or not self.endpoint):
             raise SettingError("is only for an endpoint, with no key_file", "Remove it.", key="anonymous")
         if self.key_file:

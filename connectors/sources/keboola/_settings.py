@@ -1,7 +1,6 @@
 """The `[source]` table of the Keboola source."""
 
 import re
-from importlib.util import find_spec
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -17,6 +16,7 @@ from connectors.contract import (
     TextList,
     TlsSettings,
     Url,
+    needs_extra,
 )
 from connectors.pull import NOT_SECRET, NetworkSettings, TableSourceSettings, check_token
 from connectors.sources.keboola._columns import written_type
@@ -124,6 +124,5 @@ class KeboolaSettings(TableSourceSettings):
 
     @model_validator(mode="after")
     def _check_installed(self) -> Self:
-        if not find_spec("isal"):
-            raise SettingError("needs the package isal", "Install Doorstep's extra `extract`.", key="type")
+        needs_extra("isal", "extract")
         return self

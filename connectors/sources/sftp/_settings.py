@@ -5,8 +5,8 @@ from typing import Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from connectors.contract import ConfigPath, SettingError, SourceSettings
-from connectors.folders import Host, Port, RemoteSettings, needs_extra
+from connectors.contract import ConfigPath, SettingError, SourceSettings, needs_extra
+from connectors.folders import Host, Port, RemoteSettings
 
 
 class _Server(SourceSettings):

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
-from connectors.contract import ConfigPath, Section, SettingError, TableName
+from connectors.contract import ConfigPath, Section, SettingError, TableName, needs_extra
 from connectors.pull import ColumnTypes, TableSourceSettings, query_in_long_form
 from connectors.sources.sql._connection import Connection
 
@@ -102,6 +102,5 @@ class SqlSettings(TableSourceSettings):
 
     @model_validator(mode="after")
     def _check_installed(self) -> Self:
-        if not find_spec("duckdb"):
-            raise SettingError("needs DuckDB", "Install Doorstep's extra `extract`.", key="type")
+        needs_extra("duckdb", "extract")
         return self
