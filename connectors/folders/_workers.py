@@ -8,13 +8,16 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
 _SLOW_CALL = 0.0004
 _QUICK_CALL = 0.0001
+_FEW_CALLS = 16
+_LONGEST_WAIT = 0.005
+"""As long as Python lets any thread keep the event loop waiting."""
 _LOOK_EVERY = 0.02
 
 
@@ -29,6 +32,9 @@ class Workers:
 
     Waking a thread, or the event loop, costs more than a quick call does. So all the work of one turn of the
     loop is handed over together, and comes back together.
+
+    While calls are quick, the loop waits a moment for the batch, or the two threads would pass Python's lock
+    to and fro at each call. It never waits for a thread that is still busy, so a hang costs it one moment.
     """
 
     def __init__(self, most: int, timeout: float = math.inf) -> None:
@@ -37,6 +43,9 @@ class Workers:
         self._width = 1
         self._threads = self._awake = 0
         self._alarms: SimpleQueue[bool] = SimpleQueue()
+        self._asleep: SimpleQueue[SimpleQueue[bool]] = SimpleQueue()
+        """A thread that has run out of work puts here the alarms on which it sleeps."""
+        self._is_quick = self._is_awaited = False
         self._gathered: list[_Job] = []
         self._queue: deque[_Job] = deque()
         self._done: deque[tuple[asyncio.Future[Any], Any, Exception | None]] = deque()
@@ -71,10 +80,22 @@ class Workers:
         self._alarms, self._threads, self._awake = SimpleQueue(), 0, 0
 
     def _hand_over(self) -> None:
-        self._queue.extend(self._gathered)
-        self._gathered.clear()
+        batch, self._gathered = self._gathered, []
+        self._queue.extend(batch)
         self._timer = self._timer or self._loop.call_later(_LOOK_EVERY, self._look)
+        is_free = self._width == 1 and not self._awake
+        self._is_awaited = is_free and self._is_quick and all(job.calls <= _FEW_CALLS for job in batch)
         self._wake()
+        if self._is_awaited:
+            self._wait_a_moment()
+
+    def _wait_a_moment(self) -> None:
+        with suppress(Empty):
+            if self._awake:
+                self._asleep.put(self._asleep.get(timeout=_LONGEST_WAIT))
+        # First, so that whatever `_collect` misses is announced by its thread.
+        self._is_awaited = False
+        self._collect()
 
     def _wake(self) -> None:
         for _ in range(min(self._width - self._awake, len(self._queue))):
@@ -97,8 +118,9 @@ class Workers:
         while alarms.get():
             while self._do_next():
                 if self._width > 1:
-                    self._tell(None)
-            self._tell(alarms)
+                    self._tell()
+            self._asleep.put(alarms)
+            self._tell()
 
     def _do_next(self) -> bool:
         try:
@@ -112,15 +134,19 @@ class Workers:
             except Exception as error:
                 self._done.append((future, None, error))
             each = (time.monotonic() - began) / calls
-            self._width = min(max(self._width + (each > _SLOW_CALL) - (each < _QUICK_CALL), 1), self._most)
+            self._is_quick = each < _QUICK_CALL
+            if self._width > 1 or not self._is_quick:
+                self._width = min(self._width + (each > _SLOW_CALL) - (each < _QUICK_CALL), self._most) or 1
         return True
 
-    def _tell(self, sleeps_on: SimpleQueue[bool] | None) -> None:
-        with suppress(RuntimeError):  # The loop has ended.
-            self._loop.call_soon_threadsafe(self._collect, sleeps_on)
+    def _tell(self) -> None:
+        if not self._is_awaited:
+            with suppress(RuntimeError):  # The loop has ended.
+                self._loop.call_soon_threadsafe(self._collect)
 
-    def _collect(self, sleeps_on: SimpleQueue[bool] | None = None) -> None:
-        self._awake -= sleeps_on is self._alarms
+    def _collect(self) -> None:
+        while not self._asleep.empty():
+            self._awake -= self._asleep.get() is self._alarms
         while self._done:
             self._has_moved = True
             self._resolve(*self._done.popleft())

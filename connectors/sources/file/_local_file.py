@@ -65,7 +65,8 @@ class LocalFile(OpenFile):
 
     def close(self) -> None:
         self._is_closed = True
-        self._closer.add(self._close_when_free)
+        if self._descriptor >= 0 or not self._is_claimed:  # A load may be about to open it.
+            self._closer.add(self._close_when_free)
 
     def _run(self, step: Callable[[], T], calls: int) -> asyncio.Future[T]:
         def alone() -> T:
