@@ -2,36 +2,16 @@
 
 import heapq
 import time
-from collections.abc import Collection
-from typing import NamedTuple
+from collections import deque
+from collections.abc import Collection, Iterator
 
-from connectors.contract import FileInfo, Version
+from connectors.contract import FileInfo
+from connectors.folders._entry import Entry, Packed, pack, unpack
 from connectors.folders._settings import FolderSettings
 
 CLOCK_TICK = 0.02
 """File times come from a coarse clock, which lags the real one by up to this."""
 _ADMITTED_AT_ONCE = 1000
-
-
-class Entry(NamedTuple):
-    order: int
-    name: str
-    mtime_ns: int
-    size: int
-    ripe_at: float
-    """When it will have stood still for long enough, on the monotonic clock."""
-    ctime_ns: int
-    tag: str
-    restarts: int = 0
-    """How many times in a row its wait began again because the ctime alone had moved."""
-
-    @property
-    def version(self) -> Version:
-        return self.mtime_ns, self.size, self.tag
-
-    @property
-    def info(self) -> FileInfo:
-        return FileInfo(self.mtime_ns, self.size, self.tag, self.ctime_ns)
 
 
 class Backlog:
@@ -41,16 +21,19 @@ class Backlog:
     """
 
     def __init__(self, settings: FolderSettings) -> None:
-        self.entries: dict[str, Entry] = {}
-        self._line: list[Entry] = []
-        self._ripening: list[tuple[int, Entry]] = []
-        self._closed_rounds = 0
+        self.entries: dict[str, Packed] = {}
+        self._line: list[Packed] = []
+        self._found: list[Packed] = []
+        """The round that is still open. Like the line and the other rounds, it is a heap."""
+        self._rounds: deque[list[Packed]] = deque()
         self._min_age = settings.min_age
         self._resolution_ns = 10**9 if settings.mtime_resolution == "second" else 1
 
     def close_round(self) -> None:
         """Until now, a file that was added could not go: an older one might have followed."""
-        self._closed_rounds += 1
+        if self._found:
+            self._rounds.append(self._found)
+            self._found = []
 
     def add(self, name: str, found: FileInfo, before: Entry | None = None) -> None:
         """Its wait starts now: only time that we watched counts, since an mtime can be set at will."""
@@ -68,8 +51,8 @@ class Backlog:
             # A file that grows under a fixed mtime must not keep the head of the line for ever.
             order = max(now_ns, mtime_ns)
         entry = Entry(order, name, mtime_ns, size, time.monotonic() + wait, ctime_ns, tag, restarts)
-        self.entries[name] = entry
-        heapq.heappush(self._ripening, (self._closed_rounds, entry))
+        packed = self.entries[name] = pack(entry)
+        heapq.heappush(self._found, packed)
 
     def wait_in_place(self, entry: Entry, found: FileInfo) -> bool:
         """Restarts the wait of a file whose ctime alone has moved, and has younger files wait behind it.
@@ -84,29 +67,29 @@ class Backlog:
 
     def put(self, entry: Entry) -> None:
         """Gives a file its place in the line back."""
-        self.entries[entry.name] = entry
-        heapq.heappush(self._line, entry)
+        packed = self.entries[entry.name] = pack(entry)
+        heapq.heappush(self._line, packed)
+
+    def get(self, name: str) -> Entry | None:
+        return unpack(packed) if (packed := self.entries.get(name)) else None
+
+    def __iter__(self) -> Iterator[Entry]:
+        """In no order."""
+        return map(unpack, self.entries.values())
 
     def head(self) -> Entry | None:
         """The next to go, which may have yet to ripen."""
-        while self._line and not self._is_current(self._line[0]):
-            heapq.heappop(self._line)
-        now, admitted = time.monotonic(), 0
-        while self._ripening and admitted < _ADMITTED_AT_ONCE:
-            round, entry = self._ripening[0]
-            if round == self._closed_rounds:
-                break
-            if self._is_current(entry):
-                if entry.ripe_at > now:
-                    return self._line[0] if self._line else entry
-                heapq.heappush(self._line, entry)
-                admitted += 1
-            heapq.heappop(self._ripening)
-        return self._line[0] if self._line else None
+        line = self._line
+        while line and not self._is_current(line[0]):
+            heapq.heappop(line)
+        unripe = self._admit() if self._rounds else None
+        return unpack(line[0]) if line else unripe
 
     def pop(self) -> Entry:
         """Takes the ripe file that `head` has just shown."""
-        return self.entries.pop(heapq.heappop(self._line).name)
+        entry = unpack(heapq.heappop(self._line))
+        del self.entries[entry.name]
+        return entry
 
     def begin_turn(self, entry: Entry) -> None:
         """The file has been opened for the pump."""
@@ -117,10 +100,28 @@ class Backlog:
     def drop(self, names: Collection[str]) -> None:
         for name in names:
             self.entries.pop(name, None)
-        if len(self._line) + len(self._ripening) > 2 * len(self.entries):
+        heaps = [self._line, self._found, *self._rounds]
+        if sum(map(len, heaps)) > 2 * len(self.entries):
             self.entries = dict(self.entries)  # A dict does not shrink by itself.
-            self._line = sorted(filter(self._is_current, self._line))
-            self._ripening = sorted(pair for pair in self._ripening if self._is_current(pair[1]))
+            for heap in heaps:
+                heap[:] = sorted(filter(self._is_current, heap))
+            self._rounds = deque(filter(None, self._rounds))
 
-    def _is_current(self, entry: Entry) -> bool:
-        return self.entries.get(entry.name) is entry
+    def _admit(self) -> Entry | None:
+        """Ripe files join the line. Gives the one that is next to, if it has yet to ripen."""
+        now, admitted = time.monotonic(), 0
+        while self._rounds and admitted < _ADMITTED_AT_ONCE:
+            ripening = self._rounds[0]
+            entry = unpack(packed := ripening[0])
+            if self.entries.get(entry.name) is packed:
+                if entry.ripe_at > now:
+                    return entry
+                heapq.heappush(self._line, packed)
+                admitted += 1
+            heapq.heappop(ripening)
+            if not ripening:
+                self._rounds.popleft()
+        return None
+
+    def _is_current(self, packed: Packed) -> bool:
+        return self.entries.get(unpack(packed).name) is packed

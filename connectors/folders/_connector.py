@@ -34,7 +34,7 @@ from connectors.contract import (
 )
 from connectors.folders import _probe
 from connectors.folders._access import Access, cause_of
-from connectors.folders._backlog import Entry
+from connectors.folders._entry import Entry
 from connectors.folders._item import FileItem, over_ceiling
 from connectors.folders._ledger import SCHEMA
 from connectors.folders._open_file import OpenFile
@@ -221,7 +221,7 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
         with self._as_unavailable():
             await self._survey()
         parts, settings = self.parts, self.settings
-        for entry in sorted(parts.inventory.backlog.entries.values()):
+        for entry in sorted(parts.inventory.backlog):
             name = parts.reader.public_name(entry.name)
             message = self._message(parts.reader.identity(entry, name), b"", name)
             size, objection = entry.size, None
@@ -240,7 +240,7 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
     def offers(self, identity: str) -> bool:
         rest = identity.removeprefix(f"{self.settings.root}/")
         names = (rest.rsplit(":", fields)[0] for fields in (2, 3))
-        entries = filter(None, map(self.parts.inventory.backlog.entries.get, names))
+        entries = filter(None, map(self.parts.inventory.backlog.get, names))
         return any(self.parts.reader.identity(entry, entry.name) == identity for entry in entries)
 
     def whereabouts(self, name: str) -> str | None:
@@ -307,9 +307,9 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
         await self.parts.poller.survey()
         for name in await self.unreadable([*inventory.backlog.entries]):
             inventory.passed_over[name] = "cannot be read by this user"
-        for name, entry in inventory.backlog.entries.items():
+        for entry in inventory.backlog:
             if self.settings.oversize == "skip" and self._is_oversize(entry, ceiling):
-                inventory.passed_over[name] = over_ceiling(entry.size, ceiling)
+                inventory.passed_over[entry.name] = over_ceiling(entry.size, ceiling)
         inventory.backlog.drop(inventory.passed_over)
         self._report()
 

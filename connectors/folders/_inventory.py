@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from connectors.contract import Context, FileInfo, Version
 from connectors.folders._access import cause_of
-from connectors.folders._backlog import Backlog, Entry
+from connectors.folders._backlog import Backlog
+from connectors.folders._entry import Entry
 
 _UNREADABLE = "cannot be read"
 _RESTARTS_TO_REPORT = 3

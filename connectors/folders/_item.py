@@ -9,8 +9,8 @@ from typing import Protocol
 
 from connectors.contract import Context, Message, Oversize, RawItem
 from connectors.folders._access import OUTAGES, cause_of
-from connectors.folders._backlog import Entry
 from connectors.folders._disposal import Disposal, Settlement
+from connectors.folders._entry import Entry
 from connectors.folders._inventory import Inventory
 from connectors.folders._open_file import OpenFile
 from connectors.folders._settings import FolderSettings

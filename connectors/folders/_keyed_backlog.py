@@ -3,7 +3,8 @@
 import heapq
 from collections.abc import Callable
 
-from connectors.folders._backlog import Backlog, Entry
+from connectors.folders._backlog import Backlog
+from connectors.folders._entry import Entry, Packed
 from connectors.folders._settings import FolderSettings
 
 
@@ -14,8 +15,8 @@ class KeyedBacklog(Backlog):
         super().__init__(settings)
         self._key_of = key_of
         self._busy: set[str | None] = set()
-        self._followers: dict[str | None, list[Entry]] = {}
-        self._called: dict[str | None, Entry | None] = {}
+        self._followers: dict[str | None, list[Packed]] = {}
+        self._called: dict[str | None, Packed | None] = {}
         """For each key that has become free, the follower that was put back in line."""
 
     def begin_turn(self, entry: Entry) -> None:
@@ -39,9 +40,9 @@ class KeyedBacklog(Backlog):
     def _call_follower(self, key: str | None) -> None:
         followers = self._followers.get(key, [])
         while followers:
-            if self._is_current(entry := heapq.heappop(followers)):
-                heapq.heappush(self._line, entry)
-                self._called[key] = entry
+            if self._is_current(follower := heapq.heappop(followers)):
+                heapq.heappush(self._line, follower)
+                self._called[key] = follower
                 return
         self._followers.pop(key, None)
         del self._called[key]

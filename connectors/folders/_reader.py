@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from connectors.contract import LOOKAHEAD, Context, FileInfo, Version
 from connectors.folders._access import OUTAGES, Access, cause_of, together
-from connectors.folders._backlog import Entry
 from connectors.folders._disposal import Disposal
+from connectors.folders._entry import Entry
 from connectors.folders._inventory import Inventory
 from connectors.folders._item import FileItem, identity_of
 from connectors.folders._names import Names
@@ -208,7 +208,7 @@ class Reader:
                 batch = names[at : at + AT_ONCE]
                 looks = await self._access.look_all([*map(self.settings.path_of, batch)])
                 for name, found in zip(batch, looks, strict=True):
-                    if (entry := backlog.entries.get(name)) and isinstance(found, FileInfo):
+                    if (entry := backlog.get(name)) and isinstance(found, FileInfo):
                         backlog.wait_in_place(entry, found)
 
 

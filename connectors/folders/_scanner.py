@@ -8,7 +8,8 @@ from itertools import islice
 from connectors.contract import Context, FileInfo, Found, Subfolder, Unusable, Version
 from connectors.folders._access import Access, cause_of
 from connectors.folders._archive import Archive
-from connectors.folders._backlog import CLOCK_TICK, Entry
+from connectors.folders._backlog import CLOCK_TICK
+from connectors.folders._entry import Entry
 from connectors.folders._inventory import Inventory
 from connectors.folders._ledger import Ledger
 from connectors.folders._listing import Listing
@@ -89,17 +90,14 @@ class Scanner:
         for name, error in listing.failed.items():
             inventory.pass_over(name, f"a folder that cannot be read ({cause_of(error)}); the others go on")
         self._markers.note_listing(began, listing)
-        new = listing.names.difference(self._ledger.present).difference(inventory.backlog.entries)
-        new = new.difference(inventory.ignored)
+        new = self._to_look_at(listing)
         # A change in a waiting file shows when it is read, unless the server tells only in listings.
         for name in () if self._access.can_look else listing.told.keys() & inventory.backlog.entries.keys():
-            if (
-                isinstance(told := listing.told[name], FileInfo)
-                and told != inventory.backlog.entries[name].info
-            ):
-                inventory.look_again(name, inventory.backlog.entries[name])
+            entry, told = inventory.backlog.get(name), listing.told[name]
+            if entry and isinstance(told, FileInfo) and told != entry.info:
+                inventory.look_again(name, entry)
                 inventory.backlog.drop([name])
-        await self.examine(new.union(listing.told), listing)
+        await self.examine(new, listing)
         return listing
 
     async def examine(self, names: Iterable[str], listing: Listing | None = None) -> None:
@@ -127,6 +125,11 @@ class Scanner:
                 if isinstance(found, FileInfo) and found.mtime_ns < before * 1e9:
                     files[name] = found.version
         return {name: version for name, version in files.items() if not self._ledger.knows(name, version)}
+
+    def _to_look_at(self, listing: Listing) -> Sequence[str]:
+        """Not the set itself, which would take four times the memory for as long as the looks last."""
+        new = listing.names.difference(self._ledger.present).difference(self._inventory.backlog.entries)
+        return [*new.difference(self._inventory.ignored).union(listing.told)]
 
     async def _examine_batches(self, names: Iterable[str], listing: Listing | None) -> None:
         while batch := [*islice(names, AT_ONCE)]:

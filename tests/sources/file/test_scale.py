@@ -11,7 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from connectors.folders._backlog import CLOCK_TICK, Entry
+from connectors.folders import _backlog
+from connectors.folders._backlog import CLOCK_TICK
+from connectors.folders._entry import pack
 from connectors.sources.file import _local_folder
 from rig.inbox import Inbox
 from rig.waiting import wait_until
@@ -52,10 +54,13 @@ def test_a_backlog_of_100_000_comes_out_in_order_for_little_work_a_file(open_sou
 
         return call
 
+    class Compared(bytes):
+        __lt__ = counted("comparisons", bytes.__lt__)
+
     with monkeypatch.context() as patch:
         patch.setattr(os, "stat", counted("stats", os.stat))
         patch.setattr(_local_folder, "_page", counted("names listed", _local_folder._page, len))
-        patch.setattr(Entry, "__lt__", counted("comparisons", tuple.__lt__))
+        patch.setattr(_backlog, "pack", lambda entry: Compared(pack(entry)))
         names = open_source(after="delete").deliver(COUNT)
     assert names == sorted(mtimes, key=lambda name: (mtimes[name], name))
     assert inbox.names() == []
