@@ -6,19 +6,17 @@ from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from functools import cached_property
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, Protocol
 
 import httpx
 
-from connectors.contract import CredentialError, TlsSettings, described
+from connectors.contract import Context, CredentialError, TlsSettings, described
 from connectors.pull._errors import NotFoundError, RefusedError, ThrottledError, TransientError
 from connectors.pull._limiter import Limiter
+from connectors.pull._manifest import ApiManifest
 from connectors.pull._reply import LONGEST_PAUSE, Reply
-from connectors.pull._settings import NetworkSettings
+from connectors.pull._settings import ApiSettings, NetworkSettings
 from gateway_client import quoted
-
-if TYPE_CHECKING:
-    from connectors.pull._connector import ApiConnector
 
 REPLY_LIMIT = 64 * 1024 * 1024
 _ATTEMPTS = 4
@@ -92,8 +90,30 @@ class Wire:
         return httpx.AsyncHTTPTransport(verify=self._tls.context(), proxy=proxy, trust_env=False)
 
 
+class Caller(Protocol):
+    """What a client needs of its connector."""
+
+    manifest: ClassVar[ApiManifest]
+    context: Context
+
+    @property
+    def settings(self) -> ApiSettings: ...
+
+    @property
+    def base_url(self) -> str: ...
+
+    @property
+    def starting_rate(self) -> float: ...
+
+    def headers(self) -> dict[str, str]: ...
+
+    def check_reply(self, reply: Reply) -> None: ...
+
+    def cost_of(self, reply: Reply) -> float: ...
+
+
 class Client:
-    def __init__(self, connector: "ApiConnector[Any]") -> None:
+    def __init__(self, connector: Caller) -> None:
         settings, manifest = connector.settings, connector.manifest
         self.limiter = Limiter(
             settings, connector.context, connector.starting_rate, manifest.rate_limit_scope
@@ -128,7 +148,7 @@ class Client:
     def words(self, reply: Reply) -> str:
         """The request and a piece of its answer, safe to show."""
         sent = [*self._connector.headers().values(), self._settings.secret("token")]
-        secrets = {value.rpartition(" ")[2] for value in sent}
+        secrets = {value.rpartition(" ")[2] for value in sent if value}
         text = quoted(reply.body[:4096].decode(errors="replace"), secrets)
         return f"{quoted(reply.url.path, secrets)} answered {reply.status} {text}".strip()
 

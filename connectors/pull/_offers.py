@@ -4,16 +4,14 @@ import hashlib
 import io
 import json
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 from connectors.contract import Entity, ErrorClass, Failed, Lease, Message, PermanentError, RawItem
+from connectors.pull._api import Api
 from connectors.pull._cursors import Cursors
 from connectors.pull._found import Found
 from connectors.pull._ledger import Known, Ledger
 from connectors.pull._reading import Reader, Reading
-
-if TYPE_CHECKING:
-    from connectors.pull._connector import ApiConnector
 
 
 class Offer(RawItem):
@@ -34,7 +32,7 @@ class Offer(RawItem):
 
 
 class Offers:
-    def __init__(self, connector: "ApiConnector[Any]", ledger: Ledger, cursors: Cursors) -> None:
+    def __init__(self, connector: Api[Any], ledger: Ledger, cursors: Cursors) -> None:
         self.open: dict[str, Offer] = {}
         self._connector = connector
         self._ledger = ledger

@@ -1,16 +1,14 @@
 """`doorstep check` for an API source."""
 
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from connectors.contract import ErrorClass, Stage, Verdict, described
+from connectors.pull._api import Api
 from connectors.pull._cursors import as_time
 from connectors.pull._found import Found
 from connectors.pull._reading import Reader
 from connectors.pull._scope import unmet_wishes
-
-if TYPE_CHECKING:
-    from connectors.pull._connector import ApiConnector
 
 _CONTAINERS_TRIED = 5
 _ENTITIES_TRIED = 5
@@ -18,7 +16,7 @@ _AGES = (3600, 7 * 86400, 90 * 86400, float("inf"))
 """Recent items are sought first, since some services must list all that match before they give one."""
 
 
-async def probe(connector: "ApiConnector[Any]") -> list[Stage]:
+async def probe(connector: Api[Any]) -> list[Stage]:
     stages = [Stage("reachable", Verdict.PASSED, connector.base_url)]
     try:
         account = await connector.sign_in()
@@ -42,7 +40,7 @@ async def probe(connector: "ApiConnector[Any]") -> list[Stage]:
     return [*stages, await _sample(connector)] if connector.scope else stages
 
 
-async def _rights(connector: "ApiConnector[Any]") -> list[Stage]:
+async def _rights(connector: Api[Any]) -> list[Stage]:
     catalog = await connector.refresh_scope()
     unmet = unmet_wishes(connector.settings, catalog)
     stages = [Stage("scope", Verdict.FAILED, f"{name}: {reason}") for name, reason in unmet.items()]
@@ -61,7 +59,7 @@ async def _rights(connector: "ApiConnector[Any]") -> list[Stage]:
     return [*stages, Stage("rights", Verdict.PASSED, f"{share}; {first.name} was tried")]
 
 
-async def _sample(connector: "ApiConnector[Any]") -> Stage:
+async def _sample(connector: Api[Any]) -> Stage:
     """Reads one entity as a run does, and then by itself, as a webhook or a retry would."""
     reader, restricted, subject = Reader(connector), 0, "a listing"
     try:
@@ -84,7 +82,7 @@ async def _sample(connector: "ApiConnector[Any]") -> Stage:
     return Stage("sample", Verdict.SKIPPED, f"the first {connector.manifest.scope} hold nothing to read")
 
 
-async def _recent(connector: "ApiConnector[Any]") -> AsyncIterator[Found]:
+async def _recent(connector: Api[Any]) -> AsyncIterator[Found]:
     containers = list(connector.scope.values())[:_CONTAINERS_TRIED]
     oldest = connector.settings.since.timestamp() if connector.settings.since else 0
     seen = set()

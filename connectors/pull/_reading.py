@@ -2,14 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from connectors.contract import CatalogEntry, Container, Entity, PermanentError, described
+from connectors.pull._api import Api
 from connectors.pull._errors import NotFoundError, RefusedError
 from connectors.pull._found import Found
-
-if TYPE_CHECKING:
-    from connectors.pull._connector import ApiConnector
 
 
 class Reading(NamedTuple):
@@ -22,7 +20,7 @@ class Reading(NamedTuple):
 
 
 class Reader:
-    def __init__(self, connector: "ApiConnector[Any]") -> None:
+    def __init__(self, connector: Api[Any]) -> None:
         self._connector = connector
         self._settings = connector.settings
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from connectors.contract import (
     CatalogEntry,
@@ -12,6 +12,7 @@ from connectors.contract import (
     described,
     is_milestone,
 )
+from connectors.pull._api import Api
 from connectors.pull._cursors import Cursors
 from connectors.pull._errors import RefusedError
 from connectors.pull._found import Found
@@ -22,9 +23,6 @@ from connectors.pull._schedule import Schedule
 from connectors.pull._scope import unmet_wishes
 from connectors.pull._sweep import ImplausibleLossError, retire_departed, sweep
 
-if TYPE_CHECKING:
-    from connectors.pull._connector import ApiConnector
-
 Events = AsyncIterator[StreamEvent]
 
 _HINTS_IN_A_TURN = 100
@@ -32,7 +30,7 @@ _HINTS_IN_A_TURN = 100
 
 
 class Runs:
-    def __init__(self, connector: "ApiConnector[Any]") -> None:
+    def __init__(self, connector: Api[Any]) -> None:
         context = self._context = connector.context
         db = context.tables(SCHEMA)
         for table in ("entities", "containers", "hints"):

@@ -1,15 +1,13 @@
 """Finds what no query for changes shows: entities that have gone or changed silently, and lost containers."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from connectors.contract import CatalogEntry
+from connectors.pull._api import Api
 from connectors.pull._cursors import Cursors, as_time
 from connectors.pull._errors import PartialListingError, TransientError
 from connectors.pull._ledger import Cause, Ledger
 from connectors.pull._offers import stamp_of
-
-if TYPE_CHECKING:
-    from connectors.pull._connector import ApiConnector
 
 _ALWAYS_PLAUSIBLE = 10
 
@@ -18,9 +16,7 @@ class ImplausibleLossError(Exception):
     pass
 
 
-async def sweep(
-    connector: "ApiConnector[Any]", ledger: Ledger, container: CatalogEntry, horizon: float
-) -> None:
+async def sweep(connector: Api[Any], ledger: Ledger, container: CatalogEntry, horizon: float) -> None:
     """It only leaves hints. Each entity is fetched by itself before it counts as changed or deleted."""
     await connector.sign_in()
     mark, log = connector.client.now, connector.context.log
@@ -46,7 +42,7 @@ async def sweep(
     log.info("swept", container=container.name, vanished=vanished)
 
 
-async def retire_departed(connector: "ApiConnector[Any]", ledger: Ledger, cursors: Cursors) -> dict[str, str]:
+async def retire_departed(connector: Api[Any], ledger: Ledger, cursors: Cursors) -> dict[str, str]:
     """Has the entities of containers that are no longer read deleted. Gives those spared, with why."""
     if not (departed := cursors.progress.keys() - connector.scope.keys()):
         return {}
@@ -73,5 +69,5 @@ async def retire_departed(connector: "ApiConnector[Any]", ledger: Ledger, cursor
     return {}
 
 
-def _is_plausible(connector: "ApiConnector[Any]", lost: int, present: int) -> bool:
+def _is_plausible(connector: Api[Any], lost: int, present: int) -> bool:
     return lost <= max(_ALWAYS_PLAUSIBLE, connector.settings.max_loss * present)
