@@ -11,14 +11,14 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks import folders, history, large_parent, parts, sinks
+from benchmarks import folders, history, large_parent, layers, parts, sinks
 from benchmarks.auto import CAPACITIES, shares_of_the_best
 from benchmarks.bare_consumer import bare_rate
 from benchmarks.bench import Bench, Race
 from benchmarks.fleet import measure_fleet
 from benchmarks.idle import NEW_FILES, REWRITES, measure_idle
 from benchmarks.pace import Pace
-from benchmarks.peers import NODE_RED, PROBE, RCLONE
+from benchmarks.peers import NODE_RED, PROBE, RCLONE, probe_for
 from benchmarks.results import Verdict
 from benchmarks.senders import DOORSTEP, doorstep
 from benchmarks.tally import BODY_SIZE
@@ -107,6 +107,14 @@ def _stomp(bench: Bench, work: Work) -> list[Verdict]:
         *_against(race, {NODE_RED: 4}),
         Verdict(what, _TIMES.format(race[DOORSTEP].median("rate") / bare)),
     ]
+
+
+def _layers(_: Bench, work: Work) -> list[Verdict]:
+    with feeds(work.source) as make_feed:
+        costs = layers.costs(work, make_feed)
+        probe = median(measure(work, make_feed, probe_for).cpu_per_message for _ in range(work.runs))
+    rows = {**costs, "All of them": sum(costs.values()), "The probe, with its start": probe}
+    return [Verdict(what, f"{seconds * 1e6:,.0f} µs") for what, seconds in rows.items()]
 
 
 def _slow_door(bench: Bench, work: Work) -> list[Verdict]:
@@ -318,6 +326,7 @@ CASES = {
     "tmpfs-32": Case(_TMPFS, partial(_drain, {RCLONE: 1.5, PROBE: 0.65})),
     "tmpfs-1": Case(_TMPFS_1, partial(_drain, {RCLONE: 1.5})),
     "tls-32": Case(_TLS, partial(_drain, {RCLONE: 1.5})),
+    "layers": Case(Work("CPU for a file, by layer", TMPFS, count=20_000), _layers),
     "keep-1": Case(_KEEP_1, partial(_drain, {})),
     "stomp-32": Case(_STOMP, _stomp),
     "stomp-1": Case(_STOMP_1, partial(_drain, {})),

@@ -3,7 +3,7 @@
 import sys
 
 from benchmarks.peers._peer import Peer
-from benchmarks.senders import ROOT, Contender
+from benchmarks.senders import ROOT, Contender, Job
 from rig.process import Process
 from rig.waiting import TIMEOUT
 
@@ -23,5 +23,9 @@ class Probe(Peer):
         )
 
 
+def probe_for(job: Job) -> Probe:
+    return Probe(ROOT, job)
+
+
 def install_probe() -> Contender:
-    return Contender(PROBE, "", lambda job: Probe(ROOT, job))
+    return Contender(PROBE, "", probe_for)

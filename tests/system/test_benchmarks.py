@@ -14,13 +14,13 @@ from xml.etree import ElementTree
 import httpx
 import pytest
 
-from benchmarks import large_parent, sinks
+from benchmarks import large_parent, layers, sinks
 from benchmarks.cases import CASES, judge
 from benchmarks.door import CountingDoor
 from benchmarks.feeds import Files
 from benchmarks.joiner import Joiner
 from benchmarks.pace import SMALL_BURST, Allowance, Pace
-from benchmarks.peers import INSTALLERS, PROBE
+from benchmarks.peers import probe_for
 from benchmarks.render import render
 from benchmarks.results import Result, Verdict
 from benchmarks.senders import doorstep
@@ -139,6 +139,15 @@ def test_two_sinks_are_measured():
     assert sinks.cpu_per_message(work, lambda folder: Files(folder / "inbox", "delete"), sinks.BUFFERED) > 0
 
 
+@pytest.mark.slow
+def test_each_layer_is_measured():
+    with feeds(TMPFS) as make_feed:
+        costs = layers.costs(Work("layers", TMPFS, count=100, runs=1), make_feed)
+
+    assert list(costs) == layers.LAYERS
+    assert sum(costs.values()) > 0
+
+
 def test_the_clock_runs_until_the_source_is_empty():
     class Lingering(Files):
         def emptied_at(self):
@@ -160,7 +169,7 @@ def test_a_folder_was_emptied_when_its_last_file_went(tmp_path):
     assert time.monotonic() - feed.emptied_at() == pytest.approx(1000, abs=100)
 
 
-@pytest.mark.parametrize("sender", [doorstep, INSTALLERS[PROBE]().make], ids=["doorstep", "probe"])
+@pytest.mark.parametrize("sender", [doorstep, probe_for], ids=["doorstep", "probe"])
 def test_a_folder_on_tmpfs_is_drained_over_tls(sender):
     with feeds(TMPFS) as make_feed:
         assert measure(Work("tls", TMPFS, count=50, tls=True, min_age=0), make_feed, sender).rate > 0
