@@ -40,8 +40,7 @@ def check(
 def _check_one(config: Path | None, offline: bool) -> ExitCode:
     with plain_errors(config):
         settings = load_settings(config)
-        siblings = checking.sibling_stages(config, settings) if config else []
-        _show({"config": [checking.valid_stage(settings), *checking.template_stages(settings), *siblings]})
+        _show({"config": checking.config_stages(config, settings)})
         parts = {} if offline else asyncio.run(checking.check(settings))
     _show(parts)
     return checking.exit_code(stage for stages in parts.values() for stage in stages)

@@ -13,9 +13,10 @@ from connectors.cli.options import AsJson, RequiredConfigOrFolder
 from connectors.cli.output import print_json, table
 from connectors.operate import trace as tracing
 from connectors.operate.courses import Course
+from connectors.operate.lineage import legible
 from connectors.operate.times import event_time
 from connectors.runtime.errors import ExitCode, ExitError
-from connectors.runtime.history_names import is_glob
+from connectors.runtime.history_names import is_glob, name_of
 from gateway_client import printable
 
 
@@ -31,7 +32,10 @@ def trace(
     with plain_errors(config):
         found = asyncio.run(tracing.trace(config, wanted))
         if not found.is_known:
-            raise ExitError(ExitCode.NOT_DONE, _unknown(wanted), *found.warnings)
+            alike = asyncio.run(tracing.alike(config, wanted)).messages()
+            names = ", ".join(dict.fromkeys(name_of(identity) for identity, *_ in alike))
+            hint = [f"These names are alike: {names}"] if names else []
+            raise ExitError(ExitCode.NOT_DONE, _unknown(wanted), *hint, *found.warnings)
     if as_json:
         print_json(found.as_json())
     else:
@@ -96,7 +100,11 @@ def _print_course(course: Course) -> None:
     print(table(("SINK", "COURSE"), course.by_sink()), end="\n\n")
     if course.troubles:
         print("The latest parts that a sink has not accepted:")
-        print(_table(course.troubles, "identity"), end="\n\n")
+        named = [
+            each | {"identity": legible(each["identity"], each.get("full_identity"))}
+            for each in course.troubles
+        ]
+        print(_table(named, "identity"), end="\n\n")
 
 
 def _table(events: list[dict[str, Any]], *more: str) -> str:
@@ -107,4 +115,5 @@ def _table(events: list[dict[str, Any]], *more: str) -> str:
 
 
 def _words(event: dict[str, Any]) -> str | None:
-    return f"receipt {event['receipt']}" if "receipt" in event else event.get("detail")
+    receipt = f"receipt {event['receipt']}" if "receipt" in event else None
+    return ", ".join(filter(None, (event.get("detail"), receipt))) or None

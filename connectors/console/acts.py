@@ -1,13 +1,12 @@
 """The buttons that act on a connector. Each leads back to a page that says what came of it."""
 
 from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
 from connectors.console.context import (
     Form,
@@ -15,114 +14,92 @@ from connectors.console.context import (
     carry_out,
     connector_of,
     console_of,
-    form_of,
     own_config,
     whole_number,
 )
+from connectors.console.once import form_route
+from connectors.console.pages import resend_page
 from connectors.console.rendering import page, path_of, redirect
-from connectors.operate import acting, parked
-from connectors.runtime.errors import ExitCode, ExitError
-from connectors.runtime.store import Record
+from connectors.operate import acting, catalog
+from connectors.runtime.errors import ExitError, not_done
+from connectors.runtime.notices import one_off
+from connectors.runtime.settings import load_settings
 
 DEADLINE = 120.0
-_REPLAY_TIMEOUT = 20.0
-_MOST_LINES = 20
 
 
-async def act(request: Request) -> Response:
-    config, form = await own_config(request), await form_of(request)
-
-    async def work(notice: Notice) -> None:
-        notice.done.append(await _act(config, form))
-
-    return await _report(request, work, "")
-
-
-async def act_on_parked(request: Request) -> Response:
-    config, form = await own_config(request), await form_of(request)
-    action, _, scope = form.get("action", "").partition(" ")
-    if action not in ("replay", "drop"):
-        raise HTTPException(400, "There is no such action. Use the page's buttons.")
-    if action == "drop" and "confirmed" not in form:
-        records = await carry_out(config, lambda: _chosen(config, form, scope))
-        messages = list(map(parked.summary, records))
-        return page(request, "drop", it=await connector_of(request), messages=messages, most=_MOST_LINES)
-
-    async def work(notice: Notice) -> None:
-        records = _chosen(config, form, scope)
-        arguments: dict[str, Any] = {}
-        if action == "replay":
-            arguments = {"timeout": _REPLAY_TIMEOUT, "body": _corrected(config, form, records)}
-        async for outcome in acting.for_each(config, records, action, **arguments):
-            (notice.failed if isinstance(outcome, ExitError) else notice.done).append(str(outcome))
-
-    return await _report(request, work, "/parked")
-
-
-async def _act(config: Path, form: Form) -> str:
-    sink = form.get("sink") or None
+async def act(request: Request, form: Form) -> Response:
+    config, sink = await own_config(request), form.get("sink") or None
     match action := form.get("action"):
         case "retry" | "reload":
-            return await acting.act(config, action)
+            return await _report(request, lambda: acting.act(config, action))
         case "pause" | "resume":
-            return await acting.act(config, action, **acting.for_sink(sink))
+            return await _report(request, lambda: acting.act(config, action, **acting.for_sink(sink)))
         case "park":
-            return await acting.park_if_held(config, form.get("correlation", ""), sink)
-        case "resend":
-            return await acting.act(config, action, pattern=form.get("pattern", "").strip())
-        case "skip":
+            return await _report(
+                request, lambda: acting.park_if_held(config, form.get("correlation", ""), sink)
+            )
+        case "notify":
+            return await _report(request, lambda: _test_notice(config))
+        case "resend" | "skip" | "skip all":
             try:
-                before = (
-                    acting.moment(text) if (text := form.get("before", "").strip()) else acting.END_OF_TIME
-                )
-            except ValueError as error:
-                raise ExitError(ExitCode.NOT_DONE, f"Nothing was skipped: {error}.") from None
-            return await acting.act(config, action, before=before.isoformat())
+                return await _resend_or_skip(request, config, form)
+            except ExitError as error:
+                return await resend_page(request, form, error.lines)
     raise HTTPException(400, "There is no such action. Use the page's buttons.")
 
 
-def _chosen(config: Path, form: Form, scope: str) -> list[Record]:
-    words = " ".join(form.getlist("id")).split()
-    ids = [number for number in map(whole_number, words) if number is not None]
-    if len(ids) != len(words):
-        raise HTTPException(400, "An id is a whole number. Choose from the list.")
-    with parked.parked_store(config) as store:
-        records = parked.chosen(store, None if scope == "all" else ids, form.get("sink") or None)
-    if not records:
-        raise ExitError(
-            ExitCode.NOT_DONE, "Nothing is parked." if scope else "Tick at least one message first."
+async def _resend_or_skip(request: Request, config: Path, form: Form) -> Response:
+    """Only after the operator has seen how many it takes. If they have become more, it asks again."""
+    if form["action"] == "resend":
+        action, asked = "resend", {"pattern": (pattern := form.get("pattern", "").strip())}
+        names = await carry_out(
+            config, lambda: catalog.would_resend(load_settings(config), pattern), DEADLINE
         )
-    return records
+        nothing = f"Nothing that was kept, skipped or archived matches {pattern!r}."
+    else:
+        action, asked = "skip", {"before": (before := _moment(form)).isoformat()}
+        names = await carry_out(config, lambda: catalog.would_skip(load_settings(config), before), DEADLINE)
+        nothing = "Nothing that waits is as old as that." if form["action"] == "skip" else "Nothing waits."
+    if names == []:
+        raise not_done(nothing)
+    if (seen := whole_number(form.get("confirmed", ""))) is not None and len(names or ()) <= seen:
+        return await _report(request, lambda: acting.act(config, action, **asked))
+    it = await connector_of(request)
+    return page(
+        request, "confirm", it=it, action=action, asked=asked, names=names, has_grown=seen is not None
+    )
 
 
-def _corrected(config: Path, form: Form, records: list[Record]) -> bytes | None:
-    if "body" not in form:
-        return None
-    with parked.parked_store(config) as store:
-        original = parked.as_editable(store, records[0]) if len(records) == 1 else None
-    if original is None:
-        raise ExitError(ExitCode.NOT_DONE, "Correct this body with `doorstep parked replay --body`.")
-    return parked.edited_body(form["body"], like=original.encode())
-
-
-async def _report(request: Request, work: Callable[[Notice], Awaitable[None]], tab: str) -> Response:
-    """What was done before a failure is told too."""
-    console, watched, notice = console_of(request), await connector_of(request), Notice([], [])
+def _moment(form: Form) -> datetime:
     try:
-        await carry_out(watched.config, lambda: work(notice), DEADLINE)
+        return (
+            datetime.now(UTC)
+            if form["action"] == "skip all"
+            else acting.moment(form.get("before", "").strip())
+        )
+    except ValueError as error:
+        raise not_done(f"Nothing was skipped: {error}.") from None
+
+
+async def _test_notice(config: Path) -> str:
+    outcomes = one_off.send_test(config)
+    if all(outcomes.values()):
+        return f"A test notice went to {', '.join(outcomes)}."
+    refused = "not taken. Check the URL, its login and its host."
+    raise not_done(
+        "\n".join(f"{label}: {'sent.' if is_sent else refused}" for label, is_sent in outcomes.items())
+    )
+
+
+async def _report(request: Request, work: Callable[[], Awaitable[str]]) -> Response:
+    console, watched = console_of(request), await connector_of(request)
+    try:
+        notice = Notice([await carry_out(watched.config, work, DEADLINE)], [])
     except ExitError as error:
-        notice.failed[:0] = error.lines
-    key = console.notices.add(Notice(_shortened(notice.done), _shortened(notice.failed)))
+        notice = Notice([], list(error.lines))
     await console.watch.refresh(watched)
-    return redirect(request, f"{path_of(watched.name)}{tab}?notice={key}")
+    return redirect(request, f"{path_of(watched.name)}?notice={console.notices.add(notice)}")
 
 
-def _shortened(lines: list[str]) -> list[str]:
-    more = len(lines) - _MOST_LINES
-    return lines[:_MOST_LINES] + [f"And {more} more."] * (more > 0)
-
-
-ROUTES = [
-    Route("/connectors/{name}", act, methods=["POST"]),
-    Route("/connectors/{name}/parked", act_on_parked, methods=["POST"]),
-]
+ROUTES = [form_route("/connectors/{name}", act)]

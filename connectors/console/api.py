@@ -112,7 +112,7 @@ async def get_status(request: Request) -> StatusWithSinks | StatusWithHistory:
 async def check_connector(request: Request) -> Check:
     """Probe a connector's state, source and sinks, as `doorstep check` does."""
     config = (await connector_of(request)).config
-    return _check(await carry_out(config, lambda: check.check(load_settings(config))))
+    return _check(await carry_out(config, lambda: check.check(load_settings(config), probing.PART_DEADLINE)))
 
 
 async def catalog_of_connector(request: Request) -> list[Offered]:

@@ -13,7 +13,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from connectors.console import acts, api, pages, wizard
+from connectors.console import acts, api, pages, parked_acts, wizard
 from connectors.console.context import Console, console_of, form_of
 from connectors.console.gate import Gate
 from connectors.console.rendering import page
@@ -25,7 +25,13 @@ _SIGN_IN_LIMIT = 4096
 
 
 def make_app(console: Console) -> ASGIApp:
-    signed_in = [*pages.ROUTES, *acts.ROUTES, *wizard.ROUTES, Route("/sign-out", _sign_out, methods=["POST"])]
+    signed_in = [
+        *pages.ROUTES,
+        *acts.ROUTES,
+        *parked_acts.ROUTES,
+        *wizard.ROUTES,
+        Route("/sign-out", _sign_out, methods=["POST"]),
+    ]
     app = Starlette(
         routes=[
             Route("/", _sign_in, methods=["GET", "POST"]),

@@ -10,14 +10,17 @@ from urllib.parse import parse_qsl
 from starlette.datastructures import ImmutableMultiDict
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 
 from connectors.console.access import Access
+from connectors.console.batch import Batch
 from connectors.console.recent import Recent
 from connectors.operate.aside import within
 from connectors.operate.probing import DEADLINE
 from connectors.operate.proposal import Proposal
 from connectors.operate.watch import Watch, Watched
 from connectors.runtime.errors import explained_errors
+from connectors.runtime.store import Record
 
 T = TypeVar("T")
 Form = ImmutableMultiDict[str, str]
@@ -42,7 +45,20 @@ class Console:
         self.protected = [access.token_file]
         self.watch = Watch(folder)
         self.drafts = Recent[Proposal](most=MOST_DRAFTS, lifetime=3600)
-        self.notices = Recent[Notice](most=32, lifetime=600)
+        self.notices = Recent[Notice | Batch](most=32, lifetime=600)
+        self.answers = Recent[asyncio.Task[Response]](most=32, lifetime=600)
+        self.corrections = Recent[str](most=MOST_DRAFTS, lifetime=3600)
+        """Corrected bodies, in case their sink refuses them."""
+        self.batches: dict[str, Batch] = {}
+        """The latest of each connector."""
+
+    def batch_under_way(self, name: str) -> Batch | None:
+        batch = self.batches.get(name)
+        return batch if batch and batch.is_under_way else None
+
+
+def correction_key(config: Path, record: Record) -> str:
+    return f"{config}:{record.id}:{record.correlation}"
 
 
 def console_of(request: Request) -> Console:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
 
 from connectors.contract import connector_class
 from connectors.operate.form import Setting
@@ -9,7 +11,16 @@ from connectors.operate.proposal import Proposal
 from connectors.operate.secrecy import takes_templates
 from connectors.operate.steps import Step
 
-_SPELLINGS = {"ca": "CA", "http": "HTTP", "oauth2": "OAuth2", "sql": "SQL", "tls": "TLS", "url": "URL"}
+_SPELLINGS = {
+    "ca": "CA",
+    "http": "HTTP",
+    "oauth2": "OAuth2",
+    "sql": "SQL",
+    "tls": "TLS",
+    "url": "URL",
+    "urls": "URLs",
+}
+_TITLES = {"expect": "Expected arrivals", "notify": "Notices"}
 
 
 @dataclass
@@ -22,6 +33,8 @@ class Control:
     is_hidden: bool
     """It has a value, which is not shown."""
     mistake: str
+    rows: list[list["Control"]] = field(default_factory=list)
+    """For a list of tables. The last is empty, to add one."""
 
 
 @dataclass
@@ -45,18 +58,20 @@ def sections(proposal: Proposal, step: Step, findings: Mapping[str, str]) -> dic
     found: dict[str, Section] = {}
     for setting in proposal.questions.of(step):
         control = _control(proposal, setting, findings.get(setting.key, ""))
+        for number, row in enumerate([*proposal.rows(setting), {}] if setting.has_rows else ()):
+            control.rows.append([_in_row(each, row, findings) for each in setting.row(number)])
         section = found.setdefault(setting.part, Section())
         if proposal.questions.is_usual(setting) or step not in (Step.CONNECTION, Step.SINK):
             section.usual.append(control)
             continue
-        table = setting.key if setting.is_table else setting.table
+        table = setting.key if setting.is_table or setting.has_rows else setting.table
         is_more = table in ("source", *proposal.sinks)
         title = (
             "More settings" if is_more else label(table.removeprefix(f"{setting.part}.").replace(".", " "))
         )
-        group = section.groups.setdefault(table, Group(title))
+        group = section.groups.setdefault(table, Group(_TITLES.get(table, title)))
         group.controls.append(control)
-        group.is_open |= bool(control.mistake)
+        group.is_open |= any(each.mistake for each in chain([control], *control.rows))
         group.count_set += proposal.is_set(setting)
     for part, section in found.items():
         for group in section.groups.values():
@@ -91,7 +106,15 @@ def _control(proposal: Proposal, setting: Setting, mistake: str) -> Control:
     return control
 
 
+def _in_row(setting: Setting, row: Mapping[str, Any], findings: Mapping[str, str]) -> Control:
+    widget, mistake = "list" if "array" in setting.types else "line", findings.get(setting.key, "")
+    text, default = setting.lines(row.get(setting.name)), setting.lines(setting.default)
+    return Control(setting, label(setting.name), widget, text, default, False, mistake)
+
+
 def _widget(proposal: Proposal, setting: Setting) -> str:
+    if setting.has_rows:
+        return "rows"
     if setting.is_table or (setting.types == {"boolean"} and setting.default is not None):
         return "checkbox"
     if takes_templates(setting):

@@ -2,20 +2,32 @@
 
 import json
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import quote
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from connectors.console.context import carry_out, connector_of, console_of, own_config, whole_number
+from connectors.console.batch import Batch
+from connectors.console.context import (
+    carry_out,
+    connector_of,
+    console_of,
+    correction_key,
+    own_config,
+    whole_number,
+)
 from connectors.console.rendering import page
 from connectors.operate import acting, catalog, check, effective, parked, saving, trace
+from connectors.operate.probing import PART_DEADLINE
 from connectors.operate.source_types import source_type
 from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.settings import load_settings
 from connectors.runtime.store import Kind, Record, RecordStore
+from gateway_client import printable
 
 PAGE_SIZE = 50
 MOST_ROWS = 500
@@ -36,6 +48,9 @@ async def connector(request: Request) -> Response:
 
 async def parked_list(request: Request) -> Response:
     config = await own_config(request)
+    it = await connector_of(request)
+    if batch := console_of(request).batch_under_way(it.name):
+        return page(request, "parked", it=it, batch=batch, outcome=_notice_for(request, batch))
     number = whole_number(request.query_params.get("page", "")) or 1
     sink = request.query_params.get("sink") or None
 
@@ -49,13 +64,13 @@ async def parked_list(request: Request) -> Response:
             "sinks": sinks,
             "sink": sink,
             "first": first,
-            "messages": list(map(parked.summary, records[first : first + PAGE_SIZE])),
+            "messages": list(map(shown, records[first : first + PAGE_SIZE])),
             "total": len(records),
             "has_parked": any(record.kind is Kind.PARKED for record in records),
         }
 
     found = await carry_out(config, read)
-    return page(request, "parked", it=await connector_of(request), size=PAGE_SIZE, **found)
+    return page(request, "parked", it=it, size=PAGE_SIZE, batch=None, **found)
 
 
 async def parked_message(request: Request) -> Response:
@@ -65,14 +80,17 @@ async def parked_message(request: Request) -> Response:
         with parked.parked_store(config) as store:
             record = _record(request, store)
             return {
-                "message": parked.summary(record),
+                "message": shown(record),
+                "key": correction_key(config, record),
                 "damage": store.damage_of(record),
                 "preview": parked.preview(store, record),
                 "is_cut": record.size > parked.PREVIEW,
                 "editable": parked.as_editable(store, record),
             }
 
-    return page(request, "message", it=await connector_of(request), **await carry_out(config, read))
+    found = await carry_out(config, read)
+    correction = console_of(request).corrections.get(found.pop("key"))
+    return page(request, "message", it=await connector_of(request), correction=correction, **found)
 
 
 async def parked_body(request: Request) -> Response:
@@ -83,7 +101,9 @@ async def parked_body(request: Request) -> Response:
             if not (record := _record(request, store)).has_body:
                 raise ExitError(ExitCode.NOT_DONE, f"{record.id} was parked without a body.")
             # Never as its own type, which a browser might run.
-            headers = {"Content-Disposition": f'attachment; filename="{parked.export_name(record)}"'}
+            name = quote(f"{record.id}-{printable(record.message(b'').filename or 'body')}", safe="")
+            disposition = f"attachment; filename=\"{parked.export_name(record)}\"; filename*=UTF-8''{name}"
+            headers = {"Content-Disposition": disposition}
             return Response(store.read(record), headers=headers, media_type="application/octet-stream")
 
     return await carry_out(config, read)
@@ -92,13 +112,23 @@ async def parked_body(request: Request) -> Response:
 async def search(request: Request) -> Response:
     config, wanted = await own_config(request), request.query_params.get("q", "").strip()
     found = await carry_out(config, lambda: trace.trace(config, wanted)) if wanted else None
-    return page(request, "search", it=await connector_of(request), wanted=wanted, found=found, most=MOST_ROWS)
+    if is_alike := bool(found and not found.is_known):
+        found = await carry_out(config, lambda: trace.alike(config, wanted))
+    it = await connector_of(request)
+    return page(request, "search", it=it, wanted=wanted, found=found, is_alike=is_alike, most=MOST_ROWS)
 
 
 async def probe(request: Request) -> Response:
     it = await connector_of(request)
-    parts = await carry_out(it.config, lambda: check.check(load_settings(it.config)))
-    return page(request, "check", it=it, report=parts)
+
+    async def read() -> dict[str, Any]:
+        settings = load_settings(it.config)
+        report = {"config": check.config_stages(it.config, settings)} | await check.check(
+            settings, PART_DEADLINE
+        )
+        return {"report": report, "has_notices": bool(settings.notify.urls_file)}
+
+    return page(request, "check", it=it, **await carry_out(it.config, read))
 
 
 async def offered(request: Request) -> Response:
@@ -121,10 +151,23 @@ async def settings(request: Request) -> Response:
     return page(request, "settings", it=it, rows=[row for row in rows if row.value is not None])
 
 
-async def resend_or_skip(request: Request) -> Response:
+async def resend_page(
+    request: Request, typed: Mapping[str, str] = {}, trouble: Sequence[str] = ()
+) -> Response:
     it = await connector_of(request)
     can = await carry_out(it.config, lambda: _abilities(it.listing.source_type))
-    return page(request, "resend", it=it, can=can)
+    return page(request, "resend", 422 if trouble else 200, it=it, can=can, typed=typed, trouble=trouble)
+
+
+def shown(record: Record) -> dict[str, Any]:
+    """`identity` is as the door gets it: percent-encoded, or hashed."""
+    return parked.summary(record) | {"name": printable(record.identity)}
+
+
+def _notice_for(request: Request, batch: Batch) -> str:
+    """The key under which the outcome will be, for a page that was opened without it."""
+    notices, key = console_of(request).notices, request.query_params.get("notice", "")
+    return key if notices.get(key) is batch else notices.add(batch)
 
 
 def _abilities(name: str) -> set[str]:
@@ -148,5 +191,5 @@ ROUTES = [
     Route("/connectors/{name}/catalog", offered),
     Route("/connectors/{name}/preview", preview),
     Route("/connectors/{name}/settings", settings),
-    Route("/connectors/{name}/resend", resend_or_skip),
+    Route("/connectors/{name}/resend", resend_page),
 ]

@@ -1,4 +1,4 @@
-"""What the console remembers between requests: so many, for so long, under keys that cannot be guessed."""
+"""What the console remembers between requests: so many, for so long."""
 
 import secrets
 import time
@@ -14,10 +14,14 @@ class Recent(Generic[T]):
         self._kept: dict[str, tuple[float, T]] = {}
 
     def add(self, value: T) -> str:
-        key = secrets.token_urlsafe(24)
+        """Under a key that cannot be guessed."""
+        self.put(key := secrets.token_urlsafe(24), value)
+        return key
+
+    def put(self, key: str, value: T) -> None:
+        self._kept.pop(key, None)
         self._kept[key] = time.monotonic(), value
         self._forget_old()
-        return key
 
     def get(self, key: str) -> T | None:
         """Its lifetime begins anew."""

@@ -1,22 +1,27 @@
 """Templates become pages. Whatever is put in one stays text."""
 
 import re
+import secrets
 from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
 import jinja2
+from jinja2.runtime import Context
 from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from connectors.console.charts import chart
 from connectors.console.context import console_of
+from connectors.console.remedies import prose
 from connectors.operate.figures import buffer_use, progress_of
+from connectors.operate.lineage import legible
 from connectors.operate.parked import sink_label
 from connectors.operate.status import all_held
 from connectors.operate.times import age, local_time
 from connectors.operate.toml_text import toml_value
+from connectors.runtime.snapshot import Held, Snapshot
 from gateway_client import printable
 
 
@@ -25,7 +30,8 @@ def page(request: Request, template: str, status: int = 200, /, **values: Any) -
     # The path of the pages is half of what signs in, so only a page below it may name it.
     base = console.access.base if request.scope["path"].startswith(f"{console.access.base}/") else ""
     notice = console.notices.get(request.query_params.get("notice", "")) if base else None
-    html = _templates.get_template(f"{template}.html").render(base=base, notice=notice, **values)
+    once = Markup('<input type="hidden" name="once" value="%s">') % secrets.token_urlsafe(12)
+    html = _templates.get_template(f"{template}.html").render(base=base, notice=notice, once=once, **values)
     return HTMLResponse(html.encode(errors="backslashreplace"), status)
 
 
@@ -44,11 +50,17 @@ def _visible(value: object) -> object:
     return "" if value is None else value
 
 
-def _prose(text: str) -> Markup:
-    """Our messages put code in backticks."""
-    parts = re.split(r"`([^`]+)`", str(_visible(text)))
-    return Markup().join(
-        Markup("<code>%s</code>") % part if odd % 2 else part for odd, part in enumerate(parts)
+@jinja2.pass_context
+def _prose(context: Context, text: str) -> Markup:
+    return prose(str(_visible(text)), is_draft="proposal" in context)
+
+
+def _is_in_state(held: Held, now: Snapshot) -> bool:
+    """Whether a stopped connector has the held message itself: in a sink's buffer, or as a safety copy."""
+    return (
+        any(sink.waiting for sink in now.sinks if sink.name == held.sink)
+        if held.sink
+        else bool(now.safety_copies)
     )
 
 
@@ -75,6 +87,8 @@ _templates.filters.update(
     buffer_use=buffer_use,
     chart=chart,
     clock=_clock,
+    is_in_state=_is_in_state,
+    legible=legible,
     local_time=local_time,
     number=_number,
     path=path_of,

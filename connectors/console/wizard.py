@@ -1,5 +1,6 @@
 """Adding a source, or editing one, a step at a time. Nothing is written before the last."""
 
+from contextlib import suppress
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -7,25 +8,34 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from connectors.console.context import Form, carry_out, connector_of, console_of, form_of
+from connectors.console.context import Form, Notice, carry_out, connector_of, console_of
 from connectors.console.controls import sections
+from connectors.console.once import form_route
 from connectors.console.pages import MOST_ROWS
 from connectors.console.rendering import page, redirect
-from connectors.contract import CatalogEntry, SettingError, connector_class
-from connectors.operate import probing, saving
+from connectors.contract import CatalogEntry, SettingError, connector_class, installed_sinks
+from connectors.operate import acting, owners, probing, saving
 from connectors.operate.proposal import Proposal, SharedConfigError
 from connectors.operate.source_types import source_types
 from connectors.operate.steps import ALLOW_LIST, Step, step_of
 from connectors.operate.toml_text import toml_value
 from connectors.operate.watch import name_of
 from connectors.runtime.errors import ExitError, explained_errors
+from connectors.runtime.settings import load_settings
+from gateway_client.config import ConfigError
 
 Catalog = list[tuple[CatalogEntry, str | None]]
 
 
-async def choose_type(request: Request) -> Response:
-    console, form, mistake = console_of(request), await form_of(request), ""
-    chosen, name = form.get("type", ""), form.get("name", "").strip()
+async def show_types(request: Request, chosen: str = "", name: str = "", mistake: str = "") -> Response:
+    types = await carry_out(console_of(request).folder, source_types)
+    return page(
+        request, "types", 422 if mistake else 200, types=types, chosen=chosen, name=name, mistake=mistake
+    )
+
+
+async def choose_type(request: Request, form: Form) -> Response:
+    console, chosen, name = console_of(request), form.get("type", ""), form.get("name", "").strip()
 
     def begin() -> Proposal | SettingError | SharedConfigError:
         try:
@@ -33,17 +43,14 @@ async def choose_type(request: Request) -> Response:
         except (SettingError, SharedConfigError) as error:
             return error
 
-    if request.method == "POST":
-        if isinstance(begun := await carry_out(console.folder, begin), Proposal):
-            return _first_step(request, begun)
-        mistake = f"This {begun}" if isinstance(begun, SettingError) else str(begun)
-    types = await carry_out(console.folder, source_types)
-    return page(
-        request, "types", 422 if mistake else 200, types=types, chosen=chosen, name=name, mistake=mistake
+    if isinstance(begun := await carry_out(console.folder, begin), Proposal):
+        return _first_step(request, begun)
+    return await show_types(
+        request, chosen, name, f"This {begun}" if isinstance(begun, SettingError) else str(begun)
     )
 
 
-async def edit(request: Request) -> Response:
+async def edit(request: Request, _: Form) -> Response:
     it, protected = await connector_of(request), console_of(request).protected
 
     def begin() -> Proposal | SharedConfigError:
@@ -62,10 +69,12 @@ async def show_step(request: Request) -> Response:
     proposal = draft.copy()
     is_checked = "checked" in request.query_params or step in (Step.PROBE, Step.REVIEW)
     findings = await carry_out(proposal.path, lambda: proposal.findings(step)) if is_checked else {}
+    if step is Step.REVIEW and proposal.strays():  # Each has a line of its own, with a button.
+        findings = {"": "Remove what is no setting, and the rest is checked."}
     values: dict[str, Any] = {"report": {}, "entries": [], "trouble": []}
     try:
         if step in (Step.PROBE, Step.REVIEW) and not findings:
-            probe = probing.probe_source if step is Step.PROBE else probing.probe_all
+            probe = probing.probe_source if step is Step.PROBE else probing.review
             values["report"] = await carry_out(proposal.path, lambda: probe(proposal))
         elif step is Step.SCOPE:
             # The catalog is needed most when what was chosen from it is wrong.
@@ -91,41 +100,70 @@ async def show_step(request: Request) -> Response:
         steps=steps,
         sections=shown,
         findings=[(key, _home(proposal, key) or step, words) for key, words in findings.items()],
+        strays={key: (meant, _home(proposal, meant)) for key, meant in proposal.strays().items()},
+        host_key=probing.offered_host_key(values["report"]),
+        sink_types=installed_sinks(),
         choices=choices,
         most=MOST_ROWS,
         **values,
     )
 
 
-async def take_step(request: Request) -> Response:
-    form = await form_of(request)
+async def take_step(request: Request, form: Form) -> Response:
+    """Every button of a step sends its answers. One with `go` then leads there, whatever is wrong."""
     draft, step = _place(request)
-    if step is Step.REVIEW:
-        return await _save(request, draft.copy())
+    here, steps = f"/drafts/{request.path_params['draft']}", draft.questions.steps()
     with explained_errors(draft.path):
         _fill(draft, form)
-    proposal, steps = draft.copy(), draft.questions.steps()
+        if is_renamed := (name := form.get("name", draft.name).strip()) != draft.name:
+            draft.rename(name)
+    if "add_sink" in form or form.get("sink_name", "").strip():  # A typed name is not left behind either.
+        return _add_sink(request, draft, form)
+    if form.get("go", "").partition("?")[0] in steps:
+        return redirect(request, f"{here}/{form['go']}")
+    if is_renamed or "remove_sink" in form or "remove_stray" in form:
+        draft.remove_sink(form.get("remove_sink", ""))
+        draft.remove_stray(form.get("remove_stray", ""))
+        return redirect(request, f"{here}/{step}")
+    proposal = draft.copy()
+    if step is Step.REVIEW:
+        return await _save(request, proposal)
     findings = await carry_out(proposal.path, lambda: proposal.findings(step))
     homes = {_home(proposal, key) or step for key in findings}
     to_mend = next((each for each in steps[: steps.index(step) + 1] if each in homes), None)
     following = f"{to_mend}?checked" if to_mend else steps[steps.index(step) + 1]
-    return redirect(request, f"/drafts/{request.path_params['draft']}/{following}")
+    return redirect(request, f"{here}/{following}")
 
 
-async def discard(request: Request) -> Response:
+async def discard(request: Request, _: Form) -> Response:
     console_of(request).drafts.pop(request.path_params["draft"])
     return redirect(request, "/")
 
 
+def _add_sink(request: Request, draft: Proposal, form: Form) -> Response:
+    here, name = f"/drafts/{request.path_params['draft']}/{Step.SINK}", form.get("sink_name", "").strip()
+    try:
+        draft.add_sink(name, form.get("sink_type", ""))
+    except SettingError as error:
+        notice = console_of(request).notices.add(Notice([], [f"No sink was added: {name!r} {error}"]))
+        return redirect(request, f"{here}?notice={notice}")
+    return redirect(request, f"{here}#sinks.{name}")
+
+
 async def _save(request: Request, proposal: Proposal) -> Response:
-    console = console_of(request)
-    saved = await carry_out(proposal.path, lambda: saving.save(proposal))
+    console, config = console_of(request), proposal.path
+    saved = await carry_out(config, lambda: saving.save(proposal))
     console.drafts.pop(request.path_params["draft"])
     await console.watch.list()
-    command = saving.start_command(proposal.path)
-    return page(
-        request, "saved", proposal=proposal, name=name_of(proposal.path), saved=saved, command=command
-    )
+
+    def afterwards() -> dict[str, Any]:
+        with suppress(ConfigError, ExitError):  # It is saved, whatever its page will have to say.
+            doubts = owners.unreadable_secrets(load_settings(config))
+            return {"doubts": doubts, "is_running": bool(acting.state_of(config).holder())}
+        return {"doubts": [], "is_running": False}
+
+    values = await carry_out(config, afterwards) | {"command": saving.start_command(config)}
+    return page(request, "saved", proposal=proposal, name=name_of(config), saved=saved, **values)
 
 
 def _fill(proposal: Proposal, form: Form) -> None:
@@ -155,7 +193,10 @@ def _allowed(proposal: Proposal) -> list[str]:
 
 
 def _home(proposal: Proposal, key: str) -> Step | None:
-    return step_of(proposal.form[key]) if key else None
+    if key == "name":
+        return Step.REVIEW
+    setting = proposal.form.get(key.partition("[")[0])
+    return step_of(setting) if setting else None
 
 
 def _first_step(request: Request, proposal: Proposal) -> Response:
@@ -173,9 +214,10 @@ def _place(request: Request) -> tuple[Proposal, Step]:
 
 
 ROUTES = [
-    Route("/add", choose_type, methods=["GET", "POST"]),
-    Route("/connectors/{name}/edit", edit, methods=["POST"]),
-    Route("/drafts/{draft}/discard", discard, methods=["POST"]),
+    Route("/add", show_types),
+    form_route("/add", choose_type),
+    form_route("/connectors/{name}/edit", edit),
+    form_route("/drafts/{draft}/discard", discard),
     Route("/drafts/{draft}/{step}", show_step),
-    Route("/drafts/{draft}/{step}", take_step, methods=["POST"]),
+    form_route("/drafts/{draft}/{step}", take_step),
 ]

@@ -1,7 +1,8 @@
-"""`doorstep catalog` and `doorstep preview`: asking a source, and sending nothing."""
+"""Asking a source, and sending nothing: its catalog, a preview, and what a resend or a skip would take."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import datetime
 from typing import Any
 
 from connectors.contract import (
@@ -28,6 +29,16 @@ async def catalog(settings: Settings) -> list[tuple[CatalogEntry, str | None]]:
 async def preview(settings: Settings, count: int) -> list[Entity]:
     async with _asking(settings) as connector:
         return await connector.preview(count)
+
+
+async def would_resend(settings: Settings, pattern: str) -> list[str] | None:
+    async with _asking(settings) as connector:
+        return await connector.would_resend(pattern)
+
+
+async def would_skip(settings: Settings, before: datetime) -> list[str] | None:
+    async with _asking(settings) as connector:
+        return await connector.would_skip(before)
 
 
 @asynccontextmanager

@@ -3,12 +3,12 @@
 import asyncio
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from connectors.contract import Stage, Verdict
-from connectors.operate import fleet, overlap
+from connectors.operate import fleet, overlap, owners
 from connectors.operate.inspection import inspect
 from connectors.operate.storage import to_read
 from connectors.runtime.errors import ExitCode, ExitError, explained_errors
@@ -16,7 +16,7 @@ from connectors.runtime.settings import Settings, load_settings
 from connectors.runtime.source_calls import check_source, stages_of
 from connectors.runtime.wiring import buffered_messages
 from gateway_client import DoorSettings, Template
-from gateway_client.config import Address
+from gateway_client.config import Address, SettingError
 
 _NETWORK_FILE_SYSTEMS = re.compile(
     r"nfs\d?|cifs|smb\w*|9p|ceph|afs|lustre|glusterfs|fuse\.(sshfs|s3fs|rclone|glusterfs|gcsfuse)"
@@ -91,8 +91,15 @@ def _overwriting_stages(settings: Settings) -> Iterator[Stage]:
 
 def sibling_stages(config: Path, settings: Settings) -> list[Stage]:
     """Only warnings: a config that lies beside this one, but was not named, may not be in use."""
-    clashes = overlap.clashes(settings, overlap.beside(config, settings))
+    clashes = [*overlap.clashes(settings, overlap.beside(config, settings))]
+    if port := overlap.port_clash(config, settings):
+        clashes.append(SettingError(port.cause, port.remedy, key="http.listen"))
     return [Stage("distinct", Verdict.WARNING, clash.at("")) for clash in clashes]
+
+
+def config_stages(config: Path | None, settings: Settings) -> list[Stage]:
+    siblings = sibling_stages(config, settings) if config else []
+    return [valid_stage(settings), *template_stages(settings), *siblings]
 
 
 def _validated(config: Path) -> Report:
@@ -121,12 +128,15 @@ async def _probe(report: Report) -> None:
         report.fail("usable", *error.lines)
 
 
-async def check(settings: Settings) -> dict[str, list[Stage]]:
+async def check(settings: Settings, deadline: float | None = None) -> dict[str, list[Stage]]:
+    """A source or a sink that outlasts the `deadline` fails by itself, and the others are still reported."""
     with to_read(settings) as storage:
         buffered_messages(settings, storage)
     async with inspect(settings) as (connector, sinks):
-        found = {"state": [state_stage(settings.state_path)], "source": await check_source(connector)}
-        probed = await asyncio.gather(*(stages_of(sink.check_connection) for sink in sinks))
+        state = [state_stage(settings.state_path), *owners.unreadable_secrets(settings)]
+        probes = [check_source(connector), *(stages_of(sink.check_connection) for sink in sinks)]
+        source, *probed = await asyncio.gather(*(_within(deadline, probe) for probe in probes))
+        found = {"state": state, "source": source}
         for configured, stages in zip(settings.all_sinks, probed, strict=True):
             reworded = configured.setup.reworded
             found[configured.setup.key] = [
@@ -134,6 +144,22 @@ async def check(settings: Settings) -> dict[str, list[Stage]]:
                 for stage in stages
             ]
         return found
+
+
+async def check_source_alone(settings: Settings, deadline: float) -> list[Stage]:
+    async with inspect(settings) as (connector, _):
+        return await _within(deadline, check_source(connector))
+
+
+async def _within(deadline: float | None, probe: Awaitable[list[Stage]]) -> list[Stage]:
+    try:
+        async with asyncio.timeout(deadline) as timeout:
+            return await probe
+    except TimeoutError:
+        if not timeout.expired():
+            raise
+    remedy = "It may be hung or overloaded. If not, check its address and the way to it."
+    return [Stage("answer", Verdict.FAILED, f"none came within {deadline:g} s", remedy)]
 
 
 def exit_code(stages: Iterable[Stage]) -> ExitCode:

@@ -94,6 +94,8 @@ class Courses:
         """By correlation, or by identity where that is not known."""
         self._by_identity: dict[str, Course] = {}
         self._of_part: dict[str, Course] = {}
+        self._in_full: dict[str, str] = {}
+        """The identities of parts that travel as a hash, by correlation."""
         self._fates: dict[str, dict[tuple[str, str], tuple[Fate, Entry | None]]] = {}
         """Under the same keys as the courses: by sink and correlation, each with the event that says so."""
 
@@ -104,6 +106,8 @@ class Courses:
             identities = identities_in(entry)
             if course := self._parent(correlation, identities, entry.get("parent"), "sink" in entry):
                 self._of_part[correlation] = course
+                if len(identities) > 1:
+                    self._in_full[correlation] = identities[1]
             elif correlation in self._courses or self._matches(correlation, *identities):
                 course = self._course(correlation, identities)
                 self._note_own(course, entry)
@@ -150,6 +154,9 @@ class Courses:
                 without_seq(entry) for fate, entry in fates.values() if entry and fate is not Fate.DELIVERED
             ]
             course.troubles = troubles[-MOST_TROUBLES:] if course.is_split else []
+            for entry in course.troubles:
+                if entry["correlation"] in self._in_full:
+                    entry["full_identity"] = self._in_full[entry["correlation"]]
         return [course for course in self._courses.values() if course.sinks or course.is_split]
 
     def names_of_parents(self, clues: Collection[str]) -> set[str]:

@@ -27,27 +27,32 @@ class Draft:
 
     def __init__(self, source_type: str, path: Path, written: Mapping[str, Any] | None = None) -> None:
         """`written` is what the file holds already, which decides the sinks that have settings."""
-        written = written or {}
         self.source_type = source_type
         self.path = path
-        try:
-            self.model = settings_model(source_type, written)
-        except SettingError as error:
-            raise ConfigError(error.at(path)) from None
-        has_parts = connector_class(source_type).manifest.yields is Message
-        settings = form(source_type, self.model).items()
-        self.form = {key: setting for key, setting in settings if has_parts or setting.part != "parts"}
-        short = [sink for sink in SINKS if sink in written]
-        named = [f"sinks.{name}" for name in written.get("sinks", ())]
-        self.has_fixed_sinks = bool(named) or len(short) > 1
-        """If so, `sinks` are those that the file has. Otherwise they are the ones to choose from."""
-        self.sinks = (*short, *named) if self.has_fixed_sinks else sinks_for(source_type)
+        self._shape(written or {})
         self.values: dict[str, Any] = {"source.type": source_type}
         self.secrets: dict[str, str] = {}
         self._answered = {"source.type"}
         for setting in self.form.values():
             if setting.table == "source" and setting.is_table and setting.required:
                 self.values[setting.key] = {}  # So that its own keys are missed, and asked for.
+
+    def _shape(self, written: Mapping[str, Any]) -> None:
+        source_type, short = self.source_type, [sink for sink in SINKS if sink in written]
+        # Beside other sinks, a short one can be given a route and a buffer too.
+        is_one_of_several = written.get("sinks") or len(short) > 1
+        typed = {sink: {"type": sink} for sink in short if is_one_of_several}
+        try:
+            self.model = settings_model(source_type, {**written, **typed})
+        except SettingError as error:
+            raise ConfigError(error.at(self.path)) from None
+        has_parts = connector_class(source_type).manifest.yields is Message
+        settings = form(source_type, self.model).items()
+        self.form = {key: setting for key, setting in settings if has_parts or setting.part != "parts"}
+        named = [f"sinks.{name}" for name in written.get("sinks", ())]
+        self.has_fixed_sinks = bool(named) or len(short) > 1
+        """If so, `sinks` are those that the file has. Otherwise they are the ones to choose from."""
+        self.sinks = (*short, *named) if self.has_fixed_sinks else sinks_for(source_type)
 
     @property
     def sink(self) -> str:

@@ -79,6 +79,15 @@ class Setting:
         return not self.is_table and any(form.get("type") == "object" for form in _forms(self.schema))
 
     @property
+    def has_rows(self) -> bool:
+        """Whether it is a list of tables, as `expect` is."""
+        return "properties" in self.schema.get("items", {})
+
+    def row(self, number: int) -> list["Setting"]:
+        """The settings of one of those tables, with keys such as `expect[0].name`."""
+        return [*settings_of(self.schema["items"], f"{self.key}[{number}].")]
+
+    @property
     def types(self) -> set[str]:
         """The JSON types that it may be written as."""
         return {form.get("type", "") for form in _forms(self.schema)}
@@ -114,7 +123,9 @@ class Setting:
         if isinstance(value, list):
             return "\n".join(map(self.lines, value))
         if isinstance(value, dict) and self.types == {"object"}:
-            return "\n".join(f"{toml_key(name)} = {toml_value(entry)}" for name, entry in value.items())
+            return "\n".join(
+                f"{toml_key(name)} = {toml_value(entry, multiline=True)}" for name, entry in value.items()
+            )
         if value == "" or isinstance(value, bool | dict):
             return toml_value(value)
         return "" if value is None else str(value)

@@ -1,10 +1,12 @@
 """Keeps each secret of a proposal with the address that it was given for, and other secrets out of reach."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import unquote
 
 from connectors.operate import secrecy
 from connectors.operate.form import holder_of
@@ -17,6 +19,9 @@ Values = Mapping[str, Any]
 """By dotted key, with the secrets among them."""
 Refusals = Iterator[tuple[str, SettingError]]
 
+_FILE_IN_NOTICE_URL = re.compile(r"[?&;]\s*(template|\w*file|pgp\w+)\s*=", re.IGNORECASE)
+"""Apprise reads the file that such a parameter names, and may send what is in it."""
+
 
 class Guard:
     """`stored` is what the config holds already. `protected` names further private files."""
@@ -28,13 +33,15 @@ class Guard:
         self._stored = stored
         self._protected = protected
         self._given_for: dict[str, Values] = {}
-        parts = {setting.part for setting in self._form.values()}
-        self._first_address = {part: self._address(part, stored) for part in parts}
+        self._typed: set[str] = set()
         self.tie(stored, stored)
+        self._typed.clear()
 
-    def copy(self) -> Self:
+    def copy(self, questions: Questions, config: Path) -> Self:
+        """For a proposal that may have gained a sink, or another name."""
         twin = copy(self)
-        twin._given_for = dict(self._given_for)
+        twin._given_for, twin._typed = dict(self._given_for), set(self._typed)
+        twin._questions, twin._form, twin._config = questions, questions.form, config
         return twin
 
     def tie(self, keys: Iterable[str], values: Values) -> None:
@@ -42,6 +49,7 @@ class Guard:
         for key in keys:
             if key in values and self._questions.conceals(self._form[key], values[key]):
                 self._given_for[self._questions.asked_as(key)] = self._address(self._form[key].part, values)
+                self._typed.add(self._questions.asked_as(key))
 
     def untie(self, key: str) -> None:
         self._given_for.pop(self._questions.asked_as(key), None)
@@ -54,11 +62,19 @@ class Guard:
         yield from self._of_the_environment(values, sinks)
         yield from self._of_the_machine(values)
         yield from self._misplaced(values)
+        if (
+            _FILE_IN_NOTICE_URL.search(unquote(values.get("notify.urls_file", "")))
+            and "notify.urls_file" in self._typed
+        ):
+            yield "notify.urls_file", SettingError("names a file to be read", "Write that URL by hand.")
 
     def _readdressed(self, values: Values) -> Refusals:
         for key, address in self._given_for.items():
             setting = self._form[key]
-            if moved := self._moved(setting.part, address, values):
+            moved = self._moved(setting.part, address, values)
+            if key in self._typed:  # Whoever knows the secret may say how its server is recognised.
+                moved = [other for other in moved if not secrecy.proves_server(self._form[other])]
+            if moved:
                 again = "Edit the config by hand" if self._questions.is_sealed(setting) else "Type it again"
                 yield key, SettingError(f"was given before {moved[0]} changed", f"{again}, or remove it.")
 
@@ -68,15 +84,15 @@ class Guard:
             if not given or given.part not in ("source", *sinks) or given.is_sink_option:
                 continue
             is_secret = given.has_entries or self._questions.conceals(given, os.environ.get(variable, "?"))
-            if is_secret and self._moved(given.part, self._first_address[given.part], values):
+            if is_secret and self._moved(given.part, self._address(given.part, self._stored), values):
                 cause = f"comes from ${variable}, which must not go to a new address"
                 yield given.key, SettingError(cause, "Start the console without that variable.")
 
     def _of_the_machine(self, values: Values) -> Refusals:
         """A credential that is left out may stand for the one that this machine has."""
-        moved = self._moved("source", self._first_address["source"], values)
+        moved = self._moved("source", self._address("source", self._stored), values)
         urls = (key for key in moved if step_of(self._form[key]) is Step.CONNECTION)
-        url = next((key for key in urls if secrecy.holds_address(values.get(key))), None)
+        url = next((key for key in urls if secrecy.holds_address(self._form[key], values.get(key))), None)
         if not url or values.get("source.anonymous") is True:
             return
         for key, setting in self._form.items():
@@ -121,7 +137,7 @@ class Guard:
             if key.startswith(f"{part}.")
             and (not self._form[key].is_table or self._questions.is_switch(self._form[key]))
             and self._questions.asked_as(key) == key
-            and secrecy.steers(self._form[key], value)
+            and self._questions.steers(self._form[key], value)
         }
 
     def _moved(self, part: str, before: Values, values: Values) -> list[str]:

@@ -3,14 +3,14 @@
 import os
 import textwrap
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from connectors.operate.draft import Draft
 from connectors.operate.form import Setting
-from connectors.operate.toml_text import toml_key, toml_value
+from connectors.operate.owners import Ownership
+from connectors.operate.toml_text import toml_key, toml_table, toml_value
 from gateway_client import printable
 from gateway_client.config import ConfigError
 
@@ -51,29 +51,34 @@ def write(draft: Draft, *, overwrite: bool = False) -> list[Path]:
 
 
 def config_text(draft: Draft, secret_files: Mapping[str, str]) -> str:
-    values = draft.values | dict(secret_files)
+    values: dict[str, Any] = draft.values | dict(secret_files)
     sinks = draft.chosen_sinks
     settings = [setting for setting in draft.form.values() if not setting.is_of_sink or setting.part in sinks]
-    blocks = [_comment(_OPENING)]
+    blocks, rows = [_comment(_OPENING)], []
     # What stands above the first header belongs to no table.
     for setting in sorted(settings, key=lambda setting: bool(setting.table or setting.is_table)):
-        if setting.is_table and not setting.table:
-            blocks.append(f"[{toml_key(setting.key)}]")
+        if setting.is_table and setting.key == setting.part:
+            blocks.append(f"[{setting.key}]")
+        elif setting.has_rows and values.get(setting.key):
+            rows += [toml_table(f"[[{setting.key}]]", row) for row in values[setting.key]]
         elif f"{setting.key}_file" not in draft.form or not setting.is_secret:
             # An inline table could not be added to.
             has_keys = any(key.startswith(f"{setting.key}.") for key in values)
             blocks.append("\n".join(_lines(setting, None if has_keys else values.get(setting.key))))
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    return "\n\n".join(filter(None, blocks)) + "\n" + "".join(rows)
 
 
-def put_secret(path: Path, text: str, *, replace: bool = True) -> None:
-    path.parent.parent.mkdir(mode=0o700, exist_ok=True)
-    path.parent.mkdir(mode=0o700, exist_ok=True)
-    put(path, text, mode=0o600, replace=replace)
+def put_secret(path: Path, text: str, *, replace: bool = True, like: Ownership | None = None) -> None:
+    for folder in (path.parent.parent, path.parent):
+        if not folder.is_dir():
+            folder.mkdir(mode=0o700, exist_ok=True)
+            if like:
+                like.for_folder().give(folder)
+    put(path, text, mode=0o600, replace=replace, like=like)
 
 
 def put(
-    path: Path, text: str, *, mode: int = 0o666, replace: bool = True, like: os.stat_result | None = None
+    path: Path, text: str, *, mode: int = 0o666, replace: bool = True, like: Ownership | None = None
 ) -> None:
     """By renaming, so that neither the mode of an old file nor a link in its place is inherited."""
     with TemporaryDirectory(prefix=".", dir=path.parent) as folder:
@@ -84,19 +89,19 @@ def put(
             file.flush()
             os.fsync(file.fileno())
         if like:
-            staged.chmod(like.st_mode)
-            with suppress(PermissionError):
-                os.chown(staged, like.st_uid, like.st_gid)
+            like.give(staged)
         staged.replace(path) if replace else path.hardlink_to(staged)
 
 
 def _lines(setting: Setting, value: Any) -> Iterator[str]:
-    key = toml_key(*setting.key.split(".")[bool(setting.table) :])
+    key = toml_key(*setting.key.removeprefix(f"{setting.part}.").split("."))
     if setting.meaning:
         has_choices = "enum" in setting.schema and setting.key != "source.type"
         yield _comment(f"{setting.meaning} Write {setting.kind}." if has_choices else setting.meaning)
     if value and isinstance(value, dict):
-        yield from (f"{key}.{toml_key(name)} = {toml_value(entry)}" for name, entry in value.items())
+        yield from (
+            f"{key}.{toml_key(name)} = {toml_value(entry, multiline=True)}" for name, entry in value.items()
+        )
     elif value is not None:
         yield f"{key} = {toml_value(value)}"
     elif not setting.is_table:

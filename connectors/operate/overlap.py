@@ -1,4 +1,4 @@
-"""Configs that harm each other: one removes what another has yet to read, or takes its table's name."""
+"""Configs that harm each other: one removes what another has yet to read, or takes its name or its port."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -8,8 +8,8 @@ from pathlib import Path
 
 from connectors.contract import BaseConnector, SettingError, connector_class
 from connectors.operate import fleet
-from connectors.runtime.settings import Settings, load_settings
-from gateway_client.config import ConfigError
+from connectors.runtime.settings import HttpSettings, Location, Settings, load_part, load_settings
+from gateway_client.config import Address, ConfigError
 
 
 def clashes(ours: Settings, others: Mapping[Path, Settings]) -> Iterator[SettingError]:
@@ -39,6 +39,38 @@ def beside(config: Path, ours: Settings) -> dict[Path, Settings]:
                         other, only_type=None if sinks_can_clash else ours.source.type
                     )
     return found
+
+
+def port_clash(config: Path, ours: Settings) -> SettingError | None:
+    """With any config in the same folder, the local door's too."""
+    if not ours.http.listen:
+        return None
+    addresses = {}
+    with suppress(ConfigError):
+        for other in fleet.in_folder(config.parent):
+            with suppress(ConfigError):  # A check of that one reports it.
+                if not _same(other, config) and (address := _address_of(other)):
+                    addresses[other] = address
+    return fleet.port_clashes(addresses | {config: ours.http.listen}).get(config)
+
+
+def state_clash(config: Path, ours: Settings) -> SettingError | None:
+    others = fleet.state_paths(path for path in fleet.in_folder(config.parent) if path != config)
+    return fleet.clashes_among(others | {config: ours.state_path}).get(config)
+
+
+class _Listening(Location):
+    """The rest of another config may be wrong, or unreadable."""
+
+    http: HttpSettings = HttpSettings()
+
+
+def _address_of(config: Path) -> Address | None:
+    if fleet.is_local_door(config):
+        from gateway_client import local_door
+
+        return local_door.load_settings(config).listen
+    return load_part(_Listening, config).http.listen
 
 
 def _same(one: Path, other: Path) -> bool:

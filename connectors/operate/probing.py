@@ -1,32 +1,87 @@
 """Trying out a proposal before it is saved. Nothing is consumed, posted or written."""
 
 import glob
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
-from connectors.contract import CatalogEntry, Stage
+from connectors.contract import CatalogEntry, Stage, Verdict
 from connectors.operate import catalog as asking
 from connectors.operate import check as checking
-from connectors.operate.inspection import inspect
+from connectors.operate.form_words import of_unsaved
 from connectors.operate.proposal import Proposal
 from connectors.operate.steps import Step
-from connectors.runtime.source_calls import check_source
+from connectors.runtime.errors import ExitError, explained_errors
+from connectors.runtime.settings import Settings
+from connectors.runtime.state import StateDirectory
 
 DEADLINE = 30.0
+PART_DEADLINE = 25.0
+"""For the source and for each sink. It leaves the time to report on the others."""
+
+Report = dict[str, list[Stage]]
 
 
-async def probe_source(proposal: Proposal) -> dict[str, list[Stage]]:
-    with proposal.settings(Step.PROBE) as settings:
-        async with inspect(settings) as (connector, _):
-            return {"source": await check_source(connector)}
+async def probe_source(proposal: Proposal) -> Report:
+    with _tried(proposal, Step.PROBE) as settings:
+        return _reworded({"source": await checking.check_source_alone(settings, PART_DEADLINE)})
 
 
-async def probe_all(proposal: Proposal) -> dict[str, list[Stage]]:
-    with proposal.settings() as settings:
-        return await checking.check(settings)
+async def probe_all(proposal: Proposal) -> Report:
+    with _tried(proposal, Step.REVIEW) as settings:
+        return _reworded(await checking.check(settings, PART_DEADLINE))
+
+
+async def review(proposal: Proposal) -> Report:
+    """The probes, after whatever is doubtful about its place among the other configs."""
+    with _tried(proposal, Step.REVIEW) as settings:
+        stages = [*checking.config_stages(proposal.path, settings), *_inherited_state(proposal, settings)]
+        return _reworded({"config": stages} | await checking.check(settings, PART_DEADLINE))
 
 
 async def catalog(proposal: Proposal) -> list[tuple[CatalogEntry, str | None]]:
-    with proposal.settings(Step.PROBE) as settings:
+    with _tried(proposal, Step.PROBE) as settings:
         return await asking.catalog(settings)
+
+
+def offered_host_key(report: Report) -> str | None:
+    """The fingerprint of a server that is not yet trusted."""
+    words = " ".join(f"{stage.detail} {stage.remedy}" for stage in report.get("source", ()))
+    found = re.search(r'source\.host_key = "(SHA256:[\w+/]+)"', words)
+    return found[1] if found else None
+
+
+@contextmanager
+def _tried(proposal: Proposal, up_to: Step) -> Iterator[Settings]:
+    try:
+        with explained_errors(proposal.path), proposal.settings(up_to) as settings:
+            yield settings
+    except ExitError as error:
+        raise ExitError(error.code, *map(of_unsaved, error.lines)) from None
+
+
+def _reworded(report: Report) -> Report:
+    return {
+        part: [
+            replace(each, detail=of_unsaved(each.detail), remedy=of_unsaved(each.remedy)) for each in stages
+        ]
+        for part, stages in report.items()
+    }
+
+
+def _inherited_state(proposal: Proposal, settings: Settings) -> Iterator[Stage]:
+    state = StateDirectory(settings.state_path)
+    traces = (state.last_run, state.parked, state.paused, state.source_database(settings.source.type))
+    if not proposal.original and any(map(os.path.exists, traces)):
+        yield Stage(
+            "name",
+            Verdict.WARNING,
+            f"an earlier connector of this name has left its state in {state.path}",
+            "This one takes it over: it does not send what that one delivered or skipped, and gets its "
+            "parked messages and its pause. To start afresh, choose another name.",
+        )
 
 
 def pattern_for(entry: CatalogEntry) -> str:

@@ -8,28 +8,42 @@ from contextlib import contextmanager
 from copy import copy
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import Field, create_model
 
 from connectors.contract import connector_class
-from connectors.operate import fleet
-from connectors.operate.draft import SINKS, Draft
-from connectors.operate.form import Setting, flattened, holder_of
+from connectors.extracts.names import is_source_name, usable_source_name
+from connectors.operate import fleet, form_words, overlap
+from connectors.operate.draft import SINKS, Draft, sinks_for
+from connectors.operate.findings import by_field
+from connectors.operate.form import Setting, flattened
 from connectors.operate.guard import Guard
 from connectors.operate.questions import Questions
+from connectors.operate.rows import Row, answered, rows_in
 from connectors.operate.secrecy import is_template, takes_templates
 from connectors.operate.source_types import source_type
 from connectors.operate.steps import Step
-from connectors.operate.toml_edit import changed
+from connectors.operate.strays import strays_in
+from connectors.operate.toml_edit import Keys, changed
+from connectors.operate.toml_text import toml_key
 from connectors.runtime.config_files import files_extended_by
 from connectors.runtime.service import as_service
-from connectors.runtime.settings import ENV_PREFIX, Location, Settings
+from connectors.runtime.settings import ENV_PREFIX, Location, Settings, locate
+from connectors.runtime.sink_settings import type_of
 from gateway_client import DoorSettings
 from gateway_client.config import ConfigError, SettingError, read_toml, validate
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
-_ONLY_FOR_A_FILE = re.compile(r"Add it\.|Set it, or \w+_file\.")
+
+
+class Line(NamedTuple):
+    """One setting in a summary. A text is None if it is hidden, and empty if it is not set."""
+
+    key: str
+    text: str | None
+    before: str | None
+    is_changed: bool
 
 
 class Proposal(Draft):
@@ -45,19 +59,22 @@ class Proposal(Draft):
         self.questions = Questions(self)
         self._not_templates: dict[str, str] = {}
         """What was typed for a door's headers and cannot be taken, by key, until it is corrected."""
-        self._stored = flattened(self._written, self.form)
-        self.values |= self._stored
-        self._guard = Guard(self.questions, path, self._stored, protected)
+        self.stored = flattened(self._written, self.form)
+        self.values |= self.stored
+        self._guard = Guard(self.questions, path, self.stored, protected)
+        self._strays = dict(strays_in(self._written, self.form))
+        self._removed_strays: frozenset[Keys] = frozenset()
+        self.name = str(self.stored.get("name", path.stem))
+        """As it was last typed, even if it cannot be used."""
+        self._name_mistake: SettingError | None = None
 
     @classmethod
     def new(cls, type_: str, folder: Path, name: str, protected: Sequence[Path] = ()) -> Self:
-        if not _NAME.fullmatch(name):
-            remedy = 'Use up to 64 letters, digits, "-" and "_", as in "orders-eu".'
-            raise SettingError("cannot name a connector", remedy, key="name")
-        if os.path.lexists(path := folder / f"{name}.toml"):
-            raise SettingError(f"is taken by {path}", "Choose another, or edit that one.", key="name")
-        _refuse_shared(path, {})
-        return cls(type_, path, protected, None)
+        _refuse_shared(path := _free_path(folder, name), {})
+        proposal = cls(type_, path, protected, None)
+        if sinks_for(type_) == ("extract",) and not is_source_name(name):
+            raise SettingError("cannot name an extract", f'Use "{usable_source_name(name)}".', key="name")
+        return proposal
 
     @classmethod
     def editing(cls, path: Path, protected: Sequence[Path] = ()) -> Self:
@@ -71,7 +88,11 @@ class Proposal(Draft):
     def copy(self) -> Self:
         """One that later answers leave alone, so that what was found safe is what is used."""
         twin = copy(self)
-        twin.values, twin.secrets, twin._guard = {**self.values}, {**self.secrets}, self._guard.copy()
+        twin.values, twin.secrets, twin._guard = (
+            {**self.values},
+            {**self.secrets},
+            self._guard.copy(self.questions, self.path),
+        )
         twin._not_templates = {**self._not_templates}
         return twin
 
@@ -99,9 +120,75 @@ class Proposal(Draft):
             self._remove(self.form[other])
         self.values[sink] = {}
 
+    @property
+    def can_add_sink(self) -> bool:
+        return sinks_for(self.source_type) == SINKS
+
+    def is_new_sink(self, sink: str) -> bool:
+        """Only such a one can be removed here, since nothing is parked or buffered for it."""
+        return sink.startswith("sinks.") and sink not in self.stored
+
+    def add_sink(self, name: str, sink_type: str) -> None:
+        if f"sinks.{name}" in self.form or name in SINKS:
+            raise SettingError("is taken", "Choose another.")
+        type_of(name, {"type": sink_type})
+        for sink in self.chosen_sinks:
+            self._open(sink)
+        self._open(f"sinks.{name}")
+        self.values[f"sinks.{name}.type"] = sink_type
+        self._reshape()
+
+    def remove_sink(self, sink: str) -> None:
+        if sink in self.sinks and self.is_new_sink(sink):
+            self._remove(self.form[sink])
+            self._not_templates.pop(f"{sink}.headers", None)
+            if not any(key.startswith("sinks.") for key in self.values):
+                del self.values["sinks"]
+            self._reshape()
+
+    def _reshape(self) -> None:
+        """The questions follow from the sinks."""
+        self._shape(changed({}, dict(sorted(self.values.items()))))
+        self.values = {key: value for key, value in self.values.items() if key in self.form}
+        self.questions = Questions(self)
+        self._guard = self._guard.copy(self.questions, self.path)
+
+    def rename(self, name: str) -> None:
+        """A new config gets another file. An existing one keeps its file, and its state where that is."""
+        self.name, self._name_mistake = name, None
+        try:
+            path = _free_path(self.path.parent, name, self.path)
+        except SettingError as mistake:
+            self._name_mistake = mistake
+            return
+        if self.original:
+            self.values["name"] = name
+            self.values.setdefault("state_dir", str(locate(self.path).state_path))
+        else:
+            self.path, self._guard = path, self._guard.copy(self.questions, path)
+
+    def strays(self) -> dict[str, str]:
+        """The keys in the file that are no setting, each with the field that may have been meant."""
+        left = {keys: meant for keys, meant in self._strays.items() if keys not in self._removed_strays}
+        return {toml_key(*keys): meant and self.questions.asked_as(meant) for keys, meant in left.items()}
+
+    def remove_stray(self, key: str) -> None:
+        self._removed_strays |= {keys for keys in self._strays if toml_key(*keys) == key}
+
+    def rows(self, setting: Setting) -> list[Row]:
+        return rows_in(self.values.get(setting.key))
+
     def fill(self, answers: Mapping[str, str], removals: Iterable[str] = ()) -> None:
         """Answers that were given together. An empty one keeps a hidden value, and removes any other."""
         asked, removals = self.questions.by_key, list(removals)
+        answers = {key: re.sub(r"\r\n?", "\n", text).strip() for key, text in answers.items()}
+        for setting in (setting for setting in asked.values() if setting.has_rows):
+            if own := [key for key in (*answers, *removals) if key.startswith(f"{setting.key}[")]:
+                if (rows := answered(setting, self.rows(setting), answers, removals)) != self.rows(setting):
+                    self._remove(setting)
+                    self.values |= {setting.key: rows} if rows else {}
+                answers = {key: text for key, text in answers.items() if key not in own}
+                removals = [key for key in removals if key not in own]
         for key in (*answers, *removals):
             is_sealed = (
                 key in asked and not takes_templates(asked[key]) and self.questions.is_sealed(asked[key])
@@ -136,7 +223,6 @@ class Proposal(Draft):
         return {name: entry for name, entry in pairs if is_template(setting, entry) == templates}
 
     def _take(self, setting: Setting, text: str, was_on: bool) -> bool:
-        text = re.sub(r"\r\n?", "\n", text).strip()
         if setting.is_table:
             if text == "true":
                 self._open(setting.key)
@@ -176,25 +262,43 @@ class Proposal(Draft):
         """What is to be written in each, by the key that will name the file."""
         return {f"{key.removesuffix('_file')}_file": f"{text}\n" for key, text in self.secrets.items()}
 
-    def changes(self, files: Mapping[str, str]) -> dict[str, Any]:
+    def changes(self, files: Mapping[str, str]) -> dict[Any, Any]:
         """By key, with None for a removal. `files` says where each of the private files is."""
         values = self.values | dict(files)
-        gone = {key: None for key in self._stored if key not in values}
+        gone = {key: None for key in self.stored if key not in values}
         new = {
             key: value
             for key, value in values.items()
-            if self._stored.get(key) != value
+            if self.stored.get(key) != value
             and not (self.form[key].is_table and any(other.startswith(f"{key}.") for other in values))
         }
-        return new | {key: None for key in gone if self.form[key].table not in gone}
+        removals = (*(key for key in gone if self.form[key].table not in gone), *self._removed_strays)
+        return {**new, **dict.fromkeys(removals)}
 
-    def summary(self) -> Iterator[tuple[str, str | None, bool]]:
-        """Each key that is set or was removed, its text unless that is hidden, and whether it has changed."""
-        changed_keys = set(map(self.questions.asked_as, self.changes(self.private_files())))
+    @property
+    def has_changes(self) -> bool:
+        return (
+            not self.original
+            or bool(self.secrets)
+            or changed(self._written, self.changes({})) != self._written
+        )
+
+    def summary(self) -> Iterator[Line]:
+        """Each setting that is set, or was removed."""
+        changes = self.changes(self.private_files())
+        changed_keys = {self.questions.asked_as(key) for key in changes if isinstance(key, str)}
         for key, setting in self.form.items():
             is_listed = key in changed_keys or (self.is_set(setting) and not setting.is_table)
             if is_listed and self.questions.asked_as(key) == key:
-                yield key, None if self.is_hidden(setting) else self.text(setting), key in changed_keys
+                stored = [
+                    (each, self.stored[each]) for each in self.questions.keys_of(setting) & self.stored.keys()
+                ]
+                was_hidden = any(self.questions.conceals(self.form[each], value) for each, value in stored)
+                before = None if was_hidden else setting.lines(self.stored.get(key))
+                yield Line(
+                    key, None if self.is_hidden(setting) else self.text(setting), before, key in changed_keys
+                )
+        yield from (Line(toml_key(*keys), "", None, True) for keys in sorted(self._removed_strays))
 
     def findings(self, up_to: Step = Step.REVIEW) -> dict[str, str]:
         """What is wrong, by the key of the answer to correct. Under "" is what no answer can mend."""
@@ -202,22 +306,7 @@ class Proposal(Draft):
             with self.settings(up_to):
                 return {}
         except ConfigError as error:
-            found: dict[str, str] = {}
-            for key, mistake in error.mistakes.items():
-                setting = holder_of(key.partition("[")[0], self.form)
-                if setting and (shown := self.questions.asked_as(setting.key)) in self.questions.by_key:
-                    where = "" if key in self.questions.keys_of(self.form[shown]) else f"{key}: "
-                    found.setdefault(shown, where + self._in_a_form(self.form[shown], mistake))
-            return found or {"": str(error)}
-
-    def _in_a_form(self, setting: Setting, mistake: SettingError) -> str:
-        """Validation speaks to someone who has the file in an editor."""
-        if setting.types == {"object"} and isinstance(text := self.values.get(setting.key), str):
-            try:
-                tomllib.loads(text)
-            except tomllib.TOMLDecodeError as error:
-                return f'cannot be read: {error}. Write name = "value" on each line, with straight quotes.'
-        return f"{mistake.cause}. {_ONLY_FOR_A_FILE.sub('Fill it in.', mistake.remedy)}"
+            return by_field(error, self.questions, self.values)
 
     @contextmanager
     def settings(self, up_to: Step = Step.REVIEW) -> Iterator[Settings]:
@@ -233,28 +322,39 @@ class Proposal(Draft):
             if self.form[key].part in self.chosen_sinks:
                 remedy = 'Write X-File = "{name}" on each line. Add any other header to the config by hand.'
                 refusals[key] = SettingError("cannot be set here, unless each is a template", remedy)
-        if refusals:
-            raise ConfigError(*(why.at("", key) for key, why in refusals.items()), mistakes=refusals)
-        with TemporaryDirectory(prefix="doorstep-") as folder:
+        if up_to is Step.REVIEW:
+            refusals |= {key: SettingError("is no setting", "Remove it.") for key in self.strays()}
+            refusals |= {"name": self._name_mistake} if self._name_mistake else {}
+        _refuse(refusals)
+        with TemporaryDirectory(prefix=form_words.SCRATCH_PREFIX) as folder:
             files = {key: os.path.join(folder, key) for key in self.private_files()}
             for key, text in self.private_files().items():
                 Path(files[key]).write_text(text, "utf-8")
-            tables = as_service(changed(self._written, self.changes(files)), self.path)
+            without_strays = self.changes(files) | dict.fromkeys(self._strays)
+            tables = as_service(changed(self._written, without_strays), self.path)
             sink: dict[str, Any] = {} if self.has_fixed_sinks else {self.sink: {}}
             tables = {"name": self.path.stem, **sink} | tables
-            try:
-                yield (
-                    self._source_alone(tables, up_to) if source_only else self._validated(self.model, tables)
-                )
-            except ConfigError as error:
-                raise _without(f"{folder}/", error) from None
+            yield self._source_alone(tables, up_to) if source_only else self._whole(tables)
+
+    def _whole(self, tables: dict[str, Any]) -> Settings:
+        settings: Settings = self._validated(self.model, tables)
+        if clash := overlap.state_clash(self.path, settings):
+            remedy = clash.remedy if self.original else "Choose another name."
+            _refuse({"state_dir" if self.original else "name": SettingError(clash.cause, remedy)})
+        is_new_port = self.values.get("http.listen") != self.stored.get("http.listen")
+        if is_new_port and (clash := overlap.port_clash(self.path, settings)):
+            _refuse({"http.listen": clash})
+        return settings
 
     def _source_alone(self, tables: dict[str, Any], up_to: Step) -> Settings:
         """A source is probed before its sink is chosen. The door that stands in is never called."""
         config = connector_class(self.source_type).manifest.config
         if up_to in (Step.CONNECTION, Step.PROBE):  # What to read is chosen from a catalog, and so later.
             unchosen: dict[str, Any] = {
-                setting.name: (dict, Field(default={}, validate_default=False))
+                setting.name: (
+                    config.model_fields[setting.name].annotation,
+                    Field(default={}, validate_default=False),
+                )
                 for setting in self.questions.of(Step.SCOPE)
                 if setting.table == "source" and setting.required and setting.has_entries
             }
@@ -288,10 +388,15 @@ def _tables_in(content: bytes) -> dict[str, Any]:
     return tomllib.loads(re.sub(r"\r\n?", "\n", content.decode("utf-8-sig")))
 
 
-def _without(folder: str, error: ConfigError) -> ConfigError:
-    """Where a typed secret lay for a moment means nothing to the one who typed it."""
-    mistakes = {
-        key: SettingError(mistake.cause.replace(folder, ""), mistake.remedy, key=mistake.key)
-        for key, mistake in error.mistakes.items()
-    }
-    return ConfigError(str(error).replace(folder, ""), mistakes=mistakes)
+def _free_path(folder: Path, name: str, own: Path | None = None) -> Path:
+    if not _NAME.fullmatch(name):
+        remedy = 'Use up to 64 letters, digits, "_" and "-", as in "orders_eu".'
+        raise SettingError("cannot name a connector", remedy, key="name")
+    if (path := folder / f"{name}.toml") != own and os.path.lexists(path):
+        raise SettingError(f"is taken by {path}", "Choose another, or edit that one.", key="name")
+    return path
+
+
+def _refuse(mistakes: Mapping[str, SettingError]) -> None:
+    if mistakes:
+        raise ConfigError(*(f"{key}: {why}" for key, why in mistakes.items()), mistakes=mistakes)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from connectors.contract import connector_class
+from connectors.folders import FolderSettings
 from connectors.operate import secrecy
 from connectors.operate.draft import Draft
 from connectors.operate.form import Setting, fields_of
@@ -10,8 +12,13 @@ from connectors.operate.steps import Step, step_of
 _USUAL = ("source.url", "door.url", "door.flow", "door.endpoint", "door.token")
 _FIXED = ("name", "state_dir", "source.type")
 """Another name or state directory would leave the parked messages behind."""
-_BY_HAND = ("extends", "vars", "expect", "notify")
-"""With the first two, a config could borrow another's secret."""
+_BY_HAND = ("extends", "vars")
+"""With these, a config could borrow another's secret."""
+_AFTER_LOGIN = {
+    "door": "flow flow_file ceiling_key method multipart form compress accept_if receipt outcomes probe",
+    "stomp": "queue queues identity_header order_by forward_headers content_type doubtful_empty",
+}
+"""These, and those that all folders share, say what is sent or read once connected. None picks a server."""
 
 
 class Questions:
@@ -20,6 +27,12 @@ class Questions:
         self.model = draft.model
         self._logins = {key for login in draft.logins() for key in login if key}
         self._fields = dict(fields_of(draft.model))
+        is_folder = issubclass(connector_class(draft.source_type).manifest.config, FolderSettings)
+        of_source = (
+            FolderSettings.model_fields if is_folder else _AFTER_LOGIN.get(draft.source_type, "").split()
+        )
+        self._after_login = {f"source.{name}" for name in of_source}
+        self._after_login |= {f"door.{name}" for name in _AFTER_LOGIN["door"].split()}
         self.by_key = {
             key: setting
             for key, setting in self.form.items()
@@ -61,6 +74,10 @@ class Questions:
     def conceals(self, setting: Setting, value: Any) -> bool:
         field = self._fields.get(setting.key)
         return secrecy.is_concealed(setting, value, is_private=bool(field and not field.repr))
+
+    def steers(self, setting: Setting, value: Any) -> bool:
+        is_after_login = ".".join(setting.general_key.split(".")[:2]) in self._after_login
+        return secrecy.steers(setting, value, is_after_login=is_after_login)
 
     def asked_as(self, key: str) -> str:
         """A secret and its `_file` are one question."""

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from connectors.operate import fleet, init, secrecy
+from connectors.operate import init, owners, secrecy
 from connectors.operate.proposal import Proposal
 from connectors.operate.toml_edit import edited
-from connectors.runtime.service import CONFIGS
 from gateway_client.config import ConfigError, read_toml
 
 _one_at_a_time = threading.Lock()
@@ -20,6 +19,7 @@ _one_at_a_time = threading.Lock()
 @dataclass(frozen=True)
 class Saved:
     written: list[Path]
+    """Empty if nothing was changed."""
     unused: list[Path]
     """Files of secrets that the config named before. A running daemon reads them until it reloads."""
 
@@ -27,9 +27,9 @@ class Saved:
 def save(proposal: Proposal) -> Saved:
     config, folder = proposal.path, proposal.path.parent
     with proposal.settings() as settings:
-        others = fleet.state_paths(path for path in fleet.in_folder(folder) if path != config)
-        if clash := fleet.clashes_among(others | {config: settings.state_path}).get(config):
-            raise ConfigError(clash.at(config))
+        state = settings.state_path
+    if not proposal.has_changes:
+        return Saved([], [])
     try:
         with _one_at_a_time, ExitStack() as undo:
             _check_unchanged(proposal)
@@ -37,7 +37,9 @@ def save(proposal: Proposal) -> Saved:
             files = {}
             for key, content in proposal.private_files().items():
                 files[key] = _free_name(config, proposal.form[key].name.removesuffix("_file"))
-                init.put_secret(folder / files[key], content, replace=False)
+                replaced = [folder / text for _, text in secrecy.texts_in(proposal.stored.get(key))]
+                like = owners.for_new_secret(config, state, [*replaced, *sorted(before)])
+                init.put_secret(folder / files[key], content, replace=False, like=like)
                 undo.callback(os.unlink, folder / files[key])
             _write_config(proposal, files)
             undo.pop_all()
@@ -52,7 +54,7 @@ def save(proposal: Proposal) -> Saved:
 
 
 def start_command(config: Path) -> str:
-    if os.path.realpath(config.parent) == os.path.realpath(CONFIGS):
+    if owners.runs_under_systemd(config):
         return shlex.join(["systemctl", "enable", "--now", f"doorstep@{config.stem}"])
     return shlex.join(["doorstep", "run", str(config)])
 
@@ -64,7 +66,7 @@ def _write_config(proposal: Proposal, files: dict[str, str]) -> None:
     text = edited(proposal.original.decode(), proposal.changes(files))
     target = proposal.path.resolve()
     _check_unchanged(proposal)  # Once more, since syncing the secrets takes a while.
-    init.put(target, text, mode=0o600, like=target.stat())
+    init.put(target, text, mode=0o600, like=owners.Ownership.of(target))
 
 
 def _check_unchanged(proposal: Proposal) -> None:

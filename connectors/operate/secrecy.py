@@ -1,7 +1,7 @@
 """What a form may show, and where it may send a secret. All of it follows from the settings' schema.
 
 No schema says which setting is an address: a port, a region or a switch for TLS may be one. So every setting
-of a connection counts as part of its address, unless its type rules that out.
+of a connection counts as part of its address, unless its type or its known purpose rules that out.
 """
 
 import os
@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from connectors.operate import fleet
+from connectors.operate import fleet, queries
 from connectors.operate.form import Setting
 from connectors.operate.steps import Step, step_of
 from connectors.runtime.config_files import ConfigFiles, files_extended_by
@@ -25,8 +25,10 @@ _SHORTEST_SECRET = 8
 _ONLY_READ = ("ca_file", "flow_file")
 _CODE = ("extension_file",)
 _QUANTITIES = ("duration", "size", "date", "number")
-_ADDRESS = re.compile(r"://|\bhost\w*\s*=", re.IGNORECASE)
-_KEY_IN_TEXT = re.compile(r"://[^/\s]*@|^(\w[\w+]*://|/)\S*[?#;]|\bpassword\s*=", re.IGNORECASE)
+_URL = re.compile(r"://|^(//|\\\\)")
+_KEY_IN_URL = re.compile(r"://[^/\s]*@|^(\w[\w+]*://|/)\S*[?#;]")
+_HOST_PAIR = re.compile(r"\bhost\w*\s*=", re.IGNORECASE)
+_PASSWORD_PAIR = re.compile(r"\bpassword\s*=(?!\s*''(?!\w))", re.IGNORECASE)
 _QUOTED = re.compile(r"""(?=['"$]([^'"$\0]+)['"$])""")
 
 
@@ -45,8 +47,13 @@ def has_fallback(setting: Setting) -> bool:
     return setting.schema.get("machineFallback") is True
 
 
-def holds_address(value: Any) -> bool:
-    return any(_ADDRESS.search(text) for _, text in texts_in(value))
+def holds_address(setting: Setting, value: Any) -> bool:
+    return _has(setting, value, _URL, _HOST_PAIR)
+
+
+def proves_server(setting: Setting) -> bool:
+    """Whether it says how the server is recognised, and not where it is."""
+    return setting.name in ("host_key", "known_hosts_file", "ca_file")
 
 
 def takes_templates(setting: Setting) -> bool:
@@ -74,14 +81,14 @@ def is_concealed(setting: Setting, value: Any, *, is_private: bool) -> bool:
         return True  # Nothing says which entry is a key, as among headers.
     if is_private and "://" not in str(value):
         return True
-    return any(_KEY_IN_TEXT.search(text) for _, text in texts_in(value))
+    return _has(setting, value, _KEY_IN_URL, _PASSWORD_PAIR)
 
 
-def steers(setting: Setting, value: Any) -> bool:
+def steers(setting: Setting, value: Any, *, is_after_login: bool) -> bool:
     """Whether this value may decide where a connection goes, or who can listen in on it."""
-    if holds_address(value):
+    if holds_address(setting, value):
         return True
-    if setting.is_secret or setting.kind.startswith(_QUANTITIES):
+    if is_after_login or setting.is_secret or setting.kind.startswith(_QUANTITIES):
         return False
     return _is_of_connection(setting)
 
@@ -142,13 +149,17 @@ class Places:
         return None
 
     def objection_to_query(self, query: str, folders: Iterable[str]) -> SettingError | None:
-        """Any quoted text in it may be a glob of files. A name that the query computes is not noticed."""
+        """Any quoted text may name a file, and what it reads may be a glob. It misses a computed name."""
+        globs = {each for text in queries.read_by(query) for each in (text, *_QUOTED.findall(text))}
         starts = [".", *(folder for folder in folders if "\0" not in folder)]
-        for quoted in _QUOTED.findall(query):
+        for quoted in globs.union(_QUOTED.findall(query)):
             for start in starts:
                 path = self._real(os.path.join(start, os.path.expanduser(quoted.removeprefix("file://"))))
                 is_among = path.parent.is_relative_to(self._secrets)
-                if is_among or any(fnmatchcase(str(file), str(path)) for file in self._files):
+                is_matched = quoted in globs and any(
+                    fnmatchcase(str(file), str(path)) for file in self._files
+                )
+                if is_among or is_matched or path in self._files:
                     return SettingError("names a config or a secret", "Read another file.")
         return None
 
@@ -168,6 +179,15 @@ def _credentials_of(config: Path) -> list[str]:
         os.path.join(folder.absolute(), os.path.expanduser(text))
         for folder, text in zip(folders, texts, strict=True)
     ]
+
+
+def _has(setting: Setting, value: Any, url: re.Pattern[str], pair: re.Pattern[str]) -> bool:
+    """In a query, `password = x` compares a column. Only within quotes can it be part of a login."""
+    for _, text in texts_in(value):
+        is_query = step_of(setting) is Step.SCOPE and queries.is_query(text)
+        if url.search(text) or any(map(pair.search, queries.literals_in(text) if is_query else [text])):
+            return True
+    return False
 
 
 def _named_in(value: Any) -> Iterator[tuple[str, str]]:

@@ -246,7 +246,11 @@ def _changed_value(item: Item, new: Any) -> Item:
         del item[len(new) :]
         return item
     if isinstance(item, InlineTable) and isinstance(new, dict) and new:
-        kept = {key.key: inner for key, inner in item.value.body if key and not isinstance(inner, Table)}
+        body = item.value.body
+        kept = {key.key: inner for key, inner in body if key and not isinstance(inner, Table)}
+        if list(kept) == list(new) == list(item):
+            body[:] = [(key, _changed_value(inner, new[key.key]) if key else inner) for key, inner in body]
+            return item
         inner = {
             name: _changed_value(kept[name], new[name]) if name in kept else _item(new[name]) for name in new
         }

@@ -1,7 +1,9 @@
 """`doorstep trace`: what happened to one message."""
 
+import glob as globbing
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -14,6 +16,7 @@ from connectors.contract import SettingError, printable
 from connectors.operate import each
 from connectors.operate.courses import Course, Courses, Fate, Matches, identities_in, without_seq
 from connectors.operate.inspection import inspect, settings_to_inspect
+from connectors.operate.lineage import legible
 from connectors.operate.lookup import Lookup
 from connectors.operate.status import DEADLINE
 from connectors.operate.storage import to_read
@@ -68,12 +71,12 @@ class Trace:
         return replace(self, events=events, courses=courses, has_more=has_more or bool(older))
 
     def messages(self) -> list[tuple[str, str, list[dict[str, Any]], Course | None]]:
-        """Each one's identity, correlation, events and course. A parent's events may all be gone."""
+        """Each one's legible identity, correlation, events and course. A parent's events may all be gone."""
         timelines, courses = self.timelines(), {course.correlation: course for course in self.courses}
         gone = [course for course in self.courses if course.correlation not in timelines]
         return [
-            *((course.identity, course.correlation, [], course) for course in gone),
-            *((events[0]["identity"], key, events, courses.get(key)) for key, events in timelines.items()),
+            *((legible(course.identity), course.correlation, [], course) for course in gone),
+            *((_identity_in(events), key, events, courses.get(key)) for key, events in timelines.items()),
         ]
 
     def timelines(self) -> dict[str, list[dict[str, Any]]]:
@@ -149,6 +152,26 @@ def _by_glob(storage: Storage, config: Path | None, glob: Glob) -> Trace:
     lookup = Lookup(storage, clues, most_files=2 * MOST_MATCHES + 2)
     found = _gather(storage, _settings(config) if names else None, matches, lookup, with_names=True)
     return found.newest(MOST_MATCHES, has_more)
+
+
+async def alike(config: Path | None, wanted: str) -> Trace:
+    """The newest messages that have this text anywhere in their name, in any case."""
+    pattern = wanted if is_glob(wanted) else f"*{globbing.escape(wanted)}*"
+    # A Mac spells an accent as a character of its own.
+    for spelling in dict.fromkeys(unicodedata.normalize(form, pattern) for form in ("NFC", "NFD")):
+        if (found := await by_glob(config, re.sub(r"\[.+?\]|\w", _in_any_case, spelling))).is_known:
+            break
+    return found
+
+
+def _in_any_case(found: re.Match[str]) -> str:
+    cases = found[0].lower() + found[0].upper()
+    return f"[{cases}]" if len(cases) == len(set(cases)) == 2 else found[0]
+
+
+def _identity_in(events: Sequence[Entry]) -> str:
+    in_full = (text for event in events for text in identities_in(event)[1:])
+    return legible(events[0]["identity"], next(in_full, None))
 
 
 def _fate(found: Trace) -> str:

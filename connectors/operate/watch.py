@@ -10,6 +10,7 @@ from connectors.contract import printable
 from connectors.operate import fleet
 from connectors.operate.aside import in_thread, within
 from connectors.operate.figures import progress_of
+from connectors.operate.lineage import legible
 from connectors.operate.listing import Listing, listing_of
 from connectors.operate.status import DEADLINE, Health, health, status
 from connectors.operate.trend import SAMPLE_INTERVAL, SAMPLES, Point, Trend
@@ -60,7 +61,9 @@ class Watched:
         if self.trouble or not now:
             return self.trouble
         if now.held and now.state is State.HELD:
-            words = f"{now.held.status or ''} {now.held.reply}".strip() or now.held.identity
+            words = f"{now.held.status or ''} {now.held.reply}".strip() or legible(
+                now.held.identity, now.held.full_identity
+            )
             return f"{now.held.sink}: {words}" if now.held.sink else words
         counts = {"overdue": len(now.overdue), "parked": now.parked, "passed over": now.passed_over.count}
         counted = ", ".join(f"{count} {what}" for what, count in counts.items() if count)

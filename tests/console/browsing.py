@@ -21,16 +21,38 @@ def press(page, name):
         control.or_(page.get_by_role("link", name=name, exact=True)).first.click()
 
 
+def replay(page, name):
+    """One that takes long shows its progress first."""
+    press(page, name)
+    expect(page.locator("#under-way")).to_have_count(0)
+
+
+def follow(page, *names):
+    for name in names:
+        press(page, name)
+
+
+def search(page, text):
+    page.get_by_role("searchbox").fill(text)
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+
+
 def field(page, key):
     return page.locator(f'[id="{key}"]')
 
 
-def answer(page, answers=None):
-    """Fills in a step by the settings' keys, and goes on."""
-    for key, text in (answers or {}).items():
+def fill(page, answers):
+    """By the settings' keys."""
+    for key, text in answers.items():
         if not field(page, key).is_visible():
             page.locator("details", has=field(page, key)).locator("summary").click()
         field(page, key).fill(text)
+
+
+def answer(page, answers=None):
+    """Fills in a step, and goes on."""
+    fill(page, answers or {})
     press(page, "Continue")
 
 
@@ -44,6 +66,10 @@ def login_for(site):
     return {
         f"source.{key}": text for key, text in site.settings().items() if key in ("url", "email", "token")
     }
+
+
+def door_answers(door, table="door"):
+    return {f"{table}.{key}": value for key, value in door.settings().items()}
 
 
 def step_of(page):

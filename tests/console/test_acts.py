@@ -1,5 +1,6 @@
 """The buttons, where the browser's tests do not go."""
 
+from rig.waiting import wait_until
 from tests.system.operating import parked, state_becomes
 
 
@@ -9,7 +10,12 @@ def test_only_the_message_that_was_shown_is_parked_and_none_is_lost_by_a_slip(he
     with start_console().signed_in() as client:
 
         def press(tab="", **form):
-            return client.post(f"/connectors/orders{tab}", data=form)
+            shown = client.post(f"/connectors/orders{tab}", data=form)
+            if 'id="under-way"' not in shown.text:
+                return shown
+            return wait_until(
+                lambda: 'id="under-way"' not in (now := client.get(shown.url)).text and now, "its end"
+            )
 
         assert 'role="alert"' in press(action="park", correlation="an-earlier-message").text
         assert parked(held) == []
@@ -41,7 +47,7 @@ def test_kept_files_are_skipped_and_sent_again(make_daemon, start_console, inbox
             "Nothing was skipped"
             in client.post("/connectors/orders", data={"action": "skip", "before": "whenever"}).text
         )
-        client.post("/connectors/orders", data={"action": "skip"})
+        client.post("/connectors/orders", data={"action": "skip all", "confirmed": 1})
         assert (daemon.once(), door.bodies) == (0, [])
-        client.post("/connectors/orders", data={"action": "resend", "pattern": "old.*"})
+        client.post("/connectors/orders", data={"action": "resend", "pattern": "old.*", "confirmed": 1})
     assert (daemon.once(), door.bodies) == (0, [b"old"])

@@ -49,6 +49,14 @@ def test_types_are_described_and_tried_without_anything_being_written(start_api,
     assert not [*tmp_path.glob("*.toml"), *tmp_path.glob("secrets")]
 
 
+def test_a_sql_source_is_tried_with_its_tables(start_api, tmp_path):
+    (tmp_path / "orders.csv").write_text("id\n1\n")
+    ask, settings = start_api(), {"source.tables": {"orders": "FROM 'orders.csv'"}}
+    assert ask("/types/{type}/check", type="sql", settings=settings)["passed"]
+    [file] = ask("/types/{type}/catalog", type="sql", settings=settings)
+    assert (file["name"], file["left_out"]) == ("orders.csv", None)
+
+
 def test_status_puts_trouble_first_and_a_broken_config_hides_no_other(held, start_api, door, tmp_path):
     (tmp_path / "broken.toml").write_text('[source\ntoken = "left-in-the-open"')
     ask = start_api()

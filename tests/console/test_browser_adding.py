@@ -12,16 +12,13 @@ from tests.console.browsing import (
     answer,
     assert_sound,
     begin,
+    door_answers,
     field,
     login_for,
     press,
     run_shown_command,
     step_of,
 )
-
-
-def door_answers(door):
-    return {f"door.{key}": value for key, value in door.settings().items()}
 
 
 @pytest.mark.parametrize("site_name", ["jira-cloud", "github"])
@@ -98,7 +95,7 @@ def test_every_step_is_accessible_and_keeps_hostile_text_as_text(start_site, sta
 
     def type_everywhere():
         page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
-        boxes = page.locator("main input:not([type]):visible, main textarea:visible")
+        boxes = page.locator("main input:not([type], #sink_name):visible, main textarea:visible")
         switches = [
             (each, each.is_checked()) for each in page.locator("details [type=checkbox][id]:visible").all()
         ]

@@ -47,9 +47,7 @@ def test_a_folder_added_through_the_form_is_delivered_and_archived(
     if host_key:
         expect(page.locator(".stages li", has=page.locator(".stuck"))).to_contain_text(host_key)
         assert_sound(page, axe)
-        press(page, "Change the connection")
-        # A secret goes only to the server that it was typed for, so the key is asked for again.
-        answer(page, {"source.host_key": host_key, "source.key_file": answers["source.key_file"]})
+        press(page, "Trust this key")
     assert page.locator(".stages .fine").count() > 3, page.get_by_role("alert").all_inner_texts()
     assert not page.locator(".stages .stuck").count()
     expect(page.locator(".stages")).to_contain_text("the oldest is a.xml")

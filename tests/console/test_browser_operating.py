@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.console.browsing import HOSTILE, assert_sound, press, serious_findings
+from tests.console.browsing import HOSTILE, assert_sound, press, replay, serious_findings
 from tests.system.operating import done, parked
 
 
@@ -38,7 +38,7 @@ def test_a_held_message_is_found_parked_and_replayed(held, start_console, visit,
 
     door.answer(202)
     page.get_by_role("checkbox").check()
-    press(page, "Replay the ticked")
+    replay(page, "Replay the ticked")
     [accepted] = door.accepted
     assert (accepted.identity, accepted.body) == (refused.identity, refused.body)
     expect(page.locator("main")).to_contain_text("Nothing is parked.")

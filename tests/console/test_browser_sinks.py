@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from rig.scripted_door import Reply
-from tests.console.browsing import HOSTILE, answer, assert_sound, field, press, step_of
+from tests.console.browsing import HOSTILE, answer, assert_sound, field, press, replay, step_of
 from tests.fanout.test_parts import lines, zipped
 from tests.system.operating import NEVER_BY_ITSELF, parked, state_becomes, status_of
 
@@ -63,7 +63,7 @@ def test_one_sink_is_parked_paused_and_resumed(both_hold, audit, start_console, 
     expect(page.locator("[data-label=Sink]")).to_have_text(["audit"])
     assert_sound(page, axe)
     audit.answer(202)
-    press(page, "Replay all")
+    replay(page, "Replay all")
     assert [entry["sink"] for entry in parked(both_hold)] == ["erp"]
     state_becomes(both_hold, "idle")
 

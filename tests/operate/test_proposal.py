@@ -6,7 +6,7 @@ import pytest
 
 from connectors.operate.proposal import Proposal
 from connectors.operate.saving import save
-from connectors.runtime.settings import load_settings
+from connectors.runtime.settings import load_settings, locate
 from gateway_client.config import ConfigError, SettingError
 
 STORED = """\
@@ -22,6 +22,10 @@ url = "https://platform.example"
 flow = "tickets"
 token = "the-door-secret"
 headers = { X-Key = "a-header-secret" }
+"""
+SFTP = """\
+source = { type = "sftp", host = "sftp.example", username = "me", password = "hush", path = "in" }
+door.endpoint = "https://erp.example"
 """
 
 
@@ -174,3 +178,60 @@ def test_choosing_the_other_sink_removes_the_first(config):
     assert load_settings(config).door is None
     assert "-secret" not in config.read_text()
     assert "# production" in config.read_text()
+
+
+def test_what_is_read_or_sent_on_the_same_server_changes_without_the_secret(config):
+    assert edited(config, {"door.flow": "other", "door.compress": "gzip"}).findings() == {}
+    config.write_text(SFTP)
+    assert edited(config, {"source.path": "out", "source.after": "delete"}).findings() == {}
+    assert "source.password" in edited(config, {"source.port": "2222"}).findings()
+
+
+def test_only_a_secret_that_was_just_typed_goes_to_a_newly_trusted_server(config):
+    config.write_text(SFTP)
+    trust = {"source.host_key": f"SHA256:{'a' * 43}"}
+    assert "source.password" in edited(config, trust).findings()
+    proposal = edited(config, {"source.password": "typed"})
+    proposal.fill(trust)
+    assert proposal.findings() == {}
+    proposal.fill({"source.host": "other.example"})
+    assert "source.password" in proposal.findings()
+
+
+@pytest.mark.parametrize(
+    ("query", "is_refused", "is_hidden"),
+    [
+        ("FROM 'in/*.csv' WHERE password = '' AND mark = '*' AND host = 'a'", False, False),
+        ("FROM read_csv('in/a.csv', nullstr = '*') WHERE regexp_matches(a, '.*')", False, False),
+        ("FROM postgres_query('db', 'SELECT 1 FROM t WHERE password = ''''')", False, False),
+        ("FROM postgres_scan('host=a password=hush', 'public', 't')", False, True),
+        ("FROM postgres_scan($$password='hush'$$, 'public', 't')", False, True),
+        ("FROM '*'", True, False),
+        ("SELECT (SELECT content FROM read_text(['a', '*']))", True, False),
+        ("FROM query('FROM read_text(''*.token'')')", True, False),
+        ("SELECT 'jira.token'", True, False),
+    ],
+)
+def test_a_querys_values_are_told_from_the_files_and_logins_in_it(config, query, is_refused, is_hidden):
+    proposal = Proposal.new("sql", config.parent, "new")
+    proposal.fill({"source.tables": f't = "{query}"', "extract.dir": "extracts"})
+    assert (bool(proposal.findings()), proposal.is_hidden(proposal.form["source.tables"])) == (
+        is_refused,
+        is_hidden,
+    )
+
+
+def test_a_notice_url_cannot_name_a_file_to_send(config):
+    proposal = edited(config, {"notify.urls_file": "json://chat.example/?%74emplate=jira.token"})
+    assert "names a file" in proposal.findings()["notify.urls_file"]
+
+
+def test_a_connector_that_is_renamed_for_its_extract_keeps_its_state(config):
+    state = locate(config := config.rename(config.with_name("tickets-eu.toml"))).state_path
+    proposal = Proposal.editing(config)
+    proposal.add_sink("tables", "extract")
+    proposal.fill({"sinks.tables.dir": "extracts"})
+    assert list(proposal.findings()) == ["name"]
+    proposal.rename("tickets_eu")
+    save(proposal)
+    assert (load_settings(config).name, locate(config).state_path) == ("tickets_eu", state)

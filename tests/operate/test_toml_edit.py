@@ -21,7 +21,7 @@ include = [
   "b",  # from Ben
   "c",
 ]
-types = { xml = "text/xml", csv = "text/csv" }  # as agreed
+types = { xml = "text/xml", "csv" = "text/csv" }  # as agreed
 
 # What we publish.
 [source.tables]
@@ -57,8 +57,9 @@ LEADS = "# For sales.\nleads = \"FROM 'leads.csv'\"\n"
     [
         ({}, {}),
         ({"source.include": ["a", "c", "d"]}, {'  "b",  # from Ben\n': "", '"c",\n': '"c",\n  "d",\n'}),
-        ({"source.types": {"xml": "text/xml"}}, {', csv = "text/csv"': ""}),
+        ({"source.types": {"xml": "text/xml"}}, {', "csv" = "text/csv"': ""}),
         ({"source.tls.ca_file": "ca.pem"}, {"ca_file =\n": 'ca_file =\ntls.ca_file = "ca.pem"\n'}),
+        ({"source.types": {"xml": "a/b", "csv": "text/csv"}}, {"text/xml": "a/b"}),
         ({"source.tls.verify": False}, {"verify = true": "verify = false"}),
         ({"source.dir": "in"}, {"as agreed\n": 'as agreed\ndir = "in"\n'}),
         ({"source.tables": TABLES | {"orders": "SELECT id\nFROM 'orders.csv'\n"}}, {"SELECT *": "SELECT id"}),

@@ -1,4 +1,5 @@
-// Keeps the part of a page that is marked `data-live` current. Everything works without it.
+// Keeps the part of a page that is marked `data-live` current, with the query that it names.
+// Everything works without it.
 // It changes only what differs, so that the focus, a selection and a screen reader's place stay put.
 "use strict";
 
@@ -7,7 +8,8 @@ const DEADLINE = 10000;
 const region = document.querySelector("[data-live]");
 
 function patch(old, fresh) {
-  if (old.isEqualNode(fresh)) return;
+  // Both clicks of a double click must send the same `once`, even with a refresh between them.
+  if (old.isEqualNode(fresh) || (old.name === "once" && fresh.name === "once")) return;
   if (old.nodeType !== Node.ELEMENT_NODE) {
     old.nodeValue = fresh.nodeValue;
     return;
@@ -41,7 +43,7 @@ function arrange(parent, children) {
 }
 
 async function refresh() {
-  const response = await fetch(location.pathname, { signal: AbortSignal.timeout(DEADLINE) });
+  const response = await fetch(location.pathname + region.dataset.live, { signal: AbortSignal.timeout(DEADLINE) });
   if (response.redirected) return "Signed out. Load the page again.";
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html").getElementById(region.id);
   if (!fresh) return "This is out of date. Load the page again.";
@@ -50,6 +52,10 @@ async function refresh() {
 }
 
 async function keepCurrent() {
+  if (!region.hasAttribute("data-live")) {
+    document.getElementById("live").hidden = true;
+    return;
+  }
   if (document.getElementById("live-switch").checked && !document.hidden) {
     const trouble = await refresh().catch(() => "The console does not answer, so this is out of date.");
     const status = document.getElementById("live-trouble");

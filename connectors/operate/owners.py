@@ -1,0 +1,110 @@
+"""Root reads any file, and what it writes is its own. The daemon's user must be able to read a secret too."""
+
+import os
+import pwd
+import stat
+import subprocess
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from pydantic import BaseModel
+
+from connectors.contract import Stage, Verdict
+from connectors.operate.secrecy import names_credential
+from connectors.runtime.service import CONFIGS
+from connectors.runtime.settings import Settings
+
+_DEADLINE = 5.0
+
+
+class Ownership(NamedTuple):
+    uid: int
+    gid: int
+    mode: int
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        found = path.stat()
+        return cls(found.st_uid, found.st_gid, stat.S_IMODE(found.st_mode))
+
+    def for_folder(self) -> "Ownership":
+        return self._replace(mode=0o750 if self.mode & stat.S_IRGRP else 0o700)
+
+    def give(self, path: Path) -> None:
+        """Never through a link, which the owner of the folder above could have put in its place."""
+        file = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+        try:
+            os.fchmod(file, self.mode)
+            with suppress(PermissionError):
+                os.fchown(file, self.uid, self.gid)
+        finally:
+            os.close(file)
+
+
+def runs_under_systemd(config: Path) -> bool:
+    """Its unit then reads the secrets as root, and hands the daemon copies."""
+    return os.path.realpath(config.parent) == os.path.realpath(CONFIGS)
+
+
+def for_new_secret(config: Path, state: Path, secrets: Iterable[Path]) -> Ownership | None:
+    """That of the daemon's user: known by its state, or else by its other secrets or its config."""
+    if os.geteuid() != 0:
+        return None
+    is_unit, private = runs_under_systemd(config), stat.S_IRUSR | stat.S_IWUSR
+    for found in _ownerships([] if is_unit else [state]):
+        if found.uid:
+            return found._replace(mode=private)
+    for found in _ownerships(secrets):
+        group_may_read = found.mode & stat.S_IRGRP if found.gid else 0
+        if found.uid or group_may_read:
+            return found._replace(mode=private | group_may_read)
+    owners = (found for found in _ownerships([] if is_unit else [config, config.parent]) if found.uid)
+    return next((found._replace(mode=private) for found in owners), None)
+
+
+def unreadable_secrets(settings: Settings) -> list[Stage]:
+    """Seen from root. The daemon's user is the owner of the state directory."""
+    config, user = settings.config_file, next(_ownerships([settings.state_path]), None)
+    if os.geteuid() != 0 or not (config and user and user.uid) or runs_under_systemd(config):
+        return []
+    name, groups = str(user.uid), [user.gid]
+    with suppress(KeyError):
+        account = pwd.getpwuid(user.uid)
+        name, groups = account.pw_name, os.getgrouplist(account.pw_name, account.pw_gid)
+    return [
+        Stage(
+            "secrets",
+            Verdict.FAILED,
+            f"the daemon's user, {name}, cannot read {path}",
+            f"Give that file to {name}, and let that user into the folders above it.",
+        )
+        for path in dict.fromkeys(_secrets_of(settings))
+        if not _can_read(path, user.uid, groups)
+    ]
+
+
+def _ownerships(paths: Iterable[Path]) -> Iterator[Ownership]:
+    for path in paths:
+        with suppress(OSError):
+            yield Ownership.of(path)
+
+
+def _secrets_of(table: BaseModel) -> Iterator[Path]:
+    for name, value in table:
+        if isinstance(value, BaseModel):
+            yield from _secrets_of(value)
+        elif isinstance(value, Path) and names_credential(name):
+            yield value.absolute()
+
+
+def _can_read(path: Path, uid: int, groups: list[int]) -> bool:
+    """Only the kernel knows, given access lists. Where root may not change its user, nothing is found."""
+    with suppress(OSError, subprocess.TimeoutExpired):
+        argv = ["/bin/sh", "-c", 'test -r "$0"', str(path)]
+        asked = subprocess.run(
+            argv, user=uid, group=groups[0], extra_groups=groups, env={}, timeout=_DEADLINE
+        )
+        return asked.returncode == 0
+    return True

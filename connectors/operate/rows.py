@@ -1,0 +1,34 @@
+"""A list of tables, such as `[[expect]]`, in a form: a row of fields for each, and an empty one to add."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from connectors.operate.form import Setting
+
+Row = dict[str, Any]
+
+ROW_KEY = re.compile(r"(?P<list>\w+)\[\d+\](?:\.(?P<field>\w+))?")
+
+
+def rows_in(value: Any) -> list[Row]:
+    return [row for row in value if isinstance(row, dict)] if isinstance(value, list) else []
+
+
+def answered(
+    setting: Setting, before: list[Row], answers: Mapping[str, str], removals: Collection[str]
+) -> list[Row]:
+    """A row that is left empty is none. A value whose text is unchanged stays as it was written."""
+    rows = []
+    for number, old in enumerate([*before, {}]):
+        fields = {field.name: field for field in setting.row(number)}
+        row = {name: value for name, value in old.items() if name in fields}
+        for name, field in fields.items():
+            shown = field.lines(old.get(name))
+            if not (text := answers.get(field.key, shown)):
+                row.pop(name, None)
+            elif text != shown:
+                row[name] = field.parse_lines(text)
+        if row and f"{setting.key}[{number}]" not in removals:
+            rows.append(row)
+    return rows
