@@ -72,8 +72,8 @@ class Guard:
         for key, address in self._given_for.items():
             setting = self._form[key]
             moved = self._moved(setting.part, address, values)
-            if key in self._typed:  # Whoever knows the secret may say how its server is recognised.
-                moved = [other for other in moved if not secrecy.proves_server(self._form[other])]
+            if key in self._typed:  # Whoever knows the secret may correct those without typing it again.
+                moved = [other for other in moved if not secrecy.names_a_party(self._form[other])]
             if moved:
                 again = "Edit the config by hand" if self._questions.is_sealed(setting) else "Type it again"
                 yield key, SettingError(f"was given before {moved[0]} changed", f"{again}, or remove it.")

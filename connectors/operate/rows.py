@@ -30,5 +30,5 @@ def answered(
             elif text != shown:
                 row[name] = field.parse_lines(text)
         if row and f"{setting.key}[{number}]" not in removals:
-            rows.append(row)
+            rows.append({name: row[name] for name in fields if name in row})
     return rows

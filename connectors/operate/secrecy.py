@@ -51,9 +51,9 @@ def holds_address(setting: Setting, value: Any) -> bool:
     return _has(setting, value, _URL, _HOST_PAIR)
 
 
-def proves_server(setting: Setting) -> bool:
-    """Whether it says how the server is recognised, and not where it is."""
-    return setting.name in ("host_key", "known_hosts_file", "ca_file")
+def names_a_party(setting: Setting) -> bool:
+    """Whether it says who logs in, or how the server is recognised, and not where that is."""
+    return setting.name in ("username", "login", "email", "host_key", "known_hosts_file", "ca_file")
 
 
 def takes_templates(setting: Setting) -> bool:

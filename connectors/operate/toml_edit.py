@@ -1,10 +1,9 @@
 """Changing values in a TOML file that a person wrote, and nothing else in it."""
 
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -12,16 +11,24 @@ from typing import Any
 import tomlkit
 from tomlkit.container import Container
 from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import AoT, Array, Comment, InlineTable, Item, Key, Table
+from tomlkit.items import AoT, Comment, Item, Key, Table
 
-from connectors.operate.toml_text import is_list_of_tables, toml_key, toml_table, toml_value
+from connectors.operate.toml_lines import (
+    Line,
+    Place,
+    changed_value,
+    holds,
+    is_default_of,
+    lines_in,
+    new_value,
+)
+from connectors.operate.toml_text import is_list_of_tables, toml_key, toml_table
 from gateway_client.config import ConfigError
 
 Keys = tuple[str, ...]
 Changes = Mapping[Any, Any]
 """Values by dotted key, or by its `Keys` if one may have a dot. None removes a value."""
 
-_Path = tuple[str | int, ...]
 _BOM = "\ufeff"
 
 
@@ -56,26 +63,6 @@ def edited(text: str, changes: Changes) -> str:
     raise ConfigError("These settings cannot be changed the way this file is laid out. Edit it by hand.")
 
 
-@dataclass
-class _Line:
-    """A header, a key with its value, a comment or a gap."""
-
-    body: list[tuple[Key | None, Item]]
-    item: Item
-    section: _Path
-    """That of the header above it, or its own."""
-    path: _Path = ()
-    """Empty for a comment or a gap."""
-
-    @property
-    def index(self) -> int:
-        return next(at for at, (_, item) in enumerate(self.body) if item is self.item)
-
-    @property
-    def is_value(self) -> bool:
-        return bool(self.path) and not isinstance(self.item, Table)
-
-
 class _Edit:
     """It works on the lines of tomlkit's document, since its mapping appends below the next table's comment.
 
@@ -100,12 +87,12 @@ class _Edit:
             self._reorder(table)
         return self._document.as_string() + self._new_tables
 
-    def _lines(self) -> list[_Line]:
-        return [*_lines_in(self._document, (), ())]
+    def _lines(self) -> list[Line]:
+        return [*lines_in(self._document, (), ())]
 
     def _attach_comments(self) -> None:
         """Those directly above a header or an entry become part of it, to move or go with it."""
-        above: list[_Line] = []
+        above: list[Line] = []
         for number, line in enumerate(self._lines()):
             is_owner = isinstance(line.item, Table) or line.path[:-1] in self._replaced
             if is_owner and len(above) < number:  # A comment at the very top is about the file.
@@ -139,7 +126,7 @@ class _Edit:
                     self._change_tables(item, new[key.key])
                     body.append((key, item))
             elif key.key in new:
-                body.append((key, _changed_value(item, new[key.key])))
+                body.append((key, changed_value(item, new[key.key])))
         container.body[:] = body
 
     def _change_tables(self, tables: AoT, new: list[dict[str, Any]]) -> None:
@@ -152,7 +139,7 @@ class _Edit:
         for table, wanted in zip(tables.body, new, strict=False):
             self._change(table.value, table.unwrap(), wanted)
 
-    def _add(self, path: _Path, have: Any, wanted: Any) -> None:
+    def _add(self, path: Place, have: Any, wanted: Any) -> None:
         if isinstance(wanted, list) and wanted != have:  # Tables in double brackets.
             for at, table in enumerate(wanted[: len(have)]):
                 self._add((*path, at), have[at], table)
@@ -166,7 +153,7 @@ class _Edit:
                 else:
                     self._insert((*path, name), value)
 
-    def _insert(self, path: _Path, value: Any) -> None:
+    def _insert(self, path: Place, value: Any) -> None:
         lines = self._lines()
         sections = (line.section for line in lines if line.section == path[: len(line.section)])
         section = max(sections, key=len, default=())
@@ -179,16 +166,16 @@ class _Edit:
             return
         key = path[len(section) :]
         # Below its commented-out default, where its explanation is; or else below its last sibling.
-        defaults = [line for line in own if _is_default_of(_text(key), line.item)]
+        defaults = [line for line in own if is_default_of(_text(key), line.item)]
         values = [line for line in own if line.is_value]
         siblings = [line for line in values if line.path[:-1] == path[:-1]]
         header = next((line.item for line in own if isinstance(line.item, Table)), None)
         body = header.value.body if header is not None else self._document.body
         after = next(reversed(defaults or siblings or values), None)
-        place = 1 + next(at for at, (_, item) in enumerate(body) if _holds(item, after.item)) if after else 0
-        body.insert(place, (tomlkit.key([*map(str, key)]), _item(value)))
+        place = 1 + next(at for at, (_, item) in enumerate(body) if holds(item, after.item)) if after else 0
+        body.insert(place, (tomlkit.key([*map(str, key)]), new_value(value)))
 
-    def _append(self, path: _Path, value: Any) -> bool:
+    def _append(self, path: Place, value: Any) -> bool:
         """As a table with a header, at the end of the file. False for a value that stands at the top."""
         if is_list_of_tables(value):
             self._new_tables += "".join(toml_table(f"[[{_text(path)}]]", each) for each in value)
@@ -217,66 +204,6 @@ class _Edit:
                 body[at] = tomlkit.key([*steps, str(line.path[-1])]), line.item
 
 
-def _lines_in(container: Container, path: _Path, section: _Path) -> Iterator[_Line]:
-    for key, item in container.body:
-        here = (*path, *(step.key for step in key)) if key else ()
-        if isinstance(item, AoT):
-            for at, table in enumerate(item.body):
-                yield _Line(container.body, table, (*here, at), (*here, at))
-                yield from _lines_in(table.value, (*here, at), (*here, at))
-        elif isinstance(item, Table) and item.is_super_table():  # It has no header of its own.
-            yield from _lines_in(item.value, here, section)
-        elif isinstance(item, Table):
-            yield _Line(container.body, item, here, here)
-            yield from _lines_in(item.value, here, here)
-        else:
-            yield _Line(container.body, item, section, here)
-
-
-def _changed_value(item: Item, new: Any) -> Item:
-    if item.unwrap() == new:
-        return item
-    if isinstance(item, Array) and isinstance(new, list):
-        for at in reversed(range(len(item))):
-            if item.unwrap()[at] not in new:
-                del item[at]
-        for at, value in enumerate(new):
-            if item.unwrap()[at : at + 1] != [value]:
-                item.insert(at, _item(value))
-        del item[len(new) :]
-        return item
-    if isinstance(item, InlineTable) and isinstance(new, dict) and new:
-        body = item.value.body
-        kept = {key.key: inner for key, inner in body if key and not isinstance(inner, Table)}
-        if list(kept) == list(new) == list(item):
-            body[:] = [(key, _changed_value(inner, new[key.key]) if key else inner) for key, inner in body]
-            return item
-        inner = {
-            name: _changed_value(kept[name], new[name]) if name in kept else _item(new[name]) for name in new
-        }
-        pairs = ", ".join(f"{toml_key(name)} = {each.as_string()}" for name, each in inner.items())
-        fresh = tomlkit.value(f"{{ {pairs} }}")
-    else:
-        fresh = _item(new)
-    vars(fresh.trivia).update(vars(item.trivia))
-    return fresh
-
-
-def _item(value: Any) -> Item:
-    item = tomlkit.value(toml_value(value, multiline=True))
-    item.trivia.trail = "\n"
-    return item
-
-
-def _is_default_of(key: str, item: Item) -> bool:
-    return isinstance(item, Comment) and item.trivia.comment.lstrip("# ").partition("=")[0].strip() == key
-
-
-def _holds(item: Item, wanted: Item) -> bool:
-    inner = item.value.body if isinstance(item, Table) else ()
-    return item is wanted or any(_holds(each, wanted) for _, each in inner)
-
-
 def _at(tables: Any, path: Iterable[str | int]) -> Any:
     with suppress(LookupError, TypeError):
         return reduce(getitem, path, tables)
@@ -287,5 +214,5 @@ def _keys(key: str | Keys) -> Keys:
     return tuple(key.split(".")) if isinstance(key, str) else key
 
 
-def _text(path: _Path) -> str:
+def _text(path: Place) -> str:
     return toml_key(*map(str, path))

@@ -118,11 +118,7 @@ async def by_name(config: Path | None, wanted: str) -> Trace:
         lookup = Lookup(storage, {*exact, wire_identity(name), printable(name)})
         found = _gather(storage, settings, matches, lookup)
     if at_source:
-        # A source knows only that it has settled a message. With several sinks, each has its own course.
-        is_routed = found.courses or _routed_sinks(settings)
-        words = re.sub(
-            "^(settled|delivered( or skipped)?)", "settled" if is_routed else _fate(found), at_source
-        )
+        words = _with_fate(at_source, "settled" if found.courses or _routed_sinks(settings) else _fate(found))
         found.now.append(printable(f"{name}: {words}"))
     return found
 
@@ -172,6 +168,13 @@ def _in_any_case(found: re.Match[str]) -> str:
 def _identity_in(events: Sequence[Entry]) -> str:
     in_full = (text for event in events for text in identities_in(event)[1:])
     return legible(events[0]["identity"], next(in_full, None))
+
+
+def _with_fate(at_source: str, fate: str) -> str:
+    """A source knows only that it has settled a message. With several sinks, each has its own course."""
+    if fate.startswith(("parked", "dropped")):
+        at_source = re.sub("^last sent", "settled", at_source)
+    return re.sub("^(settled|delivered( or skipped)?)", fate, at_source)
 
 
 def _fate(found: Trace) -> str:

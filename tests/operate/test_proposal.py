@@ -192,7 +192,7 @@ def test_only_a_secret_that_was_just_typed_goes_to_a_newly_trusted_server(config
     trust = {"source.host_key": f"SHA256:{'a' * 43}"}
     assert "source.password" in edited(config, trust).findings()
     proposal = edited(config, {"source.password": "typed"})
-    proposal.fill(trust)
+    proposal.fill(trust | {"source.username": "corrected"})
     assert proposal.findings() == {}
     proposal.fill({"source.host": "other.example"})
     assert "source.password" in proposal.findings()
