@@ -19,6 +19,7 @@ from rig.feeds import FileFeed, QueueFeed
 from rig.inbox import Inbox
 from rig.local_door import LocalDoor
 from rig.nginx import Nginx
+from rig.postgres import Postgres
 from rig.process import tail
 from rig.proxy import Proxy
 from rig.scripted_door import ScriptedDoor
@@ -189,6 +190,14 @@ def dovecot(adopt, tmp_path_factory):
 def tinyproxy(adopt, tmp_path):
     require(Tinyproxy, "tinyproxy")
     return adopt(Tinyproxy(tmp_path / "tinyproxy")).start()
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    """Shared between tests: use a new database, and leave the server running."""
+    require(Postgres, "postgresql")
+    with Postgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
 
 
 # Fake services

@@ -15,6 +15,7 @@ with quick_start.without_collections():
         extracts,
         notify,
         parked,
+        state,
         status,
         trace,
         units,
@@ -44,6 +45,7 @@ for watching in (status.status, trace.trace, console.console):
 for action in (act.retry, act.park, act.reload, act.pause, act.resume, act.resend, act.skip):
     app.command(rich_help_panel="Act")(action)
 app.add_typer(configure.config_app, name="config", rich_help_panel="Set up")
+app.add_typer(state.app, name="state", rich_help_panel="Run")
 app.add_typer(parked.app, name="parked", rich_help_panel="Act")
 app.add_typer(door.app, name="door", rich_help_panel="The receiving end")
 app.add_typer(extracts.app, name="extracts", rich_help_panel="The receiving end")

@@ -26,6 +26,7 @@ _WATCH_INTERVAL = 2.0
 _CLEAR_SCREEN = "\033[H\033[2J"
 _HEADER = ("NAME", "STATE", "FOR", "BACKLOG", "OLDEST", "DELIVERED", "PARKED", "LAST")
 _SINK_HEADER = ("  SINK", "STATE", "WAITING", "DELIVERED", "PARKED", "BUFFER")
+_REPLICA_HEADER = ("  REPLICA", "STATE", "UP", "HOLDS", "BACKLOG", "IN FLIGHT", "RELEASE", "HELD")
 
 
 def status(
@@ -88,10 +89,27 @@ def _text(snapshots: list[Snapshot]) -> str:
     parts = [table(_HEADER, rows)]
     for snapshot in snapshots:
         details = table((), [(f"  {label}", words) for label, words in _details(snapshot)])
-        if tables := "\n\n".join(filter(None, (_sinks(snapshot), details))):
+        if tables := "\n\n".join(filter(None, (_replicas(snapshot), _sinks(snapshot), details))):
             since = f" since {local_time(snapshot.since)}" if snapshot.since else ""
             parts.append(f"{snapshot.name}: {snapshot.state}{since}\n{tables}")
     return "\n\n".join(parts)
+
+
+def _replicas(snapshot: Snapshot) -> str:
+    rows = [
+        (
+            f"  {r.name}",
+            r.state,
+            age(r.since),
+            r.holds,
+            "-" if r.backlog is None else r.backlog,
+            r.in_flight,
+            r.release,
+            r.held.identity if r.held else "-",
+        )
+        for r in snapshot.replicas
+    ]
+    return table(_REPLICA_HEADER, rows) if rows else ""
 
 
 def _sinks(snapshot: Snapshot) -> str:

@@ -62,6 +62,7 @@ from connectors.contract._registry import (
     sink_manifest,
 )
 from connectors.contract._routes import Call, Route
+from connectors.contract._share import Share, Sharing
 from connectors.contract._sink import Destination, Sink
 from connectors.contract._sink_manifest import SinkManifest, SinkSetup
 from connectors.contract._sql import LONGEST_NAME, SQL_NAME, TableName, sql_identifier, sql_text, usable_name
@@ -163,6 +164,8 @@ __all__ = [
     "Schema",
     "Section",
     "SettingError",
+    "Share",
+    "Sharing",
     "Sink",
     "SinkManifest",
     "SinkSetup",

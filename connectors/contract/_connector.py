@@ -12,6 +12,7 @@ from connectors.contract._entity import Entity, Visibility
 from connectors.contract._errors import ErrorClass, UnsupportedError, classify
 from connectors.contract._items import Bulk, CaughtUp, Failed, Item, Lease, RawItem, StreamEvent
 from connectors.contract._secret_files import WithSecretFiles
+from connectors.contract._share import Sharing
 from connectors.contract._stages import Stage
 from connectors.contract._storage import Schema
 from connectors.contract._table import Table
@@ -138,6 +139,11 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
     def clash(ours: Any, theirs: Any, whose: str) -> SettingError | None:
         """Given two settings of this source: why one can remove what the other has yet to read, if it can."""
         return None
+
+    @staticmethod
+    def sharing(settings: Any) -> Sharing:
+        """How replicas with these settings may divide the work."""
+        return Sharing.ONE_AT_A_TIME
 
     async def open(self) -> None:
         """Runs once before `fetch`. An error stops the start: with exit code 78 for a `SettingError`."""

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from connectors.contract._items import RawItem
 from connectors.contract._routes import Route
+from connectors.contract._share import Share
 from connectors.contract._storage import Schema, Tables
 from gateway_client import Backoff
 
@@ -126,11 +127,17 @@ class Context(Protocol):
     @property
     def copies(self) -> SafetyCopies: ...
 
+    @property
+    def share(self) -> Share: ...
+
     def tables(self, schema: Schema) -> Tables:
         """The source's own tables. Its class names the same `schema`."""
 
     def database(self, migrations: Sequence[str]) -> sqlite3.Connection:
-        """The same, always in SQLite. `migrations[n]` is the SQL that leads from version n to n + 1."""
+        """The same in SQLite, and so refused under `[cluster]`. `migrations[n]` leads from version n on."""
+
+    def cache(self, migrations: Sequence[str]) -> sqlite3.Connection:
+        """That same file, for what concerns only this process. Each replica has its own, and may lose it."""
 
     def safeguard(self) -> bool:
         """Writes a safety copy of every perishable item not yet accepted. False if that failed."""

@@ -32,8 +32,16 @@ class Wanted(NamedTuple):
 
 
 class Archive:
-    def __init__(self, db: Tables, settings: FolderSettings, access: Access, log: Log) -> None:
+    def __init__(
+        self,
+        db: Tables,
+        settings: FolderSettings,
+        access: Access,
+        log: Log,
+        is_ours: Callable[[str], bool] | None,
+    ) -> None:
         self._db = db
+        self._is_ours = is_ours
         self._root = os.fsencode(settings.root)
         self._settings = settings
         self._access = access
@@ -143,4 +151,5 @@ class Archive:
         rows = self._db.execute(f"SELECT {columns} FROM archived WHERE wanted = 1 AND root = ?", [self._root])
         for path, serial, name, identity, mtime_ns, size, tag in rows:
             wanted = Wanted(serial, os.fsdecode(name), os.fsdecode(identity), (int(mtime_ns), size, tag))
-            self.wanted[f"/{os.fsdecode(path)}"] = wanted
+            if not self._is_ours or self._is_ours(wanted.name):
+                self.wanted[f"/{os.fsdecode(path)}"] = wanted

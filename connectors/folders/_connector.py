@@ -26,6 +26,7 @@ from connectors.contract import (
     Planned,
     Removal,
     SettingError,
+    Sharing,
     Stage,
     TooLargeError,
     UnavailableError,
@@ -89,6 +90,10 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
         return (
             Reach.clash_between(ours, ours.location, theirs, theirs.location, whose) if is_one_login else None
         )
+
+    @staticmethod
+    def sharing(settings: FolderSettings) -> Sharing:
+        return Sharing.BY_KEY
 
     @cached_property
     def access(self) -> Access:

@@ -77,7 +77,8 @@ _REMEMBER = """
 class Ledger:
     """Only the entries of files that are still there are kept in memory."""
 
-    def __init__(self, db: Tables, root: str) -> None:
+    def __init__(self, db: Tables, root: str, is_ours: Callable[[str], bool] | None = None) -> None:
+        """`is_ours` tells the names in a replica's share."""
         self.volume = ""
         """The directory's inode. A lost mount shows another, and then no entry is forgotten."""
         self._db = db
@@ -86,6 +87,8 @@ class Ledger:
             "SELECT name, mtime_ns, size, tag FROM ledger WHERE root = ? AND gone_since IS NULL", [self._root]
         )
         self.present = {os.fsdecode(name): (int(mtime_ns), size, tag) for name, mtime_ns, size, tag in rows}
+        if is_ours:
+            self.present = {name: version for name, version in self.present.items() if is_ours(name)}
         self._has_gone = self._any_gone()
         self._returned: list[str] = []
         self._reconciled_volume = ""

@@ -109,6 +109,12 @@ class Names:
         match = self._order_by.search(name)
         return "/".join(match.groups("") or [match[0]]) if match else ""
 
+    def claim_key(self, name: str) -> str:
+        """Files with the same one go to the same replica: those of an ordering key, or of a marker."""
+        if (key := self.key(name)) is not None:
+            return key
+        return name if self.is_marker(name) else self.marker_for(name) or name
+
     def content_type(self, name: str) -> str | None:
         for matches, content_type in self._content_types:
             if matches(name):

@@ -40,17 +40,32 @@ class Parts:
         self.damage = db.discard_damaged_rows("ledger", effect=resent, sound=SOUND_ROW)
         if settings.archive:
             self.damage = db.discard_damaged_rows("archived", effect=kept, sound=SOUND_ROW) or self.damage
-        self.ledger = Ledger(db, settings.root)
-        self.archive = Archive(db, settings, access, log)
         self.names = Names(settings, state and posixpath.relpath(state, settings.path_of("")))
+        private, share = PrivateNames(db), context.share
+
+        def is_in_share(name: str) -> bool:
+            return share.has(self.names.claim_key(private.public_name(name)))
+
+        is_ours = None if share.is_whole else is_in_share
+        self.ledger = Ledger(db, settings.root, is_ours)
+        self.archive = Archive(db, settings, access, log, is_ours)
         backlog = KeyedBacklog(settings, self._key_of) if settings.order_by else Backlog(settings)
         self.inventory = inventory = Inventory(backlog, context)
-        private, markers = PrivateNames(db), Markers(settings, access, self.names)
+        markers = Markers(settings, access, self.names)
         self.disposal = Disposal(
             settings, inventory, self.ledger, self.archive, private, markers, open_file, state
         )
         self.scanner = Scanner(
-            settings, context, access, inventory, self.ledger, self.names, private, markers, self.archive
+            settings,
+            context,
+            access,
+            inventory,
+            self.ledger,
+            self.names,
+            private,
+            markers,
+            self.archive,
+            is_ours,
         )
         self.poller = Poller(
             settings, context, access, inventory, self.scanner, self.ledger, self._before, self._after
@@ -75,5 +90,5 @@ class Parts:
                 if isinstance(found := await self._access.look(self._settings.path_of(name)), FileInfo):
                     await self.disposal.dispose_of_stray(name, found)
         with suppress(*STORAGE_ERRORS):  # This only puts the removals off.
-            while await self.archive.expire() and self._context.once:
+            while self._context.share.is_first and await self.archive.expire() and self._context.once:
                 self._context.status.progress += 1

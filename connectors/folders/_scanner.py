@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 
 from connectors.contract import Context, FileInfo, Found, Subfolder, Unusable, Version
@@ -36,6 +36,7 @@ class Scanner:
         private: PrivateNames,
         markers: Markers,
         archive: Archive,
+        is_ours: Callable[[str], bool] | None,
     ) -> None:
         self.stray_markers: set[str] = set()
         """Markers that a crash left under a private name."""
@@ -50,6 +51,7 @@ class Scanner:
         self._private = private
         self._markers = markers
         self._archive = archive
+        self._is_ours = is_ours
         self._horizon_ns = settings.ignore_before and settings.ignore_before.timestamp() * 1e9
         self._began_ns: float | None = None
         self._left_before: dict[str, Version] = {}
@@ -161,6 +163,8 @@ class Scanner:
             return False
         if name.startswith("/"):
             return True
+        if self._is_ours and not self._is_ours(name):
+            return False
         public_name = self._private.public_name(name)
         if self._names.is_marker(public_name):
             if public_name != name:

@@ -13,8 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from connectors.contract import BaseConnector, connector_class
 from connectors.operate.status import all_held
-from connectors.runtime.actions import Actions
-from connectors.runtime.assembly import assemble
+from connectors.runtime.actions import acting_alone
 from connectors.runtime.control import NoAnswerError, ask
 from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.settings import load_settings, locate
@@ -44,6 +43,18 @@ def state_of(config: Path | None) -> StateDirectory:
 
 @asynccontextmanager
 async def acting(config: Path | None, *, needs_daemon: bool = False) -> AsyncIterator[Act]:
+    if not (location := locate(config)).cluster.is_used:
+        async with _acting_here(config, needs_daemon=needs_daemon) as carry_out:
+            yield carry_out
+        return
+    from connectors.operate.replicas.acting import acting_on_replicas
+
+    async with acting_on_replicas(config, location) as replicas:
+        yield replicas.carry_out
+
+
+@asynccontextmanager
+async def _acting_here(config: Path | None, *, needs_daemon: bool) -> AsyncIterator[Act]:
     state = state_of(config)
     with ExitStack() as lock:
         while not await _daemon_listens(state):
@@ -56,21 +67,21 @@ async def acting(config: Path | None, *, needs_daemon: bool = False) -> AsyncIte
         else:
             yield partial(_ask_daemon, state)
             return
-        async with assemble(settings, silent=True) as parts:
-            actions = Actions(parts)
-            try:
-                yield lambda action, /, **arguments: getattr(actions, action)(**arguments)
-            finally:
-                parts.pump.stop()
-                await parts.pump.drain(0)
-                await parts.connector.aclose()
+        async with acting_alone(settings) as actions:
+            yield lambda action, /, **arguments: getattr(actions, action)(**arguments)
 
 
 async def act(config: Path | None, action: str, **arguments: Any) -> str:
-    async with acting(config, needs_daemon=action in ("retry", "reload")) as carry_out:
+    # A replica reloads the config that is on its own machine.
+    where = _acting_here if action == "reload" else acting
+    async with where(config, needs_daemon=action in ("retry", "reload")) as carry_out:
         report = str(await carry_out(action, **arguments))
     location = locate(config)
-    if location.state_dir or StateDirectory(location.state_path).last_run.exists():
+    if (
+        location.state_dir
+        or location.cluster.is_used
+        or StateDirectory(location.state_path).last_run.exists()
+    ):
         return report
     # Under systemd, the daemon gets a state directory that this shell knows nothing of.
     return (

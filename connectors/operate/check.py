@@ -11,6 +11,7 @@ from connectors.contract import Stage, Verdict
 from connectors.operate import fleet, overlap, owners
 from connectors.operate.inspection import inspect
 from connectors.operate.storage import to_read
+from connectors.runtime.cluster.settings import ClusterSettings
 from connectors.runtime.errors import ExitCode, ExitError, explained_errors
 from connectors.runtime.settings import Settings, load_settings
 from connectors.runtime.source_calls import check_source, stages_of
@@ -130,13 +131,20 @@ async def _probe(report: Report) -> None:
 
 async def check(settings: Settings, deadline: float | None = None) -> dict[str, list[Stage]]:
     """A source or a sink that outlasts the `deadline` fails by itself, and the others are still reported."""
+    shared: dict[str, list[Stage]] = {}
+    if settings.cluster.is_used:
+        from connectors.operate.replicas.check import cluster_stages
+
+        shared["cluster"] = await asyncio.to_thread(cluster_stages, settings)
+        if exit_code(shared["cluster"]):  # The rest is worth probing without it.
+            settings = settings.model_copy(update={"cluster": ClusterSettings()})
     with to_read(settings) as storage:
         buffered_messages(settings, storage)
     async with inspect(settings) as (connector, sinks):
         state = [state_stage(settings.state_path), *owners.unreadable_secrets(settings)]
         probes = [check_source(connector), *(stages_of(sink.check_connection) for sink in sinks)]
         source, *probed = await asyncio.gather(*(_within(deadline, probe) for probe in probes))
-        found = {"state": state, "source": source}
+        found = {"state": state, **shared, "source": source}
         for configured, stages in zip(settings.all_sinks, probed, strict=True):
             reworded = configured.setup.reworded
             found[configured.setup.key] = [

@@ -73,7 +73,7 @@ async def inspect(settings: Settings) -> AsyncIterator[tuple[BaseConnector[Any, 
             view, _Silence(), settings.delivery.backoff, state.scratch, database, lambda: True
         )
         context.copies = _Room(state)
-        context.open_tables = partial(storage.source_tables, source_type, log=context.log)
+        context.keep_state_in(storage, source_type)
         with database_errors(state.source_database(source_type)):
             connector = connector_class(source_type)(settings.source, context)
             parts.push_async_callback(connector.aclose)

@@ -19,6 +19,7 @@ _BY_STATE = {
     "now. If only this message gets that answer, run `doorstep park {config}{sink}`.",
     State.SOURCE_UNAVAILABLE: "It goes on when the source is back. `doorstep check {config}` probes it.",
     State.STATE_UNWRITABLE: "Free some space, or make the state directory writable. It then goes on.",
+    State.DATABASE_UNAVAILABLE: "It goes on when the database is back. `doorstep check {config}` probes it.",
     State.NOT_RESPONDING: "Look for a hung mount or a frozen process. A restart loses nothing.",
     State.STOPPED: "Run `doorstep check {config}`, then start the daemon.",
 }

@@ -12,8 +12,8 @@ from connectors.operate.steps import Step, step_of
 _USUAL = ("source.url", "door.url", "door.flow", "door.endpoint", "door.token")
 _FIXED = ("name", "state_dir", "source.type")
 """Another name or state directory would leave the parked messages behind."""
-_BY_HAND = ("extends", "vars")
-"""With these, a config could borrow another's secret."""
+_BY_HAND = ("extends", "vars", "cluster")
+"""With these, a config could borrow another's secret, or leave its state behind."""
 _AFTER_LOGIN = {
     "door": "flow flow_file ceiling_key method multipart form compress accept_if receipt outcomes probe",
     "stomp": "queue queues identity_header order_by forward_headers content_type doubtful_empty",

@@ -6,7 +6,7 @@ from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 
-from connectors.contract import SettingError, printable
+from connectors.contract import SettingError, StorageError, printable
 from connectors.operate import stopped
 from connectors.operate.inspection import inspect
 from connectors.operate.next_steps import next_step
@@ -48,9 +48,24 @@ def all_held(snapshot: Snapshot) -> list[Held]:
 async def status(config: Path | None, location: Location | None = None, *, survey: bool = True) -> Snapshot:
     """Without `survey`, a stopped connector's source is not looked at, which is most of the cost."""
     location = location or locate(config)
+    try:
+        return await _read(config, location, survey)
+    except StorageError as error:
+        snapshot = Snapshot(name=location.name, state=State.DATABASE_UNAVAILABLE, detail=str(error))
+        return snapshot.model_copy(update={"next_step": next_step(snapshot, config, [])})
+
+
+async def _read(config: Path | None, location: Location, survey: bool) -> Snapshot:
     with to_read(location) as storage:
         name = location.name
-        snapshot = await _from_daemon(name, storage) or await _from_storage(name, storage, config, survey)
+        if location.cluster.is_used:
+            from connectors.operate.replicas.status import of_replicas
+
+            # A daemon that is kept from joining says why.
+            running = of_replicas(name, storage) or await _from_daemon(name, storage)
+        else:
+            running = await _from_daemon(name, storage)
+        snapshot = running or await _from_storage(name, storage, config, survey)
         paused = [sink.name for sink in snapshot.sinks if sink.state is State.PAUSED]
         snapshot.next_step = next_step(
             snapshot, config, [] if paused and storage.pause().exists() else paused
@@ -78,6 +93,8 @@ async def _from_storage(name: str, storage: Storage, config: Path | None, survey
     state = storage.state
     with state_errors(state.path):
         since, ending = last_run.how_it_ended(state.last_run)
+    if storage.share.group:
+        ending = "no replica runs" + (f". The one on this machine: {ending}" if since else "")
     snapshot = Snapshot(name=name, state=State.STOPPED, since=since, detail=ending)
     snapshot.paused, snapshot.totals = storage.pause().exists(), storage.totals()
     try:

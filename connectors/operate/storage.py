@@ -6,4 +6,10 @@ from connectors.runtime.storage import LocalStorage, Storage
 
 
 def to_read(location: Location) -> Storage:
+    """Raises `ExitError` if it is in a database that cannot be used."""
+    if location.cluster.is_used:
+        from connectors.runtime.cluster.storage import open_to_inspect
+
+        if shared := open_to_inspect(location):
+            return shared
     return LocalStorage(StateDirectory(location.state_path), read_only=True)

@@ -314,7 +314,7 @@ def _describe(record: Record) -> str:
 async def _whereabouts(settings: Settings | None, state: StateDirectory, names: Iterable[str]) -> str | None:
     """Of the first name that the source knows. The history is worth showing even when it cannot be asked."""
     with suppress(NoAnswerError, ExitError, ConfigError, SettingError, OSError):
-        if state.holder():
+        if state.holder() and not (settings and settings.cluster.is_used):
             for name in names:
                 if answer := await ask(state.socket, "whereabouts", DEADLINE, name=name):
                     return str(answer)

@@ -1,15 +1,18 @@
 """What an operator can ask of a connector. Whoever holds the state directory carries it out."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from datetime import datetime
 from typing import Any
 
-from connectors.runtime.assembly import Assembly
+from connectors.runtime.assembly import Assembly, assemble
 from connectors.runtime.database import state_errors
 from connectors.runtime.errors import not_done
 from connectors.runtime.parked_list import ParkedList
 from connectors.runtime.setting_aside import SettingAside
+from connectors.runtime.settings import Settings
 from connectors.runtime.snapshot import Observer
+from connectors.runtime.storage import Writable
 
 
 class Actions:
@@ -105,3 +108,22 @@ class Actions:
         # A source's tables sync lazily, but an operator's decision must survive a power cut.
         self._parts.storage.sync_source()
         self._parts.events.emit(event, {"count": count})
+
+
+@asynccontextmanager
+async def acting_alone(
+    settings: Settings,
+    storage: Writable | None = None,
+    on_assembled: Callable[[Assembly, Actions], None] | None = None,
+) -> AsyncIterator[Actions]:
+    """For a command that holds the state while no daemon does."""
+    async with assemble(settings, storage, silent=True) as parts:
+        actions = Actions(parts)
+        if on_assembled:
+            on_assembled(parts, actions)
+        try:
+            yield actions
+        finally:
+            parts.pump.stop()
+            await parts.pump.drain(0)
+            await parts.connector.aclose()

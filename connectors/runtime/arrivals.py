@@ -64,19 +64,7 @@ class Arrivals:
             return
         now = self._clock()
         for expectation in matching:
-            self._pass_deadlines(expectation, now)
-            watch = self._watches[expectation.name]
-            watch.latest.append(now)
-            del watch.latest[: -expectation.at_least]
-            watch.missing = max(0, watch.missing - 1)
-            if expectation.every:
-                self._deadlines[expectation.name] = self._next_deadline(expectation)
-                watch.missing = self._missing_lately(expectation, now) if watch.overdue_since else 0
-            if watch.overdue_since and not watch.missing:
-                watch.overdue_since = None
-                if self._log:
-                    self._log.info("no_longer_overdue", expect=expectation.name)
-        self._is_saved = False
+            self._count(expectation, now)
         self._save_if_due(now)
 
     def overdue(self) -> list[Overdue]:
@@ -96,6 +84,21 @@ class Arrivals:
         self.overdue()
         self._saved_at = 0
         self._save_if_due(self._clock())
+
+    def _count(self, expectation: Expectation, now: float) -> None:
+        self._pass_deadlines(expectation, now)
+        watch = self._watches[expectation.name]
+        watch.latest.append(now)
+        del watch.latest[: -expectation.at_least]
+        watch.missing = max(0, watch.missing - 1)
+        if expectation.every:
+            self._deadlines[expectation.name] = self._next_deadline(expectation)
+            watch.missing = self._missing_lately(expectation, now) if watch.overdue_since else 0
+        if watch.overdue_since and not watch.missing:
+            watch.overdue_since = None
+            if self._log:
+                self._log.info("no_longer_overdue", expect=expectation.name)
+        self._is_saved = False
 
     def _resumed(self, expectation: Expectation, watch: _Watch | None) -> _Watch:
         """A new schedule starts now: it must not find deadlines in the past."""

@@ -18,7 +18,7 @@ from connectors.runtime.logs import encoded_log, make_log
 from connectors.runtime.pump import Pump
 from connectors.runtime.settings import ConfiguredSink, Settings
 from connectors.runtime.state import StateDirectory
-from connectors.runtime.storage import Counting, LocalStorage, Storage
+from connectors.runtime.storage import Counting, Storage, Writable, local_storage
 from connectors.runtime.store import Record
 from connectors.runtime.wiring import wire
 from gateway_client import Journal
@@ -34,7 +34,7 @@ class Assembly:
     events: Events
     journal: Journal | None
     history: History
-    storage: Storage
+    storage: Writable
     branches: list[Branch]
     bookkeeper: Counting
     arrivals: Arrivals
@@ -101,14 +101,14 @@ def context_for(
         pump, log, backoff, storage.state.scratch, database, pump.custody.safeguard, once
     )
     context.copies, context.on_stop = PumpCopies(pump), pump.stop
-    context.open_tables = partial(storage.source_tables, source_type, log=log)
+    context.keep_state_in(storage, source_type)
     return context
 
 
 @asynccontextmanager
 async def assemble(
     settings: Settings,
-    storage: Storage | None = None,
+    storage: Writable | None = None,
     *,
     once: bool = False,
     silent: bool = False,
@@ -119,7 +119,7 @@ async def assemble(
     `lifecycle` is entered as soon as events can be recorded, so it sees an error in opening the state too.
     """
     state = StateDirectory(settings.state_path)
-    storage = storage or LocalStorage(state)
+    storage = storage or local_storage(state)
     history = storage.open_history(settings.history)
     history.make_room()
     log, source_type = make_log(settings.name, silent=silent), settings.source.type

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from connectors.contract import (
@@ -14,12 +15,14 @@ from connectors.contract import (
     Route,
     SafetyCopies,
     Schema,
+    Share,
     SinkView,
     SourceStatus,
     Tables,
 )
 from connectors.runtime.pump import Pump
 from connectors.runtime.sqlite_tables import SqliteTables
+from connectors.runtime.storage import Storage
 
 
 class PumpCopies:
@@ -63,7 +66,9 @@ class RuntimeContext:
     copies: SafetyCopies = field(default_factory=NoCopies)
     on_stop: Callable[[Exception], None] = lambda error: None
     open_tables: Callable[[Schema], Tables] | None = None
-    """By default they are in the file that `open_database` opens."""
+    open_cache: Callable[[Sequence[str]], sqlite3.Connection] | None = None
+    """By default, both are the file that `open_database` opens."""
+    share: Share = field(default_factory=Share)
     _nudge: asyncio.Event = field(default_factory=asyncio.Event)
 
     def tables(self, schema: Schema) -> Tables:
@@ -73,6 +78,13 @@ class RuntimeContext:
 
     def database(self, migrations: Sequence[str]) -> sqlite3.Connection:
         return self.open_database(migrations)
+
+    def cache(self, migrations: Sequence[str]) -> sqlite3.Connection:
+        return (self.open_cache or self.open_database)(migrations)
+
+    def keep_state_in(self, storage: Storage, source_type: str) -> None:
+        self.open_tables = lambda schema: storage.source_tables(source_type, schema, self.log)
+        self.open_cache, self.share = partial(storage.source_cache, source_type), storage.share
 
     def stop(self, error: Exception) -> None:
         self.on_stop(error)

@@ -34,7 +34,7 @@ async def listening(path: Path, actions: Actions, log: Log) -> AsyncIterator[Non
                     action, arguments = await _read_request(reader)
                 # An operator who has been told that nothing answered must not find it done later.
                 if not reader.at_eof():
-                    writer.write(json.dumps(await _answer(actions, action, arguments)).encode())
+                    writer.write(json.dumps(await answer(actions, action, arguments)).encode())
         finally:
             writer.close()
 
@@ -68,7 +68,7 @@ async def ask(path: Path, action: str, deadline: float, **arguments: Any) -> Any
                 reader, writer = await asyncio.open_unix_connection(address)
             try:
                 writer.write(json.dumps(request).encode() + b"\n" + (body or b""))
-                answer = json.loads(await reader.read())
+                reply = json.loads(await reader.read())
             finally:
                 writer.close()
     except PermissionError:
@@ -77,9 +77,7 @@ async def ask(path: Path, action: str, deadline: float, **arguments: Any) -> Any
         ) from None
     except (OSError, ValueError):
         raise NoAnswerError from None
-    if "error" in answer:
-        raise ExitError(ExitCode(answer["code"]), *answer["error"])
-    return answer["result"]
+    return result_of(reply)
 
 
 async def _read_request(reader: asyncio.StreamReader) -> tuple[str, dict[str, Any]]:
@@ -90,14 +88,24 @@ async def _read_request(reader: asyncio.StreamReader) -> tuple[str, dict[str, An
     return request["action"], request["arguments"]
 
 
-async def _answer(actions: Actions, action: str, arguments: dict[str, Any]) -> dict[str, Any]:
+async def answer(actions: Actions, action: str, arguments: dict[str, Any]) -> dict[str, Any]:
     try:
         with explained_errors(None):
             if action.startswith("_") or not asyncio.iscoroutinefunction(getattr(actions, action, None)):
                 raise ExitError(ExitCode.NOT_DONE, f"The running daemon knows no {action}. Restart it.")
             return {"result": await getattr(actions, action)(**arguments)}
     except ExitError as error:
-        return {"error": error.lines, "code": error.code}
+        return refusal(error.code, *error.lines)
+
+
+def refusal(code: ExitCode, *lines: str) -> dict[str, Any]:
+    return {"error": lines, "code": code}
+
+
+def result_of(reply: dict[str, Any]) -> Any:
+    if "error" in reply:
+        raise ExitError(ExitCode(reply["code"]), *reply["error"])
+    return reply["result"]
 
 
 @contextmanager

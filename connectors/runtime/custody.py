@@ -21,7 +21,7 @@ from connectors.runtime.job import Job, Origin, Phase
 from connectors.runtime.lanes import Lanes
 from connectors.runtime.parking import Parking
 from connectors.runtime.records import Records
-from connectors.runtime.recovery import Copies, Returns, StandIns
+from connectors.runtime.recovery import Copies, StandIns, returns_for
 from connectors.runtime.relayed import Relayed
 from connectors.runtime.store import Kind, Record
 from gateway_client import new_correlation, printable
@@ -43,7 +43,7 @@ class Custody:
         self.settled = 0
         self._parking = Parking(records, events)
         self.copies = Copies(records)
-        self.returns = Returns(records)
+        self.returns = returns_for(records)
         self.stand_ins = StandIns(self.returns, self._parking, in_order=lanes == 1)
         self._sink = sink
         self._events = events
@@ -208,6 +208,7 @@ class Custody:
         self.settled += job.safe
         self._end_lease(job)
         self.stand_ins.ended(job)
+        self.returns.job_ended(job)
 
     def _new_record(self, raw: RawItem) -> Record:
         if isinstance(raw, Relayed):

@@ -1,14 +1,16 @@
 """A connector's process, from taking the state directory to the exit code."""
 
+import asyncio
 import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 import uvloop
 
-from connectors.contract import CredentialError, SettingError, UnavailableError, described
+from connectors.contract import CredentialError, SettingError, StorageError, UnavailableError, described
 from connectors.runtime import last_run
 from connectors.runtime.actions import Actions
 from connectors.runtime.assembly import Assembly, assemble
@@ -28,6 +30,9 @@ from connectors.runtime.source_calls import has_run_dry, open_source
 from connectors.runtime.state import StateDirectory
 from gateway_client import systemd
 from gateway_client.config import ConfigError
+
+if TYPE_CHECKING:
+    from connectors.runtime.cluster.term import Term
 
 Watcher = Callable[[Assembly], None]
 
@@ -82,7 +87,9 @@ class _Daemon:
             signals.is_reload_wanted = lambda: not settings.is_as_on_disk()
         while not signals.stop_wanted:
             try:
-                started = await self._run(settings, signals)
+                started = await (self._run_terms if settings.cluster.is_used else self._run)(
+                    settings, signals
+                )
             except _START_ERRORS as error:
                 if not self._fallback:
                     raise
@@ -95,14 +102,39 @@ class _Daemon:
                 self._fallback = settings
             settings, signals.next_settings = signals.next_settings, None
 
-    async def _run(self, settings: Settings, signals: Signals) -> bool:
+    async def _run_terms(self, settings: Settings, signals: Signals) -> bool:
+        """As one of several replicas, it is built anew whenever its claims change."""
+        from connectors.runtime.cluster.replica import Replica
+
+        started = False
+        async with Replica(
+            settings, make_log(settings.name), "once" if self._patience else "daemon"
+        ) as replica:
+            while not (signals.stop_wanted or signals.next_settings):
+                term = await replica.begin_term()
+                try:
+                    started |= await self._run(settings, signals, term)
+                except StorageError as error:
+                    await replica.rest_after(error)
+                    continue
+                finally:
+                    await replica.end_term()
+                if not term.is_over:
+                    break
+        return started
+
+    async def _run(self, settings: Settings, signals: Signals, term: "Term | None" = None) -> bool:
         """Builds a connector and runs it until it is drained. True if it got as far as to start."""
         patience = self._patience
-        lifecycle = partial(self._lifecycle, settings, signals)
-        async with assemble(settings, once=patience is not None, lifecycle=lifecycle) as parts:
+        lifecycle = partial(self._lifecycle, settings, signals, term)
+        async with assemble(
+            settings, term.storage if term else None, once=patience is not None, lifecycle=lifecycle
+        ) as parts:
             actions, clock = Actions(parts, signals.reload), ClockWatch(parts.events.log)
 
             look_out = _lookout(parts, actions.observer)
+            if term:
+                term.begin(parts, actions)
 
             def on_tick() -> None:
                 parts.history.close()
@@ -123,28 +155,32 @@ class _Daemon:
                     _listener(parts, actions, keeps_metrics=self._keeps_metrics),
                     listening(parts.state.socket, actions, parts.events.log),
                 ):
-                    work = self._work(parts, actions.observer)
+                    work = self._work(parts, actions.observer, term)
                     finished = await drive(parts.pump, work, patience=patience, on_tick=on_tick)
                 if patience is not None and not (finished or signals.stop_wanted):
                     finished = await has_run_dry(parts.pump)
-                left = (
-                    None if patience is None or signals.stop_wanted else _left_over(parts, finished, patience)
-                )
+                goes_on = bool(signals.next_settings or (term and term.is_over and not signals.stop_wanted))
+                is_judged = patience is not None and not (signals.stop_wanted or goes_on)
+                left = _left_over(parts, finished, patience or 0) if is_judged else None
             finally:
                 await parts.connector.aclose()
                 on_tick()
-            if left := left or (None if signals.next_settings else _uncopied(parts)):
+            if left := left or (None if goes_on else _uncopied(parts)):
                 raise left
             return bool(parts.events.counts["started"])
 
     @contextmanager
-    def _lifecycle(self, settings: Settings, signals: Signals, events: Events) -> Iterator[None]:
+    def _lifecycle(
+        self, settings: Settings, signals: Signals, term: "Term | None", events: Events
+    ) -> Iterator[None]:
         """Records how a run ends, and the end of a previous process that could not record its own."""
         if self._after_crash:
             self._after_crash = False
             events.emit("crashed", {"cause": last_run.DIED})
         try:
             yield
+        except StorageError:
+            raise  # The replica goes on, and has logged why.
         except Exception as error:
             never_ran = isinstance(error, SettingError | ConfigError) and not events.counts["started"]
             if not (never_ran or (self._fallback and isinstance(error, _START_ERRORS))):
@@ -152,15 +188,19 @@ class _Daemon:
                 events.emit("stopped", {"delivered": events.counts["delivered"], **ending}, described(error))
             raise
         if events.counts["started"]:
-            events.emit("stopped", {"delivered": events.counts["delivered"], **_clean_ending(signals)})
+            events.emit("stopped", {"delivered": events.counts["delivered"], **_clean_ending(signals, term)})
 
-    async def _work(self, parts: Assembly, observer: Observer) -> None:
-        await open_source(parts.connector)
-        await parts.open_sinks()
-        self._fallback = None
+    async def _work(self, parts: Assembly, observer: Observer, term: "Term | None") -> None:
+        if has_work := not term or term.works:
+            await open_source(parts.connector)
+            await parts.open_sinks()
+        if has_work or (term and term.has_joined):
+            self._fallback = None
         parts.events.emit("started", {"source": parts.settings.source.type, "version": release()})
         if systemd.is_listening():
             systemd.notify(READY=1, STATUS=observer.snapshot().summary)
+        if not has_work:
+            await asyncio.Future()
         for words in parts.settings.doubtful_braces():
             parts.events.log.warning("unknown_placeholder", detail=". ".join(words))
         if parts.pump.paused:
@@ -199,13 +239,16 @@ def _lookout(parts: Assembly, observer: Observer) -> Callable[[], None]:
     if not parts.settings.notify.urls_file:
         with suppress(OSError):
             parts.state.notices.unlink()
+    if not parts.settings.notify.urls_file or parts.settings.cluster.is_used:  # Replicas tell in turn.
         return lambda: None
     from connectors.runtime.notices.lookout import Lookout
 
     return Lookout(parts, observer).look
 
 
-def _clean_ending(signals: Signals) -> dict[str, object]:
+def _clean_ending(signals: Signals, term: "Term | None") -> dict[str, object]:
+    if term and term.is_over and not (signals.stop_wanted or signals.next_settings):
+        return {"cause": "its share of the work changes"}
     if signals.next_settings and not signals.stop_wanted:
         return {"cause": "it is reloading its config"}
     cause = "it was told to stop" if signals.stop_wanted else "it had finished"
@@ -227,7 +270,8 @@ def _left_over(parts: Assembly, finished: bool, patience: float) -> LeftOverErro
     if not finished:
         pump, held = next(iter(parts.obstacles()), (parts.pump, None))
         is_paused = any(each.paused for each in parts.pumps)
-        why = "it is paused" if is_paused else status.trouble or "the source has more to give"
+        trouble = parts.storage.trouble or parts.storage.standby or status.trouble
+        why = "it is paused" if is_paused else trouble or "the source has more to give"
         advice = "run `doorstep resume` first" if is_paused else "run it again"
         outage = pump.outage.answer
         if held:

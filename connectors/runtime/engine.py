@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from connectors.runtime.errors import AbandonedError
 from connectors.runtime.pump import Pump
 
 TICK = 0.25
@@ -51,7 +52,7 @@ async def drive(
         finished = feeding.done()
         pump.stop()
         feeding.cancel()
-        await pump.drain(DRAIN_DEADLINE)
+        await pump.drain(0 if isinstance(pump.fatal, AbandonedError) else DRAIN_DEADLINE)
         await asyncio.wait([feeding], timeout=1)
     if pump.fatal:
         raise pump.fatal

@@ -33,6 +33,10 @@ class DamagedError(ExitError):
         super().__init__(ExitCode.NOT_DONE, text)
 
 
+class AbandonedError(ExitError):
+    """Nothing can be settled any more, so requests in flight are not waited for."""
+
+
 class DiskFullError(ExitError):
     def __init__(self, path: Path, cause: object) -> None:
         super().__init__(

@@ -34,11 +34,16 @@ def hashes_of(text: bytes) -> list[int]:
     return [crc32(word) << 32 | adler32(word) for word in {*text.translate(_SEPARATORS).split(b"/")} if word]
 
 
+def hashes_in(lines: bytes) -> list[int]:
+    """Of the words by which their messages can be looked up."""
+    return hashes_of(b"/".join(_NAMED.findall(lines)))
+
+
 def index_of(lines: bytes) -> bytes:
     hashes: set[int] = set()
     names: list[str] = []
     for piece in slices(lines, _SLICE):
-        hashes.update(hashes_of(b"/".join(_NAMED.findall(piece))))
+        hashes.update(hashes_in(piece))
         names += names_in(piece)
         time.sleep(0)
     names = [name for name in dict.fromkeys(reversed(names)) if name]

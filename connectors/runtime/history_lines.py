@@ -17,7 +17,7 @@ Entry = dict[str, Any]
 
 _TYPES = {
     **dict.fromkeys(("event", "time", "connector", "flow", "correlation", "identity"), str),
-    **dict.fromkeys(("cause", "level", "detail", "receipt", "queue", "sink", "parent"), str),
+    **dict.fromkeys(("cause", "level", "detail", "receipt", "queue", "sink", "parent", "replica"), str),
     **dict.fromkeys(("size", "status", "attempt", "exit_code", "seq", "parts", "records"), int),
 }
 _OF_A_MESSAGE = frozenset({"correlation", "identity", "size"})

@@ -30,11 +30,11 @@ class Sieve:
         """The names that a glob has found mostly begin alike, so one search rules out all of them."""
         if len(self._words) > 1:
             self._start = os.path.commonprefix([*self._words]) or b""  # noqa: RUF071
-        self._hashes = [hashes_of(word) for word in self._words]
-        self._followed_hashes: set[int] = set()
+        self.hashes = [hashes_of(word) for word in self._words]
+        self.followed_hashes: set[int] = set()
 
     def may_be_in(self, segment: Segment) -> bool:
-        return may_have(segment.names, self._hashes, self._followed_hashes)
+        return may_have(segment.names, self.hashes, self.followed_hashes)
 
     def sift(self, lines: bytes) -> Iterator[bytes]:
         if b"" in self._words:
@@ -66,7 +66,7 @@ class Sieve:
         identity = found[1] if (found := _IDENTITY.search(line)) else b""
         if not any(word in identity or word in correlation[1] for word in self._words):
             self._followed.add(correlation[1])
-            self._followed_hashes.update(hashes_of(correlation[1]))
+            self.followed_hashes.update(hashes_of(correlation[1]))
 
     def _is_followed(self, line: bytes) -> bool:
         return bool(self._followed and (found := _CORRELATION.search(line)) and found[1] in self._followed)

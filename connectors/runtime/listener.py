@@ -62,6 +62,8 @@ def _app(parts: Assembly, observer: Observer, registry: CollectorRegistry) -> St
 
     async def to_source(request: Request, _: Exception) -> Response:
         first, _slash, below = request.scope["path"].removeprefix("/").partition("/")
+        if request.method == "POST" and parts.storage.standby and parts.settings.source.needs_listener:
+            return PlainTextResponse("another replica takes the calls", 503, {"Connection": "close"})
         if request.method != "POST" or not (route := parts.context.routes.get(first)):
             return PlainTextResponse("Not Found", 404)
         try:

@@ -123,8 +123,10 @@ class _Status(Collector):
             impossible.add(State.SINK_UNAVAILABLE)
         if not self._parts.settings.expect:
             impossible.add(State.OVERDUE)
-        if not self._parts.context.status.can_stand_by:
-            impossible.add(State.STANDBY)
+        if not self._parts.settings.cluster.is_used:
+            impossible.add(State.DATABASE_UNAVAILABLE)
+            if not self._parts.context.status.can_stand_by:
+                impossible.add(State.STANDBY)
         for state in State:
             if state not in impossible:
                 states.add_metric([status.name, state.name.lower()], state is status.state)

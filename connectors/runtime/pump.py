@@ -72,6 +72,9 @@ class Pump:
         self.on_delivered: Callable[[Job], None] | None = None
         """Hears of each message of the source's that has arrived."""
         self.on_stop: Callable[[Exception | None], None] | None = None
+        self.may_send: Callable[[], bool] = lambda: True
+        self.before_settling: Callable[[], None] = lambda: None
+        """A replica needs its lease for both. This one raises without it, and is tried again."""
         self._room_made = asyncio.Event()
         self._routes = Routes(delivery.backoff, self._try_url)
         self._backoff = delivery.backoff
@@ -162,7 +165,7 @@ class Pump:
         asyncio.get_running_loop().call_soon(self.sink.flush)
 
     def dispatch(self) -> None:
-        if self.paused or self.stopping.is_set():
+        if self.paused or self.stopping.is_set() or not self.may_send():
             return
         if self.outage.active:
             self.custody.sink_is_away()
@@ -375,6 +378,7 @@ class Pump:
         assert job.raw
         self.custody.held.pop(job, None)
         try:
+            self.before_settling()
             await job.raw.settle()
         except Exception as error:
             job.settle_failures += 1

@@ -53,6 +53,9 @@ class Records:
         """Whether the disk has the latest change to it, or its deletion."""
         return not (record in self._unsaved or record in self._undeleted)
 
+    def is_deleting(self, record_id: int) -> bool:
+        return any(record.id == record_id for record in self._undeleted)
+
     def abandon_write(self, record: Record) -> None:
         self._unsaved.pop(record, None)
 

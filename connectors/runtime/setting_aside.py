@@ -85,6 +85,8 @@ class SettingAside:
 
 
 def _park_given_back(pump: Pump, record: Record) -> str:
+    if not pump.custody.returns.take(record):
+        raise not_done(f"{printable(record.identity)} has just gone to another replica.")
     if not pump.custody.stand_ins.park(record, BY_OPERATOR):
         raise _unwritable(pump)
     return _parked(record)

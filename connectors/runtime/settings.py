@@ -31,6 +31,7 @@ from connectors.contract import (
     sink_manifest,
 )
 from connectors.parts import PartsSettings
+from connectors.runtime.cluster.settings import ClusterSettings
 from connectors.runtime.config_files import ConfigFiles
 from connectors.runtime.delivery_settings import DeliverySettings
 from connectors.runtime.expectations import Expectation
@@ -111,6 +112,7 @@ class Location(Section):
     state_dir: ConfigPath | None = None
     """Its state. Default: `$STATE_DIRECTORY`; else `/var/lib/doorstep/NAME` for `/etc/doorstep/NAME.toml`;
     else `doorstep/NAME` in the user's state folder."""
+    cluster: ClusterSettings = Field(default_factory=ClusterSettings)
 
     @property
     def state_path(self) -> Path:

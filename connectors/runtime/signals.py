@@ -29,6 +29,7 @@ class Signals:
         self.is_reload_wanted: Callable[[], bool] = lambda: True
         """Asked at SIGHUP."""
         self._state_path = settings.state_path
+        self._has_replicas = settings.cluster.is_used
         self._reread = reread
         self._log = log
         self._drain: Callable[[], None] = lambda: None
@@ -63,6 +64,10 @@ class Signals:
                 raise ConfigError(
                     f"The state would be in {settings.state_path}, away from the ledger and the parked "
                     f"messages in {self._state_path}. Stop the daemon, move that directory, and start it."
+                )
+            if settings.cluster.is_used != self._has_replicas:
+                raise ConfigError(
+                    "To add or remove [cluster], stop the daemon and run `doorstep state migrate`."
                 )
             buffered_messages(settings, LocalStorage(StateDirectory(self._state_path), read_only=True))
         except Exception as error:

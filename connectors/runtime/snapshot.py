@@ -20,7 +20,7 @@ from gateway_client import wire_identity
 
 EXAMPLES = 20
 _STILL_FLOWING = 2.0
-_ONLY_IF_SET = ("sink", "malformed", "sinks", "splitting", "full_identity", "paused")
+_ONLY_IF_SET = ("sink", "malformed", "sinks", "splitting", "full_identity", "paused", "replicas")
 """Most connectors have no use for these fields, and leave them out."""
 
 
@@ -29,7 +29,7 @@ class State(StrEnum):
     FLOWING = "flowing"
     IDLE = "idle"
     STANDBY = "standby"
-    """Its source serves another consumer, and this one takes over when that one goes."""
+    """Another consumer or replica has the work, and this one takes over when that one goes."""
     OVERDUE = "overdue"
     """It works, but an expected message has not come."""
     PAUSED = "paused"
@@ -39,6 +39,8 @@ class State(StrEnum):
     SINK_UNAVAILABLE = "sink unavailable"
     SOURCE_UNAVAILABLE = "source unavailable"
     STATE_UNWRITABLE = "state unwritable"
+    DATABASE_UNAVAILABLE = "database unavailable"
+    """That of a `[cluster]`."""
     NOT_RESPONDING = "not responding"
     STOPPED = "stopped"
 
@@ -127,6 +129,22 @@ class Splitting(_Model):
     """As that of a held message."""
 
 
+class ReplicaStatus(_Model):
+    name: str
+    release: str
+    state: State
+    detail: str = ""
+    since: float
+    """When it joined."""
+    holds: str
+    """Its claims, in words."""
+    slots: list[int]
+    """Those of the slots, into which ordering keys are hashed, that it has claimed."""
+    in_flight: int = 0
+    backlog: int | None = None
+    held: Held | None = None
+
+
 class Snapshot(_Model):
     """Times are seconds since the epoch."""
 
@@ -157,6 +175,7 @@ class Snapshot(_Model):
     """Set while no daemon runs, if the next one will start paused."""
     sinks: list[SinkStatus] = []
     splitting: Splitting | None = None
+    replicas: list[ReplicaStatus] = []
 
     @property
     def summary(self) -> str:
@@ -271,6 +290,10 @@ class Observer:
         status = parts.context.status
         if not parts.events.counts["started"]:
             return State.STARTING, ""
+        if parts.storage.trouble:
+            return State.DATABASE_UNAVAILABLE, parts.storage.trouble
+        if parts.storage.standby:
+            return State.STANDBY, parts.storage.standby
         if pump.paused:
             return State.PAUSED, ""
         troubles = [each.custody.records.trouble for each in parts.pumps]

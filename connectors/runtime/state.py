@@ -32,6 +32,8 @@ class StateDirectory:
         self.totals = path / "totals.json"
         self.arrivals = path / "arrivals.json"
         self.notices = path / "notices.json"
+        self.shared = path / "shared"
+        """It exists while the connector's state is in the database of a `[cluster]`."""
         self._lock = path / "lock"
 
     def source_database(self, source_type: str) -> Path:

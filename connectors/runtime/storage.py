@@ -8,16 +8,18 @@ from contextlib import ExitStack, closing, suppress
 from functools import cached_property, partial
 from typing import Protocol, Self, TypeVar
 
-from connectors.contract import Log, Schema, Tables
+from connectors.contract import Log, Schema, Share, Tables
 from connectors.runtime import small_files
 from connectors.runtime.arrivals import Arrivals
 from connectors.runtime.database import open_database, open_to_read, state_errors, verify
+from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.expectations import Expectation
 from connectors.runtime.fanout import Ledger
 from connectors.runtime.fanout.progress import Progress
 from connectors.runtime.fanout.progress_file import ProgressFile, saved_progress
 from connectors.runtime.history import History
 from connectors.runtime.history_archive import Archive
+from connectors.runtime.records import Records
 from connectors.runtime.settings import HistorySettings
 from connectors.runtime.small_files import Document
 from connectors.runtime.sqlite_tables import SqliteTables
@@ -36,6 +38,8 @@ class Counting(Protocol):
 class Storage(ABC):
     """Whatever it opens lasts until it is closed. Its methods raise `ExitError`."""
 
+    share = Share()
+
     def __init__(self, state: StateDirectory) -> None:
         self.state = state
         """This machine's own directory."""
@@ -46,6 +50,9 @@ class Storage(ABC):
 
     def __exit__(self, *_: object) -> None:
         self._opened.close()
+
+    def at_close(self, callback: Callable[[], None]) -> None:
+        self._opened.callback(callback)
 
     # Messages.
 
@@ -71,10 +78,6 @@ class Storage(ABC):
     def place_of_buffer(self, sink: str) -> str: ...
 
     @abstractmethod
-    def open_ledger(self, log: Log, write_every: int) -> Ledger:
-        """Which sink has which part."""
-
-    @abstractmethod
     def saved_progress(self) -> list[Progress]: ...
 
     # The source's own.
@@ -86,8 +89,7 @@ class Storage(ABC):
     def source_database(self, source_type: str, migrations: Sequence[str]) -> sqlite3.Connection: ...
 
     @abstractmethod
-    def sync_source(self) -> None:
-        """Makes what the source has written so far survive a power cut."""
+    def source_cache(self, source_type: str, migrations: Sequence[str]) -> sqlite3.Connection: ...
 
     # What has happened.
 
@@ -96,13 +98,7 @@ class Storage(ABC):
         """To read."""
 
     @abstractmethod
-    def open_history(self, limits: HistorySettings) -> History: ...
-
-    @abstractmethod
     def totals(self) -> Totals: ...
-
-    @abstractmethod
-    def bookkeeper(self, counts: Counter[str], by_sink: Mapping[str, Counter[str]], log: Log) -> Counting: ...
 
     def arrivals(self, expectations: Sequence[Expectation], log: Log | None) -> Arrivals:
         return Arrivals(self.document(self.state.arrivals.name), expectations, log)
@@ -116,10 +112,6 @@ class Storage(ABC):
     def sole_sink(self) -> Document:
         return self.document(self.state.sole_sink.name)
 
-    @property
-    def notices(self) -> Document:
-        return self.document(self.state.notices.name)
-
     def pause(self, sink: str | None = None) -> Document:
         """It exists while the connector, or that one sink by itself, is paused."""
         return self.document((self.state.sink_paused(sink) if sink else self.state.paused).name)
@@ -128,7 +120,33 @@ class Storage(ABC):
         return self.pause().exists() or self.pause(sink).exists()
 
 
-class LocalStorage(Storage):
+class Writable(Storage):
+    """That of an assembled connector."""
+
+    trouble: str | None = None
+    """Why the shared database cannot be used, with the remedy."""
+    standby: str | None = None
+    """Why this replica has no work."""
+
+    def records(self, log: Log, sink: str | None = None, others: Sequence[str] = ()) -> Records:
+        return Records(self.store, log, sink, others)
+
+    @abstractmethod
+    def open_ledger(self, log: Log, write_every: int) -> Ledger:
+        """Which sink has which part."""
+
+    @abstractmethod
+    def sync_source(self) -> None:
+        """Makes what the source has written so far survive a power cut."""
+
+    @abstractmethod
+    def open_history(self, limits: HistorySettings) -> History: ...
+
+    @abstractmethod
+    def bookkeeper(self, counts: Counter[str], by_sink: Mapping[str, Counter[str]], log: Log) -> Counting: ...
+
+
+class LocalStorage(Writable):
     def __init__(self, state: StateDirectory, *, read_only: bool = False) -> None:
         """Unless it only reads, the caller holds the state directory."""
         super().__init__(state)
@@ -171,6 +189,9 @@ class LocalStorage(Storage):
         self._source_databases.append(db)
         return db
 
+    def source_cache(self, source_type: str, migrations: Sequence[str]) -> sqlite3.Connection:
+        return self.source_database(source_type, migrations)
+
     def sync_source(self) -> None:
         with state_errors(self.state.path):
             for db in self._source_databases:
@@ -185,7 +206,7 @@ class LocalStorage(Storage):
     def totals(self) -> Totals:
         return small_files.load(self.state.totals, Totals)
 
-    def bookkeeper(self, counts: Counter[str], by_sink: Mapping[str, Counter[str]], log: Log) -> Bookkeeper:
+    def bookkeeper(self, counts: Counter[str], by_sink: Mapping[str, Counter[str]], log: Log) -> Counting:
         return Bookkeeper(self.state.totals, counts, by_sink, log)
 
     def document(self, name: str) -> Document:
@@ -194,3 +215,14 @@ class LocalStorage(Storage):
     def _using_reserve(self, write: Callable[[], T]) -> T:
         assert isinstance(self.store, Store)
         return self.store.using_reserve(write)
+
+
+def local_storage(state: StateDirectory) -> LocalStorage:
+    """Without its ledger, a connector that has left its replicas would send all kept files again."""
+    if state.shared.exists():
+        raise ExitError(
+            ExitCode.CONFIG,
+            "This connector's state is in a shared database. Put [cluster] back, and fetch it with `doorstep "
+            f"state migrate --to-local`. Or remove {state.shared} to begin with none.",
+        )
+    return LocalStorage(state)

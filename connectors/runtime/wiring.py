@@ -7,23 +7,22 @@ from connectors.contract import SettingError, Sink
 from connectors.runtime.events import Events
 from connectors.runtime.fanout import Branch, Buffer, Router
 from connectors.runtime.pump import Pump
-from connectors.runtime.records import Records
 from connectors.runtime.settings import Settings
 from connectors.runtime.sink_settings import ConfiguredSink
 from connectors.runtime.small_files import Document
-from connectors.runtime.storage import Storage
+from connectors.runtime.storage import Storage, Writable
 from connectors.runtime.store import ALL_SINKS, Kind, RecordStore
 
 
 def wire(
-    settings: Settings, sinks: Sequence[Sink], storage: Storage, events: Events
+    settings: Settings, sinks: Sequence[Sink], storage: Writable, events: Events
 ) -> tuple[Pump, list[Branch]]:
     """The pump that faces the source, and a branch for each sink. A sole sink's pump may be that very one."""
     store, configured, log = storage.store, settings.all_sinks, events.log
     names, left_over = [each.name for each in configured], buffered_messages(settings, storage)
     if not (settings.is_routed or left_over):
         _note_sole_sink(storage.sole_sink, names[0])
-        pump = Pump(sinks[0], configured[0].delivery, Records(store, log), events)
+        pump = Pump(sinks[0], configured[0].delivery, storage.records(log), events)
         pump.paused = storage.is_paused(names[0])
         return pump, [Branch(configured[0], pump, events)]
     _adopt_parked(store, _former_sink(store.sole_sink or "", configured))
@@ -31,14 +30,14 @@ def wire(
     for each, sink in zip(configured, sinks, strict=True):
         own_events = events.of_sink(each.name, sink.flow)
         branch = Branch(
-            each, Pump(sink, each.delivery, Records(store, log, each.name), own_events), own_events
+            each, Pump(sink, each.delivery, storage.records(log, each.name), own_events), own_events
         )
         branch.pump.paused = storage.is_paused(each.name)
         if each.buffer or each.name in left_over:
             branch.buffer = Buffer(storage.buffer(each.name), each.buffer, branch.pump, log)
         branches.append(branch)
     ledger = storage.open_ledger(log, min(sink.window for sink in sinks))
-    router = Router(settings, branches, ledger, Records(store, log, ALL_SINKS, names), events)
+    router = Router(settings, branches, ledger, storage.records(log, ALL_SINKS, names), events)
     router.paused = storage.pause().exists()
     return router, branches
 

@@ -76,7 +76,7 @@ def test_a_queue_s_uncopied_deliveries_stay_counted(state, cleanup):
         db = open_database(state / "queue" / "source-stomp.db", migrations, survives_power_cut=False)
         return cleanup.enter_context(closing(db))
 
-    context = SimpleNamespace(database=database, log=None)
+    context = SimpleNamespace(cache=database, log=None)
     exposure = Exposure(open_tallies(context), "/queue/orders", context, heartbeat=5)
     assert exposure.tally == Tally(1, None, 0, 0, 0, 0, "")
 

@@ -4,8 +4,9 @@ import time
 from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from pathlib import Path
 
-from connectors.contract import SettingError
+from connectors.contract import Log, SettingError
 from connectors.runtime import small_files
 from connectors.runtime.assembly import Assembly
 from connectors.runtime.errors import ExitError
@@ -13,6 +14,7 @@ from connectors.runtime.notices import sending
 from connectors.runtime.notices.notice import Notice
 from connectors.runtime.notices.notifier import Notifier, Told
 from connectors.runtime.notices.troubles import troubles_of
+from connectors.runtime.settings import Settings
 from connectors.runtime.snapshot import Observer
 
 _LONGEST_GAP = 10.0
@@ -20,16 +22,11 @@ _LONGEST_GAP = 10.0
 
 class Lookout:
     def __init__(self, parts: Assembly, observer: Observer) -> None:
-        settings = parts.settings
         self._parts = parts
         self._observer = observer
-        told = small_files.load(parts.state.notices, Told)
-        told.connector, told.urls_file = settings.name, settings.notify.urls_file
-        small_files.save(parts.state.notices, told)
-        self._notifier = Notifier(
-            parts.storage.notices, settings.name, settings.notify.after, self._send, parts.events.log
-        )
-        self._gap = min(settings.notify.after / 4, _LONGEST_GAP)
+        note_recipients(parts.settings, parts.state.notices)
+        self._notifier = notifier_for(parts.settings, parts.state.notices, parts.events.log)
+        self._gap = gap_between_looks(parts.settings)
         self._looked_at = 0.0
 
     def look(self) -> None:
@@ -43,15 +40,26 @@ class Lookout:
             with suppress(ExitError):  # A state that cannot be read must not stop deliveries.
                 self._notifier.look(troubles_of(parts, self._observer), parts.bookkeeper.totals().parked)
 
-    def _send(self, notice: Notice) -> Mapping[str, Future[bool]]:
+
+def note_recipients(settings: Settings, file: Path) -> None:
+    told = small_files.load(file, Told)
+    told.connector, told.urls_file = settings.name, settings.notify.urls_file
+    small_files.save(file, told)
+
+
+def notifier_for(settings: Settings, told: small_files.Document, log: Log) -> Notifier:
+    def send(notice: Notice) -> Mapping[str, Future[bool]]:
         """The file is read each time, so that a changed URL needs no reload."""
-        file = self._parts.settings.notify.urls_file
-        assert file
+        assert settings.notify.urls_file
         try:
-            return {
-                each.label: sending.send(each, notice)
-                for each in sending.recipients_in(file, skip_wrong=True)
-            }
+            recipients = sending.recipients_in(settings.notify.urls_file, skip_wrong=True)
+            return {each.label: sending.send(each, notice) for each in recipients}
         except SettingError as error:
-            self._parts.events.log.warning("notice_failed", detail=error.at("", "notify"))
+            log.warning("notice_failed", detail=error.at("", "notify"))
             return {}
+
+    return Notifier(told, settings.name, settings.notify.after, send, log)
+
+
+def gap_between_looks(settings: Settings) -> float:
+    return min(settings.notify.after / 4, _LONGEST_GAP)

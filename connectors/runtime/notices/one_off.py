@@ -2,6 +2,7 @@
 
 from concurrent.futures import wait
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -69,6 +70,7 @@ def tell_of_ending(config: Path | None, how: str, known_state: Path | None = Non
 
     It never raises: the ending has its own report. `known_state` serves if the config cannot be read.
     """
+    settings = None
     try:
         settings = load_part(_Unchecked, config)
         state, name, urls_file = StateDirectory(settings.state_path), settings.name, settings.notify.urls_file
@@ -84,7 +86,15 @@ def tell_of_ending(config: Path | None, how: str, known_state: Path | None = Non
     try:
         if not urls_file or key in told.headlines or state.holder() or not find_spec("apprise"):
             return True
-        outcomes = _send(urls_file, notice)
+        send = partial(_send, urls_file, notice)
+        if settings and settings.cluster.is_used:
+            from connectors.runtime.cluster.ending import tell_once
+
+            outcomes = tell_once(settings, key, send)
+        else:
+            outcomes = send()
+        if outcomes is None:
+            return True
     except (SettingError, ExitError) as error:
         log.warning("notice_failed", detail=f"Nobody is told that the daemon has ended: {error}")
         return True

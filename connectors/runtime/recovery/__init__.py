@@ -6,7 +6,7 @@ it to return (`returns`), and a copy stands in for a message that is away or gon
 """
 
 from connectors.runtime.recovery.copies import Copies
-from connectors.runtime.recovery.returns import Returns
+from connectors.runtime.recovery.returns import Returns, returns_for
 from connectors.runtime.recovery.stand_ins import StandIns
 
-__all__ = ["Copies", "Returns", "StandIns"]
+__all__ = ["Copies", "Returns", "StandIns", "returns_for"]

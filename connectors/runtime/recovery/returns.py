@@ -1,8 +1,10 @@
 """Records whose messages are back with their source, and how each is recognised when it returns."""
 
 import time
+from functools import singledispatch
 
 from connectors.contract import RawItem
+from connectors.runtime.job import Job
 from connectors.runtime.records import Records
 from connectors.runtime.store import Kind, Record
 
@@ -105,6 +107,13 @@ class Returns:
             self._records.save(record)
         return record
 
+    def take(self, record: Record, *, as_orphan: bool = False) -> bool:
+        """Before a waiting copy is sent or parked. Among replicas, another may have got its message."""
+        return True
+
+    def job_ended(self, job: Job) -> None:
+        """Among replicas, the others must hear of it."""
+
     def is_accepted(self, record: Record) -> bool:
         return record in self._accepted
 
@@ -160,6 +169,12 @@ class Returns:
             record.at_source = False
         self._records.forget(*(record for record in records if record.kind is not Kind.PARKED))
         self._records.save(*(record for record in records if record.kind is Kind.PARKED))
+
+
+@singledispatch
+def returns_for(records: Records) -> Returns:
+    """Records that replicas share register a kind of their own."""
+    return Returns(records)
 
 
 def _may_be(record: Record, raw: RawItem) -> bool:

@@ -39,7 +39,7 @@ class StandIns:
 
     def scouts(self) -> list[Job]:
         record = self.next_scout()
-        return [self._send(record, Origin.SCOUT, record.key)] if record else []
+        return [self._send(record, Origin.SCOUT, record.key)] if record and self._returns.take(record) else []
 
     def all_orphans(self, line: str | None) -> list[Job]:
         """The source has offered again all that it will: in that line, or in all."""
@@ -96,6 +96,8 @@ class StandIns:
     def _orphans(self, copies: list[Record]) -> list[Job]:
         jobs = []
         for record in copies:
+            if not self._returns.take(record, as_orphan=True):
+                continue
             if record.refusals or not record.endangered:
                 self._park_unreturned(record)
             else:

@@ -52,11 +52,11 @@ A migrated row has no checksums until the store is first opened for writing.
 """
 
 _NOT_STORED = ("unsaved_body", "labels", "reported", "doubted_at", "damage")
-_FIELDS = [field.name for field in fields(Record) if field.name not in _NOT_STORED]
-_CHECKED = [name for name in _FIELDS if name not in ("id", "sink")]
+STORED_FIELDS = [field.name for field in fields(Record) if field.name not in _NOT_STORED]
+_CHECKED = [name for name in STORED_FIELDS if name not in ("id", "sink")]
 _RAW_TEXT = ("identity", "fingerprint", "key", "serial")
 _FLAGS = ("has_body", "at_source", "presumed_gone", "endangered")
-_COLUMNS = [*_FIELDS, "checksum"]
+_COLUMNS = [*STORED_FIELDS, "checksum"]
 SAVE = f"""
     INSERT INTO records ({", ".join(_COLUMNS)}) VALUES ({", ".join(f":{column}" for column in _COLUMNS)})
     ON CONFLICT (id) DO UPDATE SET {", ".join(f"{column} = excluded.{column}" for column in _COLUMNS)}
@@ -64,7 +64,7 @@ SAVE = f"""
 
 
 def to_row(record: Record, *, has_body: bool, body_checksum: int | None) -> dict[str, object]:
-    row = {name: getattr(record, name) for name in _FIELDS}
+    row = {name: getattr(record, name) for name in STORED_FIELDS}
     row |= {"has_body": has_body, "body_checksum": body_checksum, "reason": printable(record.reason)}
     row |= {name: row[name].encode("utf-8", "surrogateescape") for name in _RAW_TEXT if row[name] is not None}
     # The checksum must be of the values as SQLite gives them back.
@@ -78,7 +78,7 @@ def from_row(row: sqlite3.Row) -> Record | None:
     """None if the row is damaged."""
     if row["checksum"] not in (None, _checksum(row)):
         return None
-    values = {name: row[name] for name in _FIELDS}
+    values = {name: row[name] for name in STORED_FIELDS}
     try:
         values |= {
             n: values[n].decode("utf-8", "surrogateescape") for n in _RAW_TEXT if values[n] is not None

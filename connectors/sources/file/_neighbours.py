@@ -16,6 +16,7 @@ class Neighbours:
         self._folder = settings.path
         self._reach = Reach.of(settings)
         self._state = str(context.scratch.parent)
+        self._group = context.share.group
         self._warning: str | None = None
         self._board: NoticeBoard | None = None
 
@@ -26,8 +27,10 @@ class Neighbours:
         self.leave()
         self._board = NoticeBoard(self._folder)
         try:
-            self._board.pin(json.dumps({"state": self._state, **self._reach._asdict()}).encode())
-            others = list(_running(self._board))
+            self._board.pin(
+                json.dumps({"state": self._state, "group": self._group, **self._reach._asdict()}).encode()
+            )
+            others = list(_running(self._board, self._group))
         except OSError as error:
             self._warning = (
                 f"Cannot tell whether another daemon reads {self._folder} ({error.strerror}). Run "
@@ -52,7 +55,7 @@ class Neighbours:
     def stages(self) -> Iterator[Stage]:
         """For a probe, which pins nothing."""
         with suppress(OSError), closing(NoticeBoard(self._folder)) as board:
-            for state, reach in _running(board):
+            for state, reach in _running(board, self._group):
                 if os.path.realpath(state) == os.path.realpath(self._state):
                     continue
                 # Under systemd, this config's own daemon may have a state that a shell knows nothing of.
@@ -63,11 +66,13 @@ class Neighbours:
                     yield Stage("distinct", verdict, f"{self._folder} {clash.cause}", clash.remedy)
 
 
-def _running(board: NoticeBoard) -> Iterator[tuple[str, Reach]]:
+def _running(board: NoticeBoard, group: str) -> Iterator[tuple[str, Reach]]:
+    """Replicas of one `group` share the files, and so do not clash."""
     for text in board.others():
         with suppress(ValueError, KeyError, TypeError):
             notice = json.loads(text)
-            yield notice["state"], Reach(*(notice[key] for key in Reach._fields))
+            if not group or notice.get("group") != group:
+                yield notice["state"], Reach(*(notice[key] for key in Reach._fields))
 
 
 def _daemon(state: str) -> str:

@@ -16,6 +16,7 @@ from connectors.contract import (
     Context,
     Manifest,
     Message,
+    Sharing,
     Stage,
     TooLargeError,
     Unknown,
@@ -56,6 +57,11 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
         context.status.blind_spot, context.status.can_stand_by = BLIND_SPOT, settings.is_exclusive
         self._arrival = asyncio.Event()
         self._started: list[Consumer] = []
+
+    @staticmethod
+    def sharing(settings: StompSettings) -> Sharing:
+        """A broker deals out messages without regard to our keys."""
+        return Sharing.ONE_AT_A_TIME if settings.order_by else Sharing.BY_SOURCE
 
     @cached_property
     def _consumers(self) -> list[Consumer]:

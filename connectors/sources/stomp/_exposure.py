@@ -59,7 +59,7 @@ _SAVE = f"REPLACE INTO exposure (queue, {_COLUMNS}) VALUES (?{', ?' * len(Tally.
 
 
 def open_tallies(context: Context) -> sqlite3.Connection:
-    db = context.database(MIGRATIONS)
+    db = context.cache(MIGRATIONS)
     effect = "Messages are taken one at a time, until none that came back is left."
     if discard_damaged_rows(db, "exposure", context.log, effect=effect):
         with suppress(sqlite3.Error):

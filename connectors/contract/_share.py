@@ -1,0 +1,37 @@
+"""How the replicas of a connector divide its work."""
+
+import zlib
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class Sharing(Enum):
+    ONE_AT_A_TIME = auto()
+    """One replica reads the source, and the others stand by."""
+    BY_KEY = auto()
+    """All read it, and each takes only the items whose keys are in its `Share`."""
+    BY_SOURCE = auto()
+    """All read it, and the source gives each item to one of them, as a queue does."""
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    """It lasts as long as the connector object. Without `[cluster]` it is the whole."""
+
+    group: str = ""
+    """The same for all replicas of one connector. Empty without `[cluster]`."""
+    slots: frozenset[int] = frozenset({0})
+    count: int = 1
+    """Into how many slots the keys are hashed."""
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.slots) == self.count
+
+    @property
+    def is_first(self) -> bool:
+        """True of one replica at a time, which does the chores."""
+        return 0 in self.slots
+
+    def has(self, key: str) -> bool:
+        return zlib.crc32(key.encode("utf-8", "surrogateescape")) % self.count in self.slots
