@@ -66,6 +66,12 @@ def test_a_secret_displaces_the_shared_one_and_is_never_expanded(write):
     assert [cause for cause, _ in settings.doubtful_braces()] == ["door.token: a secret is never expanded"]
 
 
+def test_a_variable_fills_the_url_of_the_door(write):
+    text = 'vars.host = "erp.example"\nsource = {type = "file", path = "in"}\n'
+    settings = load_settings(write("acme.toml", text + 'door = {url = "https://${host}", flow = "orders"}'))
+    assert settings.door.url == "https://erp.example"
+
+
 def test_an_unknown_variable_stays_and_is_reported(write):
     settings = load_settings(write("acme.toml", ACME + '[source]\ncontent_type = "text/plain; v=${versoin}"'))
     assert settings.source.content_type.endswith("${versoin}")
