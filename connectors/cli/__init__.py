@@ -2,8 +2,8 @@
 
 import sys
 
-# structlog and httpx load these if they can, for features never used here. That would cost a daemon 6 MB.
-_hidden = {"rich", "greenlet"} - sys.modules.keys()
+# structlog and httpx load these if they can, for features never used here. That would cost a daemon 8 MB.
+_hidden = {"rich", "click", "greenlet"} - sys.modules.keys()
 sys.modules.update(dict.fromkeys(_hidden))  # type: ignore[arg-type]
 try:
     import httpx  # noqa: F401

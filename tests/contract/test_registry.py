@@ -100,7 +100,7 @@ def test_a_daemon_imports_only_the_source_that_it_runs():
 def test_a_daemon_leaves_out_what_its_logger_would_load_in_vain():
     script = (
         "import sys, connectors.cli.daemons\n"
-        "print(*sorted({'greenlet', 'rich', 'structlog'} & set(sys.modules)))\n"
+        "print(*sorted({'click', 'greenlet', 'rich', 'structlog'} & set(sys.modules)))\n"
         "import greenlet, rich"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "structlog\n"
