@@ -29,7 +29,9 @@ def agreed_settings(settings: Settings) -> dict[str, str]:
     values = {
         key: value
         for name, table in tables.items()
-        for key, value in _flattened(name, table.model_dump(exclude_defaults=True, warnings=False))
+        for key, value in _flattened(
+            name, table.model_dump(exclude_unset=True, exclude_defaults=True, warnings=False)
+        )
         if isinstance(value, bool) or not isinstance(value, int | float | SecretStr)
     }
     if settings.parts:
