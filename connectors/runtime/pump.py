@@ -1,10 +1,8 @@
-"""The engine: decides when each message is tried, and carries out what follows from the answer."""
+"""The steps of a message: taking it in, trying it, acting on the answer, and settling it."""
 
 import asyncio
 import time
-from collections import deque
-from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from collections.abc import Callable
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -25,7 +23,7 @@ from connectors.contract import (
     described,
     is_milestone,
 )
-from connectors.runtime.admission import Admission, Attempt
+from connectors.runtime.admission import Attempt
 from connectors.runtime.custody import Custody
 from connectors.runtime.errors import DamagedError, ExitError
 from connectors.runtime.events import Events
@@ -33,7 +31,7 @@ from connectors.runtime.job import Job, Origin, Phase
 from connectors.runtime.policy import Action, action_for
 from connectors.runtime.records import Records
 from connectors.runtime.relayed import Relayed
-from connectors.runtime.routes import Routes
+from connectors.runtime.scheduler import Scheduler
 from connectors.runtime.settings import DeliverySettings
 from connectors.runtime.store import Kind, Record
 from gateway_client import MEMORY_GUARD
@@ -41,8 +39,8 @@ from gateway_client import MEMORY_GUARD
 TOO_LARGE_RETRY = 300.0
 
 
-class Pump:
-    """It never asks which source or sink it has. Whatever changes a job's phase ends with `dispatch`."""
+class Pump(Scheduler):
+    """It never asks which source or sink it has."""
 
     connector: BaseConnector[Any, Any]
     """Set once it exists, since it is built with a view of this pump."""
@@ -56,33 +54,21 @@ class Pump:
         events: Events,
         lanes: int | None = None,
     ) -> None:
-        self.sink = sink
-        self.custody = Custody(sink, records, events, lanes or sink.window)
-        self.admission = Admission(sink, delivery)
-        self.outage = self.admission.outage
-        self.paused = False
+        super().__init__(sink, delivery, Custody(sink, records, events, lanes or sink.window))
         self.caught_up = False
         self.let_go = 0
         """How many items went back to the source undelivered."""
-        self.fatal: Exception | None = None
-        self.stopping = asyncio.Event()
         self.ticked_at = time.monotonic()
         self.on_attempt: Callable[[Outcome, float], None] | None = None
         """Hears each attempt's outcome, and how many seconds it took."""
         self.on_delivered: Callable[[Job], None] | None = None
         """Hears of each message of the source's that has arrived."""
-        self.on_stop: Callable[[Exception | None], None] | None = None
-        self.may_send: Callable[[], bool] = lambda: True
         self.before_settling: Callable[[], None] = lambda: None
-        """A replica needs its lease for both. This one raises without it, and is tried again."""
-        self._room_made = asyncio.Event()
-        self._routes = Routes(delivery.backoff, self._try_url)
+        """Raises while a replica is without its lease, and is tried again."""
         self._backoff = delivery.backoff
         self._park_after = delivery.park_after
         self._records = records
         self._events = events
-        self._due: deque[Job] = deque()
-        self._wake_up: asyncio.TimerHandle | None = None
 
     @property
     def ceiling(self) -> int:
@@ -164,22 +150,6 @@ class Pump:
         self.dispatch()
         asyncio.get_running_loop().call_soon(self.sink.flush)
 
-    def dispatch(self) -> None:
-        if self.paused or self.stopping.is_set() or not self.may_send():
-            return
-        if self.outage.active:
-            self.custody.sink_is_away()
-        while job := self.custody.lanes.next():
-            if job.phase is Phase.IN_LINE:
-                self._advance(job)
-        while self._due and self.admission.has_room:
-            if wait := self.admission.wait():
-                if self._wake_up:
-                    self._wake_up.cancel()
-                self._wake_up = asyncio.get_running_loop().call_later(wait, self.dispatch)
-                return
-            self._begin_attempt(self._due[0])
-
     def tick(self) -> None:
         """Looks after what no event announces."""
         self.ticked_at = time.monotonic()
@@ -197,40 +167,6 @@ class Pump:
                 self._advance(job)
         self.dispatch()
 
-    def stop(self, error: Exception | None = None) -> None:
-        self.fatal = self.fatal or error
-        self.stopping.set()
-        self._room_made.set()
-        if self.on_stop:
-            self.on_stop(error)
-
-    async def drain(self, deadline: float) -> None:
-        """Lets requests in flight finish and settles those that were accepted."""
-        asyncio.get_running_loop().call_soon(self.sink.flush)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(deadline):
-                while tasks := [job.task for job in self.custody.jobs if job.task]:
-                    await asyncio.wait(tasks)
-        await asyncio.gather(*map(self.interrupt, list(self.custody.jobs)))
-        self.custody.safeguard()
-
-    async def interrupt(self, job: Job) -> None:
-        """Suspends a job, unless it ends first. `resume`, `park` or `release` must follow."""
-        while job.task:
-            # A task that is cancelled before its first step never runs its clean-up.
-            asyncio.get_running_loop().call_soon(job.task.cancel)
-            await asyncio.wait([job.task])
-        self._suspend(job)
-
-    async def until(self, condition: Callable[[], object]) -> None:
-        """For a condition that changes when a job or its lease ends, or the pump stops."""
-        while not condition():
-            self._room_made.clear()
-            await self._room_made.wait()
-
-    def resume(self, job: Job) -> None:
-        self._later(job, 0)
-
     def park(self, job: Job, reason: str) -> bool:
         """Sets a message aside and then settles it. False if it could not be made safe."""
         parked = self.custody.park(job, reason)
@@ -247,7 +183,6 @@ class Pump:
         self._end(job)
 
     def _advance(self, job: Job) -> None:
-        """Starts whatever the job needs next."""
         job.too_large_for = None
         record = job.record
         if job.safe:
@@ -443,56 +378,6 @@ class Pump:
             self.release(job)
         # Not at once: the source may be about to withdraw the next in line too.
         asyncio.get_running_loop().call_soon(self.dispatch)
-
-    def _run(self, job: Job, phase: Phase, work: Coroutine[None, None, None]) -> None:
-        self._enter(job, phase)
-        job.task = asyncio.create_task(self._supervised(job, work))
-
-    async def _supervised(self, job: Job, work: Coroutine[None, None, None]) -> None:
-        try:
-            await work
-        except Exception as error:
-            self.stop(error)
-        finally:
-            if job.task is asyncio.current_task():
-                job.task = None
-                if job.working or job.withdrawn:
-                    self._suspend(job)
-        self.dispatch()
-
-    def _later(self, job: Job, delay: float) -> None:
-        self._enter(job, Phase.BACKING_OFF)
-        job.timer = asyncio.get_running_loop().call_later(delay, self._on_timer, job)
-
-    def _on_timer(self, job: Job) -> None:
-        self._advance(job)
-        self.dispatch()
-
-    def _suspend(self, job: Job) -> None:
-        """A job whose source has taken the message back has nothing to wait for, and ends instead."""
-        if job.ended:
-            return
-        if job.withdrawn:
-            self._end(job)
-        else:
-            self._enter(job, Phase.SUSPENDED)
-
-    def _end(self, job: Job) -> None:
-        self._enter(job, Phase.ENDED)
-        self.custody.end(job)
-        self._room_made.set()
-
-    def _enter(self, job: Job, phase: Phase) -> None:
-        if job.timer:
-            job.timer.cancel()
-            job.timer = None
-        elif job.phase is Phase.DUE:
-            self._due.remove(job)
-        elif job.phase is Phase.AWAITING_URL:
-            self._routes.leave(job)
-        job.phase = phase
-        if phase is Phase.DUE:
-            self._due.append(job)
 
 
 def _ask_source(job: Job, answer: Answer) -> Oversize:
