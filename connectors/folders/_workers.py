@@ -135,8 +135,7 @@ class Workers:
                 self._done.append((future, None, error))
             each = (time.monotonic() - began) / calls
             self._is_quick = each < _QUICK_CALL
-            if self._width > 1 or not self._is_quick:
-                self._width = min(self._width + (each > _SLOW_CALL) - (each < _QUICK_CALL), self._most) or 1
+            self._width = min(max(self._width + (each > _SLOW_CALL) - self._is_quick, 1), self._most)
         return True
 
     def _tell(self) -> None:
