@@ -29,7 +29,7 @@ from connectors.runtime.custody import BYTES_IN_FLIGHT
 from rig.waiting import TIMEOUT
 
 _FILES = Work("Files on disk, 32 in flight", "files-delete", peers=(RCLONE, NODE_RED, PROBE))
-_FILES_1 = replace(_FILES, title="Files on disk, 1 in flight", in_flight=1)
+_FILES_1 = replace(_FILES, title="Files on disk, 1 in flight", in_flight=1, peers=(RCLONE, PROBE))
 _TMPFS = Work("Files on tmpfs, 32 in flight", TMPFS, count=20_000, peers=(RCLONE, PROBE))
 _TMPFS_1 = replace(_TMPFS, title="Files on tmpfs, 1 in flight", count=10_000, in_flight=1)
 _TLS = replace(_TMPFS, title="Files on tmpfs over TLS, 32 in flight", count=10_000, tls=True)

@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 import httpx
 import pytest
 
-from benchmarks import large_parent, layers, sinks
+from benchmarks import headline, large_parent, layers, sinks
 from benchmarks.cases import CASES, judge
 from benchmarks.door import CountingDoor
 from benchmarks.feeds import Files
@@ -22,7 +22,7 @@ from benchmarks.joiner import Joiner
 from benchmarks.pace import SMALL_BURST, Allowance, Pace
 from benchmarks.peers import probe_for
 from benchmarks.render import render
-from benchmarks.results import Result, Verdict
+from benchmarks.results import Result, Run, Series, Verdict
 from benchmarks.senders import doorstep
 from benchmarks.soak import HISTORY_BOUND, Sample, compare
 from benchmarks.tally import BenchmarkError, Checker, body
@@ -101,6 +101,30 @@ def test_a_render_keeps_the_rows_of_cases_that_were_not_run(tmp_path):
     assert changed == [[title, "Messages a second", "7", "", ""]]
     assert "- `stomp-1`: 9 cores\n" in page.read_text()
     assert "not stated" not in page.read_text()
+
+
+def test_the_readmes_headline_is_rendered_only_from_a_whole_set_of_results(tmp_path):
+    def result(name, **rates):
+        series = [
+            Series(name, 10, sender, [Run(rate, 0, 0, 0, 61_000_000, 0)]) for sender, rate in rates.items()
+        ]
+        return Result(CASES[name].work.title, "9 cores", {}, series, [], [])
+
+    (docs := tmp_path / "docs").mkdir()
+    shutil.copy(ROOT / "docs/performance.md", docs)
+    readme = Path(shutil.copy(ROOT / "README.md", tmp_path))
+    rates = {"Doorstep": 3010, "rclone": 1000, "Node-RED": 500, "the probe": 6020}
+    results = {name: result(name, **rates) for name in headline.CASES}
+
+    render(results | {"tls-32": result("tls-32", Doorstep=1)}, docs)
+    assert readme.read_text() == (ROOT / "README.md").read_text()
+    render(results | {"tls-32": result("tls-32", Doorstep=900, rclone=1000)}, docs)
+
+    words = " ".join(readme.read_text().split())
+    assert "3,000 files a second from disk in 61 MB" in words
+    assert "0.9 to 3.0 times rclone's rate, and with a queue 6.0 times" in words
+    assert "reaches 50% of" in words
+    assert words.endswith((ROOT / "README.md").read_text().split()[-1])
 
 
 @pytest.mark.slow
