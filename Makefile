@@ -7,7 +7,7 @@ MARKS ?= not slow
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install compiled demo test test-all test-deploy binaries deb lint bench bench-apis bench-extracts bench-console soak chaos
+.PHONY: install compiled demo test test-all test-deploy binaries deb lint bench bench-apis bench-extracts bench-console soak chaos chaos-replicas
 
 install: $(INSTALLED)
 
@@ -77,3 +77,8 @@ soak: compiled
 chaos: compiled
 	-$(BIN)/python -m rig.brokers install
 	$(BIN)/python -m rig.chaos $(SEED:%=--seed %) $(MESSAGES:%=--messages %) $(FAULTS:%=--faults %) $(ONLY:%=--only %) $(JOBS:%=--jobs %)
+
+# For instance: make chaos-replicas SEED=7 MESSAGES=20000 TURNS=1 ONLY=quorum JOBS=2
+chaos-replicas: compiled
+	-$(BIN)/python -m rig.brokers install
+	$(BIN)/python -m rig.chaos.replicas $(SEED:%=--seed %) $(MESSAGES:%=--messages %) $(TURNS:%=--turns %) $(ONLY:%=--only %) $(JOBS:%=--jobs %)

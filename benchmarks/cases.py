@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks import folders, history, large_parent, layers, parts, sinks
+from benchmarks import folders, history, large_parent, layers, parts, replicas, sinks
 from benchmarks.auto import CAPACITIES, shares_of_the_best
 from benchmarks.bare_consumer import bare_rate
 from benchmarks.bench import Bench, Race
@@ -70,6 +70,7 @@ _SPLITTING = Work(
 )
 _LARGE_PARENT = Work("A large file, killed half-way", "files-delete", count=2_000, size=MB, unit="MB")
 _TWO_SINKS = Work("Two sinks against one, CPU", "files-delete", runs=5)
+_REPLICAS = Work("Four replicas, a 50 ms door", "files-delete", 16, 3_000, pace=Pace(delay=0.05), runs=1)
 _IMPORTS = "import httpx, typer, pydantic_settings, structlog"
 
 _RELATIONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
@@ -282,6 +283,22 @@ def _two_sinks(_: Bench, work: Work) -> list[Verdict]:
     return verdicts
 
 
+def _replicas(_: Bench, work: Work) -> list[Verdict]:
+    verdicts = []
+    for name, source in {
+        "Deleted files": work.source,
+        "Kept files": "files-keep",
+        "STOMP": "rabbitmq",
+    }.items():
+        with feeds(source) as make_feed:
+            one, four = (replicas.measure(work, make_feed, count) for count in (1, 4))
+        what = f"{name}: {four.rate:,.0f} a second against {one.rate:,.0f}"
+        cost = f"{four.statements:.2f}; {four.database_cpu * 1e6:,.0f} µs"
+        verdicts.append(judge(what, four.rate / one.rate, "≥", 3.5, _TIMES))
+        verdicts.append(Verdict(f"{name}: statements and PostgreSQL's CPU for each", cost))
+    return verdicts
+
+
 def _fleet(bench: Bench, work: Work) -> list[Verdict]:
     seconds = bench.options.idle_seconds
     alone, listening = (
@@ -353,6 +370,7 @@ CASES = {
     "large-parent": Case(
         _LARGE_PARENT, _large_parent, "The joined parts have the hash of the file's records."
     ),
+    "replicas": Case(_REPLICAS, _replicas),
     "two-sinks": Case(_TWO_SINKS, _two_sinks),
     **{work.source: Case(work, _served) for work in (_SFTP, _SFTP_FAR, _S3, _S3_FAR)},
 }

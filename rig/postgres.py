@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil  # type: ignore[import-untyped]
 import psycopg
 
 from rig.duckdb import OLDEST, packages
@@ -75,6 +76,13 @@ class Postgres(Service):
             admin.execute(f"CREATE ROLE {database.name} LOGIN PASSWORD '{database.password}'")
             admin.execute(f"CREATE DATABASE {database.name} OWNER {database.name}")
         return database
+
+    def cpu_seconds(self) -> float:
+        """Of all its processes, those that have ended included."""
+        server = psutil.Process(self.pid)
+        return float(
+            sum(server.cpu_times()[:4]) + sum(sum(each.cpu_times()[:2]) for each in server.children())
+        )
 
     def crash(self) -> None:
         """Its next start recovers from the write-ahead log."""

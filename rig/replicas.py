@@ -35,6 +35,9 @@ def wait_until_settled(database: Database, replicas: Sequence[Daemon], timeout: 
     """Until these, and no others, have joined and shared out all claims."""
 
     def is_settled() -> bool:
+        for replica in replicas:
+            if not replica.running:
+                raise ChildProcessError(f"{replica.folder.name} exited with {replica.wait()}")
         slots = slots_by_replica(database)
         if sorted(slots) != sorted(replica.folder.name for replica in replicas):
             return False

@@ -1,17 +1,15 @@
 """A folder that is slow, or hangs, for the processes that are given `env`. It needs a C compiler."""
 
-import subprocess
 from pathlib import Path
 
-from rig.waiting import TIMEOUT
+from rig.preload import build_library
 
 
 class SlowMount:
     def __init__(self, path: Path, scratch: Path, delay: float) -> None:
         """`delay` is added to each call, and to each hundred names of a listing."""
-        library, self._hangs = scratch / "slow_mount.so", scratch / "mount-hangs"
-        source = Path(__file__).with_suffix(".c")
-        subprocess.run(["cc", "-shared", "-fPIC", "-O2", "-o", library, source], check=True, timeout=TIMEOUT)
+        library = build_library(Path(__file__).with_suffix(".c"), scratch)
+        self._hangs = scratch / "mount-hangs"
         self.env = {
             "LD_PRELOAD": str(library),
             "SLOW_MOUNT_PATH": str(path),

@@ -35,7 +35,7 @@ groups:
           description: "`doorstep status` names it and quotes the door. `doorstep park` sets it aside."
 
       - alert: DoorstepCannotDeliver
-        expr: doorstep_state{state=~"door_unavailable|extract_unwritable|sink_unavailable|source_unavailable|state_unwritable"} == 1
+        expr: doorstep_state{state=~"door_unavailable|extract_unwritable|sink_unavailable|source_unavailable|state_unwritable|database_unavailable"} == 1
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -114,9 +114,7 @@ class Replica:
             await asyncio.sleep(_TURN)
 
     async def end_term(self) -> None:
-        if term := self._term:
-            self._term = None
-            term.close()
+        self._term = None
         if not (self._member.is_lost or self._member.db.failure):
             with suppress(ExitError):
                 await self._outbox.send()

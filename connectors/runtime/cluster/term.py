@@ -46,16 +46,17 @@ class Term:
 
     def begin(self, parts: Assembly, actions: Actions) -> None:
         self._parts, self._actions = parts, actions
+        self.storage.at_close(self._let_go)
         if self.is_over:
             parts.pump.stop()
-
-    def close(self) -> None:
-        self._parts = self._actions = None
 
     def end(self, error: ExitError | None = None) -> None:
         self.is_over = True
         if self._parts:
             self._parts.pump.stop(error)
+
+    def _let_go(self) -> None:
+        self._parts = self._actions = None
 
     def report(self) -> Report:
         return Report(False, self._actions.observer.snapshot().model_dump_json() if self._actions else None)
@@ -83,8 +84,8 @@ class WorkingTerm(Term):
         for pump in parts.pumps:
             pump.may_send, pump.before_settling = self._may_send, self._require_lease
 
-    def close(self) -> None:
-        super().close()
+    def _let_go(self) -> None:
+        super()._let_go()
         for task in self._serving:
             task.cancel()
 

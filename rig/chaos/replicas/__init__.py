@@ -1,0 +1,1 @@
+"""Chaos for three replicas that share a source and a PostgreSQL."""
