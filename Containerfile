@@ -5,11 +5,11 @@
 ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS build
-# Beside those for notices and file servers. For instance --build-arg EXTRAS=[extract]
+# Beside those for replicas, notices and file servers. For instance --build-arg EXTRAS=[extract]
 ARG EXTRAS=""
 COPY . /source
 RUN python3 -m venv /opt/doorstep \
- && /opt/doorstep/bin/pip install --no-cache-dir "/source[notify,sftp,s3,smb,ftp]" \
+ && /opt/doorstep/bin/pip install --no-cache-dir "/source[cluster,notify,sftp,s3,smb,ftp]" \
  && { [ -z "${EXTRAS}" ] || /opt/doorstep/bin/pip install --no-cache-dir "/source${EXTRAS}"; } \
  && /opt/doorstep/bin/pip uninstall --yes pip setuptools
 

@@ -35,7 +35,7 @@ test-all:
 
 # Real systemd, containers, Prometheus and a Kubernetes API server. Needs root and Debian 12, and installs what is missing.
 test-deploy: $(INSTALLED) deb
-	.ci/apt-install activemq buildah mmdebstrap openssh-server podman prometheus runc samba systemd-container
+	.ci/apt-install activemq buildah mmdebstrap openssh-server podman postgresql prometheus runc samba systemd-container
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[test-deploy]'
 	$(BIN)/python -m rig.brokers install
 	DOORSTEP_REQUIRE_BROKERS=1 $(BIN)/pytest tests/deploy -ra $(PYTEST_ARGS)
@@ -43,7 +43,7 @@ test-deploy: $(INSTALLED) deb
 # Into dist/doorstep/, from an environment without the development tools. PLUGINS names further packages.
 binaries:
 	$(PYTHON) -m venv --clear build/venv
-	build/venv/bin/pip install --quiet --disable-pip-version-check '.[notify,sftp,s3,smb,ftp]' 'pyinstaller>=6.10,<7' $(PLUGINS)
+	build/venv/bin/pip install --quiet --disable-pip-version-check '.[cluster,notify,sftp,s3,smb,ftp]' 'pyinstaller>=6.10,<7' $(PLUGINS)
 	build/venv/bin/pyinstaller --noconfirm --clean --log-level WARN packaging/doorstep.spec
 
 # Into dist/. To build one version again, as with other PLUGINS, raise REVISION: it then counts as an upgrade.

@@ -17,6 +17,7 @@ analysis = Analysis(
         *(module for package in OURS for module in collect_submodules(package)),
         *collect_submodules("asyncssh"),  # It imports its algorithms by name.
         *collect_submodules("apprise"),  # It imports its services by name.
+        *collect_submodules("psycopg"),  # Its compiled part imports these, where PyInstaller cannot see it.
         *collect_submodules("tzdata"),  # A host need not have time zones of its own.
         *(plugin.module for plugin in plugins),
     ],

@@ -36,7 +36,7 @@ def wheels(folder: Path) -> Path:
     run(sys.executable, "-m", "build", "--outdir", folder, CHECKOUT)
     (wheel,) = folder.glob("*.whl")
     for_debian = ["--only-binary=:all:", "--python-version=3.11"]
-    wanted = [f"{wheel}[extract,notify,sftp,s3,smb,ftp]", "hatchling"]
+    wanted = [f"{wheel}[cluster,extract,notify,sftp,s3,smb,ftp]", "hatchling"]
     run(sys.executable, "-m", "pip", "download", *for_debian, "--dest", folder, *wanted)
     return folder
 

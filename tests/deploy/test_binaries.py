@@ -71,6 +71,20 @@ def test_a_folder_on_a_server_is_delivered(adopt, tmp_path_factory, tmp_path, do
     assert (door.bodies, place.files()) == ([b"hello"], {})
 
 
+def test_a_replica_keeps_its_ledger_in_postgresql(root, execute, door, postgres):
+    (inbox := root / "srv/shared").mkdir()
+    (inbox / "a.txt").write_bytes(b"hello")
+    (root / "root/postgres.url").write_text(postgres.new_database().url())
+    config = {"source": {"type": "file", "path": "/srv/shared", "min_age": 0}, "door": door.settings()}
+
+    for disk in ("one", "another"):
+        own = {"state_dir": disk, "cluster": {"url_file": "postgres.url"}}
+        (root / "root/shared.toml").write_text(toml_text(config | own))
+        execute("doorstep", "run", "/root/shared.toml", "--once")
+
+    assert door.bodies == [b"hello"]
+
+
 def test_they_know_time_zones_and_send_notices(root, execute, door, start_door):
     hook = start_door()
     (root / "root/notify.urls").write_text(f"json://{hook.address}/\n")

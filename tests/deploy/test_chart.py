@@ -10,6 +10,7 @@ from rig.deploy.kubernetes import ControlPlane
 from rig.deploy.node import Node
 from rig.deploy.podman import IMAGE
 from rig.deploy.supplies import CHECKOUT
+from rig.postgres import Postgres
 from rig.waiting import wait_until
 
 pytestmark = pytest.mark.timeout(900)
@@ -240,3 +241,48 @@ def test_an_outage_makes_a_pod_unready_and_leaves_it_alive(helm, namespace, node
     door.wait_for_posts()
     wait_until(lambda: not pod.passes("readinessProbe"), "the pod to be unready")
     assert pod.passes("livenessProbe")
+
+
+def test_two_replicas_share_a_state_that_outlives_their_pods(
+    helm, namespace, node, values, door, inbox, adopt, tmp_path
+):
+    postgres = adopt(Postgres(tmp_path / "postgres")).start()
+    database = postgres.new_database()
+    namespace.create("secrets", "postgres", stringData={"url": database.url()})
+    (connector,) = values["connectors"]
+    connector["replicas"] = 2
+    connector["config"]["cluster"] = {"url_file": {"secret": "postgres", "key": "url"}, "lease": "10m"}
+    inbox.put("a.txt", b"a")
+    helm("install", "acme", CHART, values=values)
+    pods = wait_for_pods(namespace, "documents", 2)
+
+    leader = node.run(pods[0])
+    door.wait_for_accepted()
+    standby = node.run(pods[1])
+
+    wait_until(
+        lambda: standby.passes("readinessProbe") and standby.get("/readyz").text == "standby\n", "a standby"
+    )
+    status = standby.container.exec("doorstep", "status", "/etc/doorstep/documents.toml").stdout
+    assert [pod["metadata"]["name"] in status for pod in pods] == [True, True], status
+    assert list(node.claims) == ["inbox"]
+
+    # Long before the lease ends, so the leader gave up its claim within the grace period.
+    leader.container.do("stop")
+    inbox.put("b.txt", b"b")
+    door.wait_for_accepted(2)
+    standby.container.do("stop")
+    assert [pod.container["State.ExitCode"] for pod in (leader, standby)] == ["0", "0"]
+
+    connector["config"]["door"]["flow"] = "letters"
+    helm("upgrade", "acme", CHART, values=values)
+    inbox.put("c.txt", b"c")
+    successor = node.run(wait_for_pods(namespace, "documents", 2, but=pods)[0])
+    assert "letters" in door.wait_for_accepted(3)[2].path
+    assert door.bodies == [b"a", b"b", b"c"]
+
+    postgres.crash()
+    inbox.put("d.txt", b"d")
+    wait_until(lambda: not successor.passes("readinessProbe"), "the pod to miss its database", PATIENCE)
+    assert successor.passes("livenessProbe")
+    assert database.password not in "".join(pod.container.log for pod in (leader, standby, successor))

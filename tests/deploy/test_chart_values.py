@@ -15,6 +15,7 @@ pytestmark = pytest.mark.timeout(900)
 
 SOURCE = {"type": "file", "path": "/inbox"}
 CLUSTER = {"url_file": {"secret": "postgres", "key": "url"}}
+SECRETS = {name for kind in installed_types() for name in secret_names(settings_model(kind))}
 ODD_TEXTS = [
     *("007", "1e3", "true", "null", "no", "2026-01-02", "", " both ends "),
     *("a\"b\\c'", "x\"\nstate_dir = '/tmp'\n[http]", "a\r\n---\nkind: Pod", "# a: [b] {c} *d &e"),
@@ -144,10 +145,9 @@ def test_a_pod_gets_only_the_keys_that_its_config_names_and_each_once(helm):
     assert len(pod_of(objects, "next")["spec"]["volumes"]) == 2
 
 
-@pytest.mark.parametrize(
-    "key", sorted({n for kind in installed_types() for n in secret_names(settings_model(kind))})
-)
+@pytest.mark.parametrize("key", sorted(SECRETS - {"url"}))
 def test_every_secret_of_every_type_is_refused_unquoted(helm, key):
+    """`url` is one only under `cluster`, which `BAD_VALUES` has."""
     with pytest.raises(ValueError, match=rf"config.sinks.audit.{key} is a secret.* {key}_file") as refusal:
         helm.render(values(connector(config={"sinks": {"audit": {key: "hush"}}})))
 

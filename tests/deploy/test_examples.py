@@ -78,7 +78,7 @@ def test_the_sidecar_gives_its_daemon_valid_settings(tmp_path):
 def test_the_values_for_the_chart_give_each_daemon_valid_settings(tmp_path):
     objects = Helm(4, tmp_path).render((CHECKOUT / "config/kubernetes/values.yaml").read_text())
 
-    for name in ("documents",):
+    for name in ("documents", "orders"):
         pod = objects["Deployment", f"acme-{name}"]["spec"]["template"]["spec"]
         config = objects["ConfigMap", f"acme-{name}"]["data"][f"{name}.toml"]
         for path in re.findall(r'_file = "/(.*)"', config):
