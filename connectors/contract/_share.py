@@ -23,6 +23,8 @@ class Share:
     slots: frozenset[int] = frozenset({0})
     count: int = 1
     """Into how many slots the keys are hashed."""
+    lease: float | None = None
+    """How long this replica may be silent before another takes its place."""
 
     @property
     def is_whole(self) -> bool:

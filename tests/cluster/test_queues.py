@@ -27,12 +27,15 @@ def test_the_broker_shares_the_work(cluster, rabbitmq, door):
     assert (sorted(door.bodies), rabbitmq.drain(queue), records(cluster)) == (bodies, [], [])
 
 
-def test_an_ordered_queue_has_one_consumer(cluster, rabbitmq, door):
-    queue = rabbitmq.new_queue()
-    source = rabbitmq.source(queue, order_by="customer")
+def test_an_ordered_queue_has_one_consumer_whose_heartbeats_fit_the_lease(
+    cluster, rabbitmq, door, start_proxy
+):
+    queue, proxy = rabbitmq.new_queue(), start_proxy(rabbitmq.port, record=True)
+    source = rabbitmq.source(queue, order_by="customer", heartbeat="30s", brokers=[proxy.address])
     a, b = cluster.configure(source=source, door=door.settings(), in_flight=8).one_by_one("a", "b")
     a.wait_for("subscribed")
     assert not b.events("subscribed")
+    assert b"heart-beat:12000,12000" in proxy.passed("to_server")
     a.stop()
     b.wait_for("subscribed")
 

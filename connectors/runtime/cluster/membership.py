@@ -148,7 +148,7 @@ class Membership:
     @property
     def share(self) -> Share:
         slots = (slot for slot, owner in enumerate(self.view.owners) if owner == self.id)
-        return Share(self.group, frozenset(slots), self._slots)
+        return Share(self.group, frozenset(slots), self._slots, self.lease)
 
     @property
     def has_company(self) -> bool:

@@ -37,6 +37,7 @@ from connectors.sources.stomp._item import (
 from connectors.sources.stomp._queue import BLIND_SPOT, Queue
 from connectors.sources.stomp._settings import StompSettings
 
+_BEATS_IN_A_LEASE = 5
 _NOT_KNOWN = (
     "STOMP cannot look into a queue without taking its messages. So how many wait, their order, their sizes "
     "and their headers cannot be known"
@@ -49,6 +50,10 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
     tracks_its_items = True
 
     def __init__(self, settings: StompSettings, context: Context) -> None:
+        if lease := context.share.lease:
+            # The broker must take a frozen replica's messages back before another gets those behind them.
+            heartbeat = min(settings.heartbeat, max(1.0, lease / _BEATS_IN_A_LEASE))
+            settings = settings.model_copy(update={"heartbeat": heartbeat})
         super().__init__(settings, context)
         self._queues: list[Queue] = []
         self._queues += [Queue(name, settings, context, self._queues) for name in settings.destinations]

@@ -91,10 +91,7 @@ class Queue:
         self._queue = self._broker.new_queue(quorum=True)
 
     def settings(self) -> dict[str, Any]:
-        """The broker must miss a frozen replica's heartbeats before that one's lease ends."""
-        return self._broker.source(
-            self._queue, heartbeat=1.5, order_by="key" if self._scenario.keyed else None
-        )
+        return self._broker.source(self._queue, order_by="key" if self._scenario.keyed else None)
 
     def produce(self, bodies: Mapping[bytes, str | None]) -> None:
         messages = [
