@@ -16,11 +16,12 @@ from connectors.runtime.actions import Actions
 from connectors.runtime.assembly import Assembly, assemble
 from connectors.runtime.clock import ClockWatch
 from connectors.runtime.control import listening
-from connectors.runtime.endings import LeftOverError, ending_of
+from connectors.runtime.endings import ending_of
 from connectors.runtime.engine import drive
 from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.events import Events
 from connectors.runtime.intake import take_in
+from connectors.runtime.leftovers import left_over, uncopied
 from connectors.runtime.logs import make_log
 from connectors.runtime.release import release
 from connectors.runtime.settings import Settings
@@ -87,9 +88,8 @@ class _Daemon:
             signals.is_reload_wanted = lambda: not settings.is_as_on_disk()
         while not signals.stop_wanted:
             try:
-                started = await (self._run_terms if settings.cluster.is_used else self._run)(
-                    settings, signals
-                )
+                run = self._run_terms if settings.cluster.is_used else self._run
+                started = await run(settings, signals)
             except _START_ERRORS as error:
                 if not self._fallback:
                     raise
@@ -106,10 +106,8 @@ class _Daemon:
         """As one of several replicas, it is built anew whenever its claims change."""
         from connectors.runtime.cluster.replica import Replica
 
-        started = False
-        async with Replica(
-            settings, make_log(settings.name), "once" if self._patience else "daemon"
-        ) as replica:
+        started, log = False, make_log(settings.name)
+        async with Replica(settings, log, "once" if self._patience else "daemon") as replica:
             while not (signals.stop_wanted or signals.next_settings):
                 term = await replica.begin_term()
                 try:
@@ -125,11 +123,9 @@ class _Daemon:
 
     async def _run(self, settings: Settings, signals: Signals, term: "Term | None" = None) -> bool:
         """Builds a connector and runs it until it is drained. True if it got as far as to start."""
-        patience = self._patience
+        patience, storage = self._patience, term.storage if term else None
         lifecycle = partial(self._lifecycle, settings, signals, term)
-        async with assemble(
-            settings, term.storage if term else None, once=patience is not None, lifecycle=lifecycle
-        ) as parts:
+        async with assemble(settings, storage, once=patience is not None, lifecycle=lifecycle) as parts:
             actions, clock = Actions(parts, signals.reload), ClockWatch(parts.events.log)
 
             look_out = _lookout(parts, actions.observer)
@@ -157,15 +153,16 @@ class _Daemon:
                 ):
                     work = self._work(parts, actions.observer, term)
                     finished = await drive(parts.pump, work, patience=patience, on_tick=on_tick)
-                if patience is not None and not (finished or signals.stop_wanted):
-                    finished = await has_run_dry(parts.pump)
                 goes_on = bool(signals.next_settings or (term and term.is_over and not signals.stop_wanted))
-                is_judged = patience is not None and not (signals.stop_wanted or goes_on)
-                left = _left_over(parts, finished, patience or 0) if is_judged else None
+                left = None
+                if patience is not None and not (signals.stop_wanted or goes_on):
+                    may_be_done = not (parts.storage.trouble or parts.storage.standby)
+                    finished = finished or (may_be_done and await has_run_dry(parts.pump))
+                    left = left_over(parts, finished, patience)
             finally:
                 await parts.connector.aclose()
                 on_tick()
-            if left := left or (None if goes_on else _uncopied(parts)):
+            if left := left or (None if goes_on else uncopied(parts)):
                 raise left
             return bool(parts.events.counts["started"])
 
@@ -253,47 +250,3 @@ def _clean_ending(signals: Signals, term: "Term | None") -> dict[str, object]:
         return {"cause": "it is reloading its config"}
     cause = "it was told to stop" if signals.stop_wanted else "it had finished"
     return {"exit_code": int(ExitCode.OK), "cause": cause}
-
-
-def _uncopied(parts: Assembly) -> LeftOverError | None:
-    custody = parts.pump.custody
-    if custody.safeguard() or custody.largest_uncopied() is None:
-        return None
-    return LeftOverError(
-        "it could not write a safety copy",
-        f"A message went back to its source without a safety copy. {custody.records.trouble}",
-    )
-
-
-def _left_over(parts: Assembly, finished: bool, patience: float) -> LeftOverError | None:
-    status = parts.context.status
-    if not finished:
-        pump, held = next(iter(parts.obstacles()), (parts.pump, None))
-        is_paused = any(each.paused for each in parts.pumps)
-        trouble = parts.storage.trouble or parts.storage.standby or status.trouble
-        why = "it is paused" if is_paused else trouble or "the source has more to give"
-        advice = "run `doorstep resume` first" if is_paused else "run it again"
-        outage = pump.outage.answer
-        if held:
-            branch = parts.router and parts.branch_of(pump)
-            why = f"{held.identity}{f' for {branch.name}' if branch else ''}: {held.last_words or outage}"
-        if held and held.refusals:
-            advice = "it will get the same answer until you mend the cause, or run `doorstep park`"
-        elif outage.remedy if outage else status.trouble:
-            advice = "another run will end the same way for as long as that lasts"
-        return LeftOverError(
-            "it gave up for lack of progress",
-            f"Gave up after {patience:g} s without progress ({why}). Nothing was lost; {advice}.",
-        )
-    if status.passed_over:
-        name, reason = next(iter(status.passed_over.items()))
-        return LeftOverError(
-            "it left messages undelivered at the source",
-            f"Left {len(status.passed_over)} undelivered at the source, such as {name}: {reason}.",
-        )
-    if parked := parts.events.counts["parked"]:
-        return LeftOverError(
-            "it parked messages undelivered",
-            f"Parked {parked} undelivered. See them with `doorstep parked list`.",
-        )
-    return None

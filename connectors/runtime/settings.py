@@ -379,8 +379,7 @@ def load_settings(path: Path | None, only_type: str | None = None, *, without: s
     """
     files = ConfigFiles.read(path, ENV_PREFIX)
     source_type, model = model_for(files, path, only_type)
-    # These go by name alone, and `url` is a secret only under [cluster]: any other may have variables.
-    secrets = secret_names(model) - {"url"}
+    secrets = secret_names(model)
     values: dict[str, Any] = {"name": path.stem if path else source_type} | _values(files, path, secrets)
     values.pop(without, None)
     values["source"] = values.get("source", {}) | {"type": source_type}

@@ -220,8 +220,9 @@ class OnPostgres:
     """A source's own rules, which elsewhere are tested on SQLite."""
 
     @pytest.fixture(autouse=True)
-    def tables_in_postgres(self, postgres, monkeypatch):
-        with closing(Database(ClusterSettings(url=postgres.new_database().url()), "orders", 30)) as db:
+    def tables_in_postgres(self, postgres, monkeypatch, tmp_path):
+        (url_file := tmp_path / "postgres.url").write_text(postgres.new_database().url())
+        with closing(Database(ClusterSettings(url_file=url_file), "orders", 30)) as db:
             parts = schema.parts_for(self.connector.manifest.type)
             db.run(lambda connection: schema.migrate(connection, db.schema, {}, parts))
             monkeypatch.setattr(LocalStorage, "source_tables", lambda *_: PostgresTables(db, None))

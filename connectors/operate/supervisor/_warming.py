@@ -41,7 +41,7 @@ def warm_up(config: Path) -> None:
         if values.get("notify", {}).get("urls_file"):
             import_module("connectors.runtime.notices.lookout")
             import_module("apprise").Apprise.instantiate("json://localhost")  # It loads its services late.
-        if values.get("cluster", {}).keys() & {"url", "url_file"}:
+        if values.get("cluster", {}).get("url_file"):
             import_module("connectors.runtime.cluster.replica")
         for module in _IMPORTED_LATE:
             import_module(module)

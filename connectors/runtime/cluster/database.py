@@ -110,7 +110,6 @@ class Database:
             raise failure from None
 
     def _connect(self) -> Connection:
-        key = f"cluster.{self._settings.secret_setting('url')}"
         try:
             connection = self._connection = psycopg.connect(
                 self._settings.secret("url") or "",
@@ -122,10 +121,10 @@ class Database:
                 application_name=f"doorstep {self._replica}".strip(),
             )
         except SettingError as error:
-            self.failure = ExitError(ExitCode.CONFIG, f"{key}: {error.cause}. {error.remedy}")
+            self.failure = ExitError(ExitCode.CONFIG, f"cluster.url_file: {error.cause}. {error.remedy}")
             raise self.failure from None
         except (psycopg.Error, UnicodeError) as error:
-            self.failure = errors.of_connecting(error, key)
+            self.failure = errors.of_connecting(error)
             raise self.failure from None
         self._socket = socket.socket(fileno=os.dup(connection.fileno()))
         connection.execute(_SET_UP, [f'"{self.schema}"', self._replica, f"{self.deadline * 1000:.0f}"])

@@ -36,22 +36,23 @@ class LeaseLostError(AbandonedError, StorageError):
         )
 
 
-def of_connecting(error: psycopg.Error | UnicodeError, key: str) -> ExitError:
+def of_connecting(error: psycopg.Error | UnicodeError) -> ExitError:
     text = str(error)
     if not isinstance(error, psycopg.OperationalError) or _BAD_OPTION.search(text):
         return ExitError(
             ExitCode.CONFIG,
-            f"{key}: PostgreSQL cannot read this URL. Write postgresql://USER:PASSWORD@HOST/DATABASE, with "
-            "signs such as @, / and % in the password percent-encoded.",
+            "cluster.url_file: PostgreSQL cannot read this URL. Write postgresql://USER:PASSWORD@HOST/DB, "
+            "with signs such as @, / and % in the password percent-encoded.",
         )
     if _DENIED.search(text):
         return ExitError(
             ExitCode.CREDENTIAL,
-            f"The database refused the login. Correct the user and password in {key}, or pg_hba.conf.",
+            "The database refused the login. Correct it in cluster.url_file, or allow it in pg_hba.conf.",
         )
     if _NO_DATABASE.search(text):
         return ExitError(
-            ExitCode.CONFIG, f"{key}: that database does not exist, or is not open to this user. Create it."
+            ExitCode.CONFIG,
+            "cluster.url_file: that database does not exist, or is not open to this user. Create it.",
         )
     # libpq names the host and the user before the cause, and quotes whatever else it repeats of the URL.
     cause = _QUOTED.sub("", text.partition("\n")[0].rpartition(": ")[2])

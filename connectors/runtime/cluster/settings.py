@@ -3,7 +3,7 @@
 import socket
 from typing import Self
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from connectors.contract import needs_extra
 from gateway_client.config import ConfigPath, Period, Section, SettingError
@@ -12,10 +12,9 @@ _SHORTEST_LEASE = 2.0
 
 
 class ClusterSettings(Section):
-    url: SecretStr | None = None
-    """The PostgreSQL database that replicas share, as `postgresql://USER:PASSWORD@HOST/DATABASE`."""
     url_file: ConfigPath | None = None
-    """A file that holds it. It is read again at each connection."""
+    """A file with the URL of the PostgreSQL database that replicas share, such as
+    `postgresql://USER:PASSWORD@HOST/DATABASE`. It is read again at each connection."""
     lease: Period = 15
     """How long a replica may be silent before the others take over its work."""
     replica: str | None = Field(default=None, min_length=1, max_length=100)
@@ -23,7 +22,7 @@ class ClusterSettings(Section):
 
     @property
     def is_used(self) -> bool:
-        return bool(self.url or self.url_file)
+        return self.url_file is not None
 
     @property
     def label(self) -> str:
@@ -43,9 +42,8 @@ class ClusterSettings(Section):
             if self.replica or self.lease != type(self).model_fields["lease"].default:
                 raise SettingError("is missing", "Name a file that holds the database's URL.", key="url_file")
             return self
-        key = self.secret_setting("url")
-        needs_extra("psycopg", "cluster", key=key)
+        needs_extra("psycopg", "cluster", key="url_file")
         if not (self.secret("url") or "").startswith(("postgresql://", "postgres://")):
             remedy = "Write postgresql://USER:PASSWORD@HOST/DATABASE, alone and without quotes."
-            raise SettingError("is no PostgreSQL URL", remedy, key=key)
+            raise SettingError("is no PostgreSQL URL", remedy, key="url_file")
         return self
