@@ -12,7 +12,7 @@ from statistics import median
 
 from benchmarks.senders import Job, doorstep
 from benchmarks.tally import BenchmarkError
-from connectors.operate.trace import MOST_MATCHES
+from connectors.operate.inspecting.trace import MOST_MATCHES
 from connectors.runtime.history import FILE_LIMIT, History
 from connectors.runtime.history_archive import Archive
 from connectors.runtime.history_lines import history_line, journal_line

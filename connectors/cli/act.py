@@ -10,7 +10,7 @@ import typer
 from connectors.cli import folders
 from connectors.cli.exits import plain_errors
 from connectors.cli.options import Config, ConfigOrFolder, RequiredConfig, SinkName
-from connectors.operate import acting, each
+from connectors.operate import acting
 from gateway_client import printable
 
 
@@ -72,7 +72,7 @@ def _act_on_all(config: Path | None, action: str, **arguments: Any) -> None:
         _act(config, action, **arguments)
         return
     with plain_errors():
-        outcomes = asyncio.run(each.act(config, action, **arguments))
+        outcomes = asyncio.run(acting.act_in_folder(config, action, **arguments))
     for name, report in outcomes.results.items():
         print(printable(f"{name}: {report}"))
     folders.end(outcomes)

@@ -7,9 +7,9 @@ from pathlib import Path
 import typer
 
 from connectors.contract import SettingError, printable
-from connectors.operate.draft import Draft
-from connectors.operate.form import Setting
-from connectors.operate.init import in_the_way
+from connectors.operate.configuring.draft import Draft
+from connectors.operate.configuring.init import in_the_way
+from connectors.operate.describing.form import Setting
 from gateway_client.config import ConfigError
 
 _MOST_SECRET_BYTES = 1024 * 1024

@@ -10,7 +10,7 @@ import typer
 from connectors.cli.exits import plain_errors
 from connectors.cli.options import AsJson, Config
 from connectors.cli.output import print_json, table
-from connectors.operate import catalog as asking
+from connectors.operate.checking import catalog as asking
 from connectors.runtime.settings import load_settings
 
 

@@ -9,8 +9,8 @@ import typer
 
 from connectors.cli.exits import plain_errors
 from connectors.contract import Stage, Verdict, printable
-from connectors.operate import check as checking
 from connectors.operate import fleet
+from connectors.operate.checking import check as checking
 from connectors.runtime.errors import ExitCode
 from connectors.runtime.settings import load_settings
 

@@ -13,13 +13,13 @@ from connectors.cli.exits import plain_errors
 from connectors.cli.options import AsJson, Config
 from connectors.cli.output import print_json, table
 from connectors.contract import entity_schema, printable
-from connectors.operate import init as writing
-from connectors.operate.draft import Draft
-from connectors.operate.effective import in_effect
-from connectors.operate.reference import reference
-from connectors.operate.schema import any_type_schema, config_schema, model_schema
-from connectors.operate.source_types import source_type, source_types
-from connectors.operate.toml_text import toml_value
+from connectors.operate.configuring import init as writing
+from connectors.operate.configuring.draft import Draft
+from connectors.operate.configuring.source_types import source_type, source_types
+from connectors.operate.describing.effective import in_effect
+from connectors.operate.describing.reference import reference
+from connectors.operate.describing.schema import any_type_schema, config_schema, model_schema
+from connectors.operate.describing.toml_text import toml_value
 from gateway_client.config import ConfigError
 
 config_app = typer.Typer(no_args_is_help=True, help="See what a config comes to.")

@@ -115,7 +115,7 @@ def _show_plans(config: Path | None, only_type: str | None, *, is_folder: bool) 
 
 
 async def _show_plan(settings: Settings) -> None:
-    from connectors.operate.dry_run import dry_run
+    from connectors.operate.checking.dry_run import dry_run
 
     async for line in dry_run(settings):
         print(printable(line))

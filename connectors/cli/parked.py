@@ -13,7 +13,8 @@ from connectors.cli.exits import plain_errors
 from connectors.cli.options import AsJson, ConfigOrFolder, RequiredConfig, SinkName, Timeout
 from connectors.cli.output import print_json, table
 from connectors.contract import printable
-from connectors.operate import acting, each, parked
+from connectors.operate import acting, each
+from connectors.operate.inspecting import parked
 from connectors.operate.times import local_time
 from connectors.runtime.errors import DamagedError, ExitCode, ExitError
 from connectors.runtime.store import Kind, Record

@@ -16,8 +16,8 @@ from connectors.cli.exits import plain_errors
 from connectors.cli.options import AsJson
 from connectors.cli.output import table
 from connectors.operate import fleet
-from connectors.operate import status as reading
 from connectors.operate.figures import buffer_use, progress_of
+from connectors.operate.inspecting import status as reading
 from connectors.operate.times import age, local_time
 from connectors.runtime.errors import ExitError, explained_errors
 from connectors.runtime.snapshot import Held, Reasons, Snapshot, State

@@ -11,8 +11,8 @@ from connectors.cli import folders
 from connectors.cli.exits import plain_errors
 from connectors.cli.options import AsJson, RequiredConfigOrFolder
 from connectors.cli.output import print_json, table
-from connectors.operate import trace as tracing
-from connectors.operate.courses import Course
+from connectors.operate.inspecting import trace as tracing
+from connectors.operate.inspecting.courses import Course
 from connectors.operate.lineage import legible
 from connectors.operate.times import event_time
 from connectors.runtime.errors import ExitCode, ExitError

@@ -18,7 +18,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from connectors.console.recent import Recent
-from connectors.operate.init import put
+from connectors.operate.configuring.init import put
 from gateway_client.config import ConfigError, SettingError, read_secret
 
 _SHORTEST_TOKEN = 24

@@ -20,7 +20,8 @@ from connectors.console.context import (
 from connectors.console.once import form_route
 from connectors.console.pages import resend_page
 from connectors.console.rendering import page, path_of, redirect
-from connectors.operate import acting, catalog
+from connectors.operate import acting
+from connectors.operate.checking import catalog
 from connectors.runtime.errors import ExitError, not_done
 from connectors.runtime.notices import one_off
 from connectors.runtime.settings import load_settings

@@ -11,13 +11,14 @@ from connectors.console import openapi
 from connectors.console.context import carry_out, connector_of, console_of
 from connectors.console.openapi import Operation
 from connectors.contract import CatalogEntry, Stage, installed_types
-from connectors.operate import catalog, check, probing
-from connectors.operate.draft import SINKS
-from connectors.operate.proposal import Proposal
-from connectors.operate.source_types import Described, described_type
-from connectors.operate.toml_text import toml_value
-from connectors.operate.trend import Point
-from connectors.operate.watch import Watched
+from connectors.operate.checking import catalog, check
+from connectors.operate.configuring import probing
+from connectors.operate.configuring.draft import SINKS
+from connectors.operate.configuring.proposal import Proposal
+from connectors.operate.configuring.source_types import Described, described_type
+from connectors.operate.describing.toml_text import toml_value
+from connectors.operate.inspecting.trend import Point
+from connectors.operate.inspecting.watch import Watched
 from connectors.runtime.settings import load_settings
 from connectors.runtime.snapshot import Snapshot
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from connectors.operate.trend import Point
+from connectors.operate.inspecting.trend import Point
 
 
 class Chart(NamedTuple):

@@ -16,9 +16,9 @@ from connectors.console.access import Access
 from connectors.console.batch import Batch
 from connectors.console.recent import Recent
 from connectors.operate.aside import within
-from connectors.operate.probing import DEADLINE
-from connectors.operate.proposal import Proposal
-from connectors.operate.watch import Watch, Watched
+from connectors.operate.configuring.probing import DEADLINE
+from connectors.operate.configuring.proposal import Proposal
+from connectors.operate.inspecting.watch import Watch, Watched
 from connectors.runtime.errors import explained_errors
 from connectors.runtime.store import Record
 

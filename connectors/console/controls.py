@@ -6,10 +6,10 @@ from itertools import chain
 from typing import Any
 
 from connectors.contract import connector_class
-from connectors.operate.form import Setting
-from connectors.operate.proposal import Proposal
-from connectors.operate.secrecy import takes_templates
-from connectors.operate.steps import Step
+from connectors.operate.configuring.proposal import Proposal
+from connectors.operate.describing.form import Setting
+from connectors.operate.describing.secrecy import takes_templates
+from connectors.operate.describing.steps import Step
 
 _SPELLINGS = {
     "ca": "CA",

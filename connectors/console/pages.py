@@ -21,9 +21,13 @@ from connectors.console.context import (
     whole_number,
 )
 from connectors.console.rendering import page
-from connectors.operate import acting, catalog, check, effective, parked, saving, trace
-from connectors.operate.probing import PART_DEADLINE
-from connectors.operate.source_types import source_type
+from connectors.operate import acting
+from connectors.operate.checking import catalog, check
+from connectors.operate.configuring import saving
+from connectors.operate.configuring.probing import PART_DEADLINE
+from connectors.operate.configuring.source_types import source_type
+from connectors.operate.describing import effective
+from connectors.operate.inspecting import parked, trace
 from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.settings import load_settings
 from connectors.runtime.store import Kind, Record, RecordStore

@@ -20,7 +20,7 @@ from connectors.console.context import (
 from connectors.console.once import form_route
 from connectors.console.pages import shown
 from connectors.console.rendering import page, path_of, redirect
-from connectors.operate import parked
+from connectors.operate.inspecting import parked
 from connectors.runtime.errors import ExitError, not_done
 from connectors.runtime.store import Record
 

@@ -4,7 +4,7 @@ import re
 
 from markupsafe import Markup
 
-from connectors.operate.form_words import with_fields
+from connectors.operate.configuring.form_words import with_fields
 
 _BUTTONS = {
     "retry": "Retry now",

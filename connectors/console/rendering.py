@@ -15,12 +15,12 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from connectors.console.charts import chart
 from connectors.console.context import console_of
 from connectors.console.remedies import prose
+from connectors.operate.describing.toml_text import toml_value
 from connectors.operate.figures import buffer_use, progress_of
+from connectors.operate.inspecting.parked import sink_label
+from connectors.operate.inspecting.status import all_held
 from connectors.operate.lineage import legible
-from connectors.operate.parked import sink_label
-from connectors.operate.status import all_held
 from connectors.operate.times import age, local_time
-from connectors.operate.toml_text import toml_value
 from connectors.runtime.snapshot import Held, Snapshot
 from gateway_client import printable
 

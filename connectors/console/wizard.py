@@ -14,12 +14,14 @@ from connectors.console.once import form_route
 from connectors.console.pages import MOST_ROWS
 from connectors.console.rendering import page, redirect
 from connectors.contract import CatalogEntry, SettingError, connector_class, installed_sinks
-from connectors.operate import acting, owners, probing, saving
-from connectors.operate.proposal import Proposal, SharedConfigError
-from connectors.operate.source_types import source_types
-from connectors.operate.steps import ALLOW_LIST, Step, step_of
-from connectors.operate.toml_text import toml_value
-from connectors.operate.watch import name_of
+from connectors.operate import acting
+from connectors.operate.checking import owners
+from connectors.operate.configuring import probing, saving
+from connectors.operate.configuring.proposal import Proposal, SharedConfigError
+from connectors.operate.configuring.source_types import source_types
+from connectors.operate.describing.steps import ALLOW_LIST, Step, step_of
+from connectors.operate.describing.toml_text import toml_value
+from connectors.operate.inspecting.watch import name_of
 from connectors.runtime.errors import ExitError, explained_errors
 from connectors.runtime.settings import load_settings
 from gateway_client.config import ConfigError

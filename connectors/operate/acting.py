@@ -1,6 +1,7 @@
 """Has an action carried out: by the running daemon, or here if none runs."""
 
 import asyncio
+import shlex
 import time
 from collections.abc import AsyncIterator, Awaitable, Iterable
 from contextlib import ExitStack, asynccontextmanager, suppress
@@ -12,7 +13,8 @@ from typing import Any, Protocol
 from pydantic import TypeAdapter, ValidationError
 
 from connectors.contract import BaseConnector, connector_class
-from connectors.operate.status import all_held
+from connectors.operate.each import Outcomes, in_folder
+from connectors.operate.inspecting.status import all_held
 from connectors.runtime.actions import acting_alone
 from connectors.runtime.control import NoAnswerError, ask
 from connectors.runtime.errors import ExitCode, ExitError
@@ -20,7 +22,7 @@ from connectors.runtime.settings import load_settings, locate
 from connectors.runtime.snapshot import Snapshot
 from connectors.runtime.state import StateDirectory, StateHeldError
 from connectors.runtime.store import Record
-from gateway_client.config import Period
+from gateway_client.config import ConfigError, Period
 
 DEADLINE = 60.0
 _START_DEADLINE = 10.0
@@ -166,3 +168,35 @@ def _no_answer(state: StateDirectory) -> ExitError:
         f"The process that holds {state.path} did not answer. It may be starting, stopping or frozen: "
         "see `doorstep status`, then try again.",
     )
+
+
+async def act_in_folder(folder: Path, action: str, **arguments: Any) -> Outcomes[str]:
+    """With a `sink`, only the connectors that have it are meant."""
+    sink, without_it = arguments.get("sink"), f"It has no sink named {arguments.get('sink')}."
+
+    async def act_on(config: Path) -> str:
+        if sink and _lacks(config, sink):
+            return without_it
+        try:
+            return await act(config, action, **arguments)
+        except NotRunningError:
+            unit = shlex.quote(f"doorstep@{config.stem}")
+            raise ExitError(
+                ExitCode.NOT_DONE,
+                f"It is not running. To start it, send SIGHUP to `doorstep run {shlex.quote(str(folder))}`, "
+                f"or start its unit: `systemctl start {unit}`.",
+            ) from None
+
+    outcomes = await in_folder(folder, act_on)
+    if not outcomes.errors and set(outcomes.results.values()) == {without_it}:
+        raise ExitError(
+            ExitCode.NOT_DONE, f"No connector in {folder} has a sink named {sink}. See `doorstep status`."
+        )
+    return outcomes
+
+
+def _lacks(config: Path, sink: str) -> bool:
+    try:
+        return all(each.name != sink for each in load_settings(config).all_sinks)
+    except ConfigError:
+        return False  # Its daemon may be running all the same, and knows.

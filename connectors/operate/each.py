@@ -1,16 +1,13 @@
 """One command for every connector in a folder. The failure of one does not stop the others."""
 
 import asyncio
-import shlex
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
-from connectors.operate import acting, fleet
-from connectors.runtime.errors import ExitCode, ExitError, explained_errors
-from connectors.runtime.settings import load_settings
-from gateway_client.config import ConfigError
+from connectors.operate import fleet
+from connectors.runtime.errors import ExitError, explained_errors
 
 T = TypeVar("T")
 
@@ -45,35 +42,3 @@ async def in_folder(folder: Path, work: Callable[[Path], Awaitable[T]]) -> Outco
         else:
             outcomes.results[name] = outcome
     return outcomes
-
-
-async def act(folder: Path, action: str, **arguments: Any) -> Outcomes[str]:
-    """With a `sink`, only the connectors that have it are meant."""
-    sink, without_it = arguments.get("sink"), f"It has no sink named {arguments.get('sink')}."
-
-    async def act_on(config: Path) -> str:
-        if sink and _lacks(config, sink):
-            return without_it
-        try:
-            return await acting.act(config, action, **arguments)
-        except acting.NotRunningError:
-            unit = shlex.quote(f"doorstep@{config.stem}")
-            raise ExitError(
-                ExitCode.NOT_DONE,
-                f"It is not running. To start it, send SIGHUP to `doorstep run {shlex.quote(str(folder))}`, "
-                f"or start its unit: `systemctl start {unit}`.",
-            ) from None
-
-    outcomes = await in_folder(folder, act_on)
-    if not outcomes.errors and set(outcomes.results.values()) == {without_it}:
-        raise ExitError(
-            ExitCode.NOT_DONE, f"No connector in {folder} has a sink named {sink}. See `doorstep status`."
-        )
-    return outcomes
-
-
-def _lacks(config: Path, sink: str) -> bool:
-    try:
-        return all(each.name != sink for each in load_settings(config).all_sinks)
-    except ConfigError:
-        return False  # Its daemon may be running all the same, and knows.

@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from connectors.operate.form import form
+from connectors.operate.describing.form import form
 from connectors.runtime.settings import load_settings
 from rig.commands import doorstep
 

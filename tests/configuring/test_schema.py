@@ -9,9 +9,9 @@ import pytest
 from jsonschema import Draft7Validator
 
 from connectors.folders._names import TEMPORARY
-from connectors.operate.form import form
-from connectors.operate.reference import reference
-from connectors.operate.source_types import source_types
+from connectors.operate.configuring.source_types import source_types
+from connectors.operate.describing.form import form
+from connectors.operate.describing.reference import reference
 from rig.commands import doorstep
 
 BUNDLED = [

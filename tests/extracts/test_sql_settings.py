@@ -84,7 +84,7 @@ def test_the_schemas_of_sql_and_bigquery_need_no_extra():
     script = """
 import sys
 sys.modules.update(duckdb=None, pyarrow=None, google=None)
-from connectors.operate.schema import config_schema
+from connectors.operate.describing.schema import config_schema
 print(*config_schema("sql")["properties"]["source"]["properties"])
 print(*config_schema("bigquery")["properties"]["source"]["properties"])"""
     listed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from connectors.operate.form import form
-from connectors.operate.listing import listing_of
-from connectors.operate.proposal import Proposal
-from connectors.operate.secrecy import has_fallback
-from connectors.operate.source_types import source_types
+from connectors.operate.configuring.proposal import Proposal
+from connectors.operate.configuring.source_types import source_types
+from connectors.operate.describing.form import form
+from connectors.operate.describing.secrecy import has_fallback
+from connectors.operate.inspecting.listing import listing_of
 from gateway_client.config import ConfigError, SettingError
 from rig.commands import doorstep
 

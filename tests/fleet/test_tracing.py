@@ -3,7 +3,7 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-from connectors.operate.trace import MOST_MATCHES
+from connectors.operate.inspecting.trace import MOST_MATCHES
 from connectors.runtime.history_archive import segments_in
 from rig.commands import doorstep
 

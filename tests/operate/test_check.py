@@ -1,7 +1,7 @@
 import pytest
 
 from connectors.contract import Verdict
-from connectors.operate.check import state_stage
+from connectors.operate.checking.check import state_stage
 
 
 @pytest.mark.parametrize(

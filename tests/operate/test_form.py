@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from connectors.operate.form import duration_text, form
-from connectors.operate.toml_text import toml_key, toml_value
+from connectors.operate.describing.form import duration_text, form
+from connectors.operate.describing.toml_text import toml_key, toml_value
 from gateway_client.config import Duration
 
 VALUES = st.recursive(

@@ -4,8 +4,8 @@ import stat
 
 import pytest
 
-from connectors.operate.proposal import Proposal
-from connectors.operate.saving import save
+from connectors.operate.configuring.proposal import Proposal
+from connectors.operate.configuring.saving import save
 from connectors.runtime.settings import load_settings, locate
 from gateway_client.config import ConfigError, SettingError
 

@@ -4,9 +4,9 @@ import tomllib
 
 import pytest
 
-from connectors.operate.proposal import Proposal
-from connectors.operate.saving import save
-from connectors.operate.steps import Step
+from connectors.operate.configuring.proposal import Proposal
+from connectors.operate.configuring.saving import save
+from connectors.operate.describing.steps import Step
 from connectors.runtime.settings import load_settings
 from gateway_client.config import ConfigError, SettingError
 from rig.commands import doorstep

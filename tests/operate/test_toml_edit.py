@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from connectors.operate.toml_edit import changed, edited
+from connectors.operate.configuring.toml_edit import changed, edited
 
 CONFIG = '''\
 # Ask the warehouse first.

@@ -1,7 +1,7 @@
 import json
 from datetime import UTC, datetime
 
-from connectors.operate.trend import SAMPLES, Trend
+from connectors.operate.inspecting.trend import SAMPLES, Trend
 from connectors.runtime.snapshot import SinkStatus, Snapshot, State
 
 

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from connectors.contract import CatalogEntry, Stage, Verdict
-from connectors.operate import catalog as asking
-from connectors.operate import check as checking
-from connectors.operate.form_words import of_unsaved
-from connectors.operate.proposal import Proposal
-from connectors.operate.steps import Step
+from connectors.operate.checking import catalog as asking
+from connectors.operate.checking import check as checking
+from connectors.operate.configuring.form_words import of_unsaved
+from connectors.operate.configuring.proposal import Proposal
+from connectors.operate.describing.steps import Step
 from connectors.runtime.errors import ExitError, explained_errors
 from connectors.runtime.settings import Settings
 from connectors.runtime.state import StateDirectory

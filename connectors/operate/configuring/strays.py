@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from connectors.operate.form import Setting
-from connectors.operate.toml_edit import Keys
+from connectors.operate.configuring.toml_edit import Keys
+from connectors.operate.describing.form import Setting
 
 
 def strays_in(

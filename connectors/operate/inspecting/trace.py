@@ -14,11 +14,11 @@ from urllib.parse import unquote
 
 from connectors.contract import SettingError, printable
 from connectors.operate import each
-from connectors.operate.courses import Course, Courses, Fate, Matches, identities_in, without_seq
+from connectors.operate.inspecting.courses import Course, Courses, Fate, Matches, identities_in, without_seq
+from connectors.operate.inspecting.lookup import Lookup
+from connectors.operate.inspecting.status import DEADLINE
 from connectors.operate.inspection import inspect, settings_to_inspect
 from connectors.operate.lineage import legible
-from connectors.operate.lookup import Lookup
-from connectors.operate.status import DEADLINE
 from connectors.operate.storage import to_read
 from connectors.runtime import last_run
 from connectors.runtime.control import NoAnswerError, ask

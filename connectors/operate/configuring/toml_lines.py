@@ -8,7 +8,7 @@ import tomlkit
 from tomlkit.container import Container
 from tomlkit.items import AoT, Array, Comment, InlineTable, Item, Key, Table
 
-from connectors.operate.toml_text import toml_key, toml_value
+from connectors.operate.describing.toml_text import toml_key, toml_value
 
 Place = tuple[str | int, ...]
 """The keys that lead to a value, with a number for each table in double brackets."""

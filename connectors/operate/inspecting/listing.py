@@ -7,7 +7,7 @@ from pathlib import Path
 
 from connectors.contract import printable
 from connectors.operate import fleet
-from connectors.operate.draft import SINKS
+from connectors.operate.configuring.draft import SINKS
 from connectors.runtime.config_files import ConfigFiles, files_extended_by
 from connectors.runtime.errors import ExitError, explained_errors
 from connectors.runtime.settings import ENV_PREFIX, Location, locate

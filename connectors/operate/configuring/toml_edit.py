@@ -13,7 +13,7 @@ from tomlkit.container import Container
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import AoT, Comment, Item, Key, Table
 
-from connectors.operate.toml_lines import (
+from connectors.operate.configuring.toml_lines import (
     Line,
     Place,
     changed_value,
@@ -22,7 +22,7 @@ from connectors.operate.toml_lines import (
     lines_in,
     new_value,
 )
-from connectors.operate.toml_text import is_list_of_tables, toml_key, toml_table
+from connectors.operate.describing.toml_text import is_list_of_tables, toml_key, toml_table
 from gateway_client.config import ConfigError
 
 Keys = tuple[str, ...]

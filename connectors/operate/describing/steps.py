@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from connectors.operate.form import Setting
+from connectors.operate.describing.form import Setting
 
 ALLOW_LIST = "source.scope.allow"
 

@@ -14,19 +14,21 @@ from pydantic import Field, create_model
 
 from connectors.contract import connector_class
 from connectors.extracts.names import is_source_name, usable_source_name
-from connectors.operate import fleet, form_words, overlap
-from connectors.operate.draft import SINKS, Draft, sinks_for
-from connectors.operate.findings import by_field
-from connectors.operate.form import Setting, flattened
-from connectors.operate.guard import Guard
-from connectors.operate.questions import Questions
-from connectors.operate.rows import Row, answered, rows_in
-from connectors.operate.secrecy import is_template, takes_templates
-from connectors.operate.source_types import source_type
-from connectors.operate.steps import Step
-from connectors.operate.strays import strays_in
-from connectors.operate.toml_edit import Keys, changed
-from connectors.operate.toml_text import toml_key
+from connectors.operate import fleet
+from connectors.operate.checking import overlap
+from connectors.operate.configuring import form_words
+from connectors.operate.configuring.draft import SINKS, Draft, sinks_for
+from connectors.operate.configuring.findings import by_field
+from connectors.operate.configuring.guard import Guard
+from connectors.operate.configuring.questions import Questions
+from connectors.operate.configuring.rows import Row, answered, rows_in
+from connectors.operate.configuring.source_types import source_type
+from connectors.operate.configuring.strays import strays_in
+from connectors.operate.configuring.toml_edit import Keys, changed
+from connectors.operate.describing.form import Setting, flattened
+from connectors.operate.describing.secrecy import is_template, takes_templates
+from connectors.operate.describing.steps import Step
+from connectors.operate.describing.toml_text import toml_key
 from connectors.runtime.config_files import files_extended_by
 from connectors.runtime.service import as_service
 from connectors.runtime.settings import ENV_PREFIX, Location, Settings, locate

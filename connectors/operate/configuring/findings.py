@@ -4,10 +4,10 @@ import tomllib
 from collections.abc import Mapping
 from typing import Any
 
-from connectors.operate.form import Setting, holder_of
-from connectors.operate.form_words import beside_field, of_unsaved
-from connectors.operate.questions import Questions
-from connectors.operate.rows import ROW_KEY
+from connectors.operate.configuring.form_words import beside_field, of_unsaved
+from connectors.operate.configuring.questions import Questions
+from connectors.operate.configuring.rows import ROW_KEY
+from connectors.operate.describing.form import Setting, holder_of
 from gateway_client.config import ConfigError, SettingError
 
 

@@ -9,8 +9,8 @@ from typing import Any, get_args
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
-from connectors.operate.schema import Schema, schema_of
-from connectors.operate.toml_text import toml_key, toml_value
+from connectors.operate.describing.schema import Schema, schema_of
+from connectors.operate.describing.toml_text import toml_key, toml_value
 from connectors.runtime.settings import Settings
 from connectors.runtime.sink_settings import SHORTHANDS, SinkOptions
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from pydantic import BaseModel
 
-from connectors.operate.form import Setting, form, settings_of
-from connectors.operate.schema import Schema, model_schema, sink_schemas
-from connectors.operate.toml_text import toml_value
+from connectors.operate.describing.form import Setting, form, settings_of
+from connectors.operate.describing.schema import Schema, model_schema, sink_schemas
+from connectors.operate.describing.toml_text import toml_value
 from connectors.runtime.sink_settings import SHORTHANDS, SinkOptions
 
 _OPENING = """\

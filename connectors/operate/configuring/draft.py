@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from connectors.contract import Message, Table, connector_class
-from connectors.operate.form import Setting, form, holder_of
-from connectors.operate.secrecy import is_template
-from connectors.operate.steps import Step, step_of
+from connectors.operate.describing.form import Setting, form, holder_of
+from connectors.operate.describing.secrecy import is_template
+from connectors.operate.describing.steps import Step, step_of
 from connectors.runtime.settings import ENV_PREFIX, settings_model
 from gateway_client.config import ConfigError, SettingError, validate, variable_for
 

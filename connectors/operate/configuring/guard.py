@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import unquote
 
-from connectors.operate import secrecy
-from connectors.operate.form import holder_of
-from connectors.operate.questions import Questions
-from connectors.operate.steps import Step, step_of
+from connectors.operate.configuring.questions import Questions
+from connectors.operate.describing import secrecy
+from connectors.operate.describing.form import holder_of
+from connectors.operate.describing.steps import Step, step_of
 from connectors.runtime.settings import ENV_PREFIX
 from gateway_client.config import SettingError, set_by_environment
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 from pydantic import BaseModel
 
 from connectors.contract import Stage, Verdict
-from connectors.operate.secrecy import names_credential
+from connectors.operate.describing.secrecy import names_credential
 from connectors.runtime.service import CONFIGS
 from connectors.runtime.settings import Settings
 

@@ -13,8 +13,8 @@ from pydantic import BaseModel, SecretBytes, SecretStr
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from connectors.operate.form import duration_text, form
-from connectors.operate.toml_text import toml_key
+from connectors.operate.describing.form import duration_text, form
+from connectors.operate.describing.toml_text import toml_key
 from connectors.runtime.config_files import ConfigFiles
 from connectors.runtime.delivery_settings import Pace
 from connectors.runtime.settings import ENV_PREFIX, load_settings

@@ -4,10 +4,10 @@ from typing import Any
 
 from connectors.contract import connector_class
 from connectors.folders import FolderSettings
-from connectors.operate import secrecy
-from connectors.operate.draft import Draft
-from connectors.operate.form import Setting, fields_of
-from connectors.operate.steps import Step, step_of
+from connectors.operate.configuring.draft import Draft
+from connectors.operate.describing import secrecy
+from connectors.operate.describing.form import Setting, fields_of
+from connectors.operate.describing.steps import Step, step_of
 
 _USUAL = ("source.url", "door.url", "door.flow", "door.endpoint", "door.token")
 _FIXED = ("name", "state_dir", "source.type")

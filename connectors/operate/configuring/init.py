@@ -7,10 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from connectors.operate.draft import Draft
-from connectors.operate.form import Setting
-from connectors.operate.owners import Ownership
-from connectors.operate.toml_text import toml_key, toml_table, toml_value
+from connectors.operate.checking.owners import Ownership
+from connectors.operate.configuring.draft import Draft
+from connectors.operate.describing.form import Setting
+from connectors.operate.describing.toml_text import toml_key, toml_table, toml_value
 from gateway_client import printable
 from gateway_client.config import ConfigError
 

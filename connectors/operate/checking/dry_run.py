@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator
 
 from connectors.contract import Planned, Plans, Unknown
+from connectors.operate.checking.routes import Routes
 from connectors.operate.inspection import inspect
-from connectors.operate.routes import Routes
 from connectors.runtime.settings import Settings
 
 _NOT_KNOWN = "What this source would give cannot be known without a run"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from connectors.operate.form import Setting
+from connectors.operate.describing.form import Setting
 
 Row = dict[str, Any]
 

@@ -10,10 +10,10 @@ from connectors.contract import printable
 from connectors.operate import fleet
 from connectors.operate.aside import in_thread, within
 from connectors.operate.figures import progress_of
+from connectors.operate.inspecting.listing import Listing, listing_of
+from connectors.operate.inspecting.status import DEADLINE, Health, health, status
+from connectors.operate.inspecting.trend import SAMPLE_INTERVAL, SAMPLES, Point, Trend
 from connectors.operate.lineage import legible
-from connectors.operate.listing import Listing, listing_of
-from connectors.operate.status import DEADLINE, Health, health, status
-from connectors.operate.trend import SAMPLE_INTERVAL, SAMPLES, Point, Trend
 from connectors.runtime.errors import ExitError, explained_errors
 from connectors.runtime.settings import Location
 from connectors.runtime.snapshot import Snapshot, State

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from connectors.contract import Stage, Verdict
-from connectors.operate import fleet, overlap, owners
+from connectors.operate import fleet
+from connectors.operate.checking import overlap, owners
 from connectors.operate.inspection import inspect
 from connectors.operate.storage import to_read
 from connectors.runtime.cluster.settings import ClusterSettings

@@ -6,9 +6,9 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from connectors.contract import SettingError, connector_class, installed_types
-from connectors.operate.draft import sinks_for
-from connectors.operate.form import form
-from connectors.operate.schema import config_schema
+from connectors.operate.configuring.draft import sinks_for
+from connectors.operate.describing.form import form
+from connectors.operate.describing.schema import config_schema
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from connectors.operate import init, owners, secrecy
-from connectors.operate.proposal import Proposal
-from connectors.operate.toml_edit import edited
+from connectors.operate.checking import owners
+from connectors.operate.configuring import init
+from connectors.operate.configuring.proposal import Proposal
+from connectors.operate.configuring.toml_edit import edited
+from connectors.operate.describing import secrecy
 from gateway_client.config import ConfigError, read_toml
 
 _one_at_a_time = threading.Lock()

@@ -7,9 +7,9 @@ from enum import IntEnum
 from pathlib import Path
 
 from connectors.contract import SettingError, StorageError, printable
-from connectors.operate import stopped
+from connectors.operate.inspecting import stopped
+from connectors.operate.inspecting.next_steps import next_step
 from connectors.operate.inspection import inspect
-from connectors.operate.next_steps import next_step
 from connectors.operate.storage import to_read
 from connectors.runtime import last_run
 from connectors.runtime.control import NoAnswerError, ask

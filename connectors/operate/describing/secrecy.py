@@ -13,9 +13,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from connectors.operate import fleet, queries
-from connectors.operate.form import Setting
-from connectors.operate.steps import Step, step_of
+from connectors.operate import fleet
+from connectors.operate.describing import queries
+from connectors.operate.describing.form import Setting
+from connectors.operate.describing.steps import Step, step_of
 from connectors.runtime.config_files import ConfigFiles, files_extended_by
 from connectors.runtime.settings import ENV_PREFIX
 from gateway_client.config import ConfigError, Inherited, SettingError, read_toml

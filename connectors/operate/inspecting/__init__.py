@@ -1,0 +1,1 @@
+"""Reading what a connector does and has done: `status`, `trace` and `parked`."""
