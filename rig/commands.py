@@ -5,10 +5,13 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from rig.events import Event, EventLog, matching
+from rig.fork_server import server_for
 from rig.process import Process
 from rig.service import Service
 from rig.waiting import TIMEOUT
@@ -26,15 +29,21 @@ def doorstep(
     timeout: float = 2 * TIMEOUT,
 ) -> subprocess.CompletedProcess[str]:
     """Run a command to its end, whatever its exit code."""
-    return subprocess.run(
-        [bin_dir / program, *arguments],
-        env=environment(env or {}),
-        input=input,
-        cwd=cwd,
-        capture_output=True,
-        encoding="utf-8",
-        timeout=timeout,
-    )
+    argv, env = [bin_dir / program, *arguments], environment(env or {})
+    if not (server := server_for(argv[0], env)):
+        return subprocess.run(
+            argv, env=env, input=input, cwd=cwd, capture_output=True, encoding="utf-8", timeout=timeout
+        )
+    with ExitStack() as stack:
+        streams = [stack.enter_context(TemporaryFile("w+", encoding="utf-8")) for _ in range(3)]
+        streams[0].write(input)
+        streams[0].seek(0)
+        child = server.start(argv, env, cwd or Path.cwd(), streams)
+        stack.callback(child.kill)
+        code = child.wait(timeout)
+        for stream in streams:
+            stream.seek(0)
+        return subprocess.CompletedProcess(argv, code, streams[1].read(), streams[2].read())
 
 
 class Program(Service):

@@ -1,11 +1,13 @@
 """A child process that logs to a file and cannot outlive us."""
 
+import os
 import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from rig.fork_server import Forked, server_for
 from rig.waiting import TIMEOUT, wait_until
 
 T = TypeVar("T")
@@ -30,16 +32,7 @@ class Process:
             process_group=0,
         )
         try:
-            with log_file.open("ab") as log:
-                self._child = subprocess.Popen(
-                    argv,
-                    cwd=log_file.parent,
-                    env=env,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    process_group=self._guard.pid,
-                )
+            self._child = _start(argv, log_file, env, self._guard.pid)
         except OSError:
             self._guard.communicate()
             raise
@@ -78,6 +71,17 @@ class Process:
             return value
 
         return wait_until(met, what, timeout)
+
+
+def _start(
+    argv: Sequence[str | Path], log_file: Path, env: Mapping[str, str] | None, group: int
+) -> subprocess.Popen[bytes] | Forked:
+    with open(os.devnull, "rb") as nothing, log_file.open("ab") as log:
+        if server := server_for(argv[0], env):
+            return server.start(argv, env or {}, log_file.parent, (nothing, log, log), group)
+        return subprocess.Popen(
+            argv, cwd=log_file.parent, env=env, stdin=nothing, stdout=log, stderr=log, process_group=group
+        )
 
 
 def tail(log_file: Path, lines: int = 80) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from rig import fork_server
 from rig.apis import SITES
 from rig.brokers import ActiveMQ, BrokerMissingError, RabbitMQ
 from rig.certificates import Certificates
@@ -54,6 +55,18 @@ def pytest_runtest_makereport(item):
     if report.failed:
         report.sections += [(f"end of {file}", tail(file)) for file in item.stash.get(LOG_FILES, [])]
     return report
+
+
+@pytest.fixture(scope="session")
+def shared_fork_server():
+    with closing(fork_server.ForkServer()) as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def fork_commands(request, shared_fork_server):
+    with fork_server.using(None if request.node.get_closest_marker("cold_start") else shared_fork_server):
+        yield
 
 
 @pytest.fixture

@@ -129,6 +129,7 @@ def test_a_source_with_a_sqlite_file_of_its_own_is_refused(configured, tmp_path)
     assert "Context.tables()" in replica.log
 
 
+@pytest.mark.cold_start
 def test_without_a_cluster_no_database_driver_is_loaded(start_daemon, inbox, door):
     daemon = start_daemon(source=inbox.source(), door=door.settings())
     daemon.wait_for("started")
