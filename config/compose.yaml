@@ -1,4 +1,4 @@
-# The local door, RabbitMQ and both daemons. docs/containers.md says how to make the tokens and start it.
+# The local door, RabbitMQ and both daemons. docs/operating/containers.md says how to make the tokens and start it.
 
 name: doorstep
 

@@ -1,5 +1,5 @@
 # Prometheus alert rules. They expect the daemons under a scrape job named "doorstep".
-# docs/runbook.md has the causes of each state, and the command that ends it.
+# docs/operating/runbook.md has the causes of each state, and the command that ends it.
 groups:
   - name: doorstep
     rules:

@@ -1,4 +1,4 @@
-"""Takes one message apart: archives into members, and members into batches of records. See docs/parts.md."""
+"""Takes a message apart into archive members and batches of records. See docs/reference/parts.md."""
 
 from connectors.parts._errors import PartsError
 from connectors.parts._part import Part

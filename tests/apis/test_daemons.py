@@ -192,5 +192,5 @@ def test_a_wrong_setting_is_named(make_reader, source, words):
 
 
 def test_the_published_schema_is_current():
-    published = Path(__file__).parents[2] / "docs/entity.schema.json"
+    published = Path(__file__).parents[2] / "docs/reference/apis-and-tables/entity.schema.json"
     assert published.read_text() == doorstep("schema", "--entity").stdout

@@ -42,8 +42,10 @@ def complaints(schema_text, config_text):
 
 
 def test_the_settings_reference_is_up_to_date():
-    stale = "docs/settings.md is stale. Run: doorstep schema --markdown > docs/settings.md"
-    assert (ROOT / "docs/settings.md").read_text() == reference(BUNDLED) + "\n", stale
+    stale = (
+        "docs/reference/settings.md is stale. Run: doorstep schema --markdown > docs/reference/settings.md"
+    )
+    assert (ROOT / "docs/reference/settings.md").read_text() == reference(BUNDLED) + "\n", stale
 
 
 def test_the_reference_explains_every_setting_and_names_every_default_exclude():

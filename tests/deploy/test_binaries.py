@@ -109,4 +109,7 @@ def test_the_console_has_its_pages_and_styles(tmp_path):
 
 
 def test_they_know_their_types_and_the_meaning_of_each_setting(execute):
-    assert execute("doorstep", "schema", "--markdown").stdout == (CHECKOUT / "docs/settings.md").read_text()
+    assert (
+        execute("doorstep", "schema", "--markdown").stdout
+        == (CHECKOUT / "docs/reference/settings.md").read_text()
+    )

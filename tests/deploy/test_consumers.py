@@ -1,4 +1,4 @@
-"""Several daemons on one queue, on each real broker: what docs/scaling.md says, and what that costs."""
+"""Several daemons on one queue, on each real broker: what docs/operating/scaling.md says."""
 
 import json
 import signal

@@ -1,4 +1,4 @@
-"""The units under real systemd, installed by the commands in docs/systemd.md."""
+"""The units under real systemd, installed by the commands in docs/operating/systemd.md."""
 
 import json
 import re

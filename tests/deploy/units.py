@@ -14,7 +14,7 @@ UPLOADER = "groupadd uploads; useradd --groups uploads uploader"
 
 def documented(heading, name="systemd"):
     """The first block of commands under that heading."""
-    page = (CHECKOUT / f"docs/{name}.md").read_text()
+    page = (CHECKOUT / f"docs/operating/{name}.md").read_text()
     return re.search(rf"^##+ {heading}\n.*?```sh\n(.*?)```", page, re.DOTALL | re.MULTILINE)[1]
 
 

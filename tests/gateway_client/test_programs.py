@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-MANUAL = Path(__file__).parents[2] / "docs/gateway-client.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/gateway-client.md"
 
 
 def python(*arguments):

@@ -260,7 +260,7 @@ def test_a_dry_run_of_queues_says_what_cannot_be_known(door, make_daemon, endpoi
 
 
 def test_the_manuals_example_runs_as_it_stands(inbox, door, tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/requests.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/requests.md").read_text()
     config, shown = re.findall(
         r"```(?:toml|console)\n(.*?)```", manual.replace("https://erp.example", door.url), re.S
     )

@@ -12,7 +12,7 @@ from connectors.runtime.sink_settings import SHORTHANDS, SinkOptions
 _OPENING = """\
 # Settings
 
-<!-- Generated from the settings' docstrings: doorstep schema --markdown > docs/settings.md -->
+<!-- Generated from the settings' docstrings: doorstep schema --markdown > docs/reference/settings.md -->
 
 Every key of a connector's config. A duration is seconds, or text such as `"500ms"` or `"5m"`. A relative path
 starts at the config's folder. Give a secret or its `_file`, not both. The environment overrides any key:

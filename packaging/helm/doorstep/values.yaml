@@ -1,4 +1,4 @@
-# See docs/kubernetes.md, and config/kubernetes/values.yaml for an example.
+# See docs/operating/kubernetes.md, and config/kubernetes/values.yaml for an example.
 
 image:
   # Where you pushed the image that the Containerfile builds.
