@@ -57,7 +57,7 @@ class Replicas:
         return await getattr(self._here, action)(**arguments)
 
     def _choose(self, replicas: list[Listed], action: str, sink: str | None) -> list[Listed]:
-        """Empty if none of them can do it."""
+        """Empty if no running replica can carry out the action."""
         if action in _FOR_ALL:
             return replicas
         if action in _NEEDS_EVERY_KEY:
@@ -94,7 +94,7 @@ async def acting_on_replicas(config: Path | None, location: Location) -> AsyncIt
 
 @asynccontextmanager
 async def _as_a_replica(config: Path | None) -> AsyncIterator[Actions]:
-    """It borrows all claims. Its own directory is a temporary one, since a daemon may hold the config's."""
+    """The command borrows all slots. Its state directory is temporary, as a daemon may lock the real one."""
     settings = load_settings(config)
     Replica.require_no_local_state(StateDirectory(settings.state_path))
     with tempfile.TemporaryDirectory(prefix="doorstep-") as folder, StateDirectory(Path(folder)).hold():

@@ -40,7 +40,7 @@ _SERIAL_COLUMNS = """
 
 
 def upload(connection: Connection, settings: Settings) -> str:
-    """Says what it has copied."""
+    """Returns a description of what was copied."""
     state, source, counts = StateDirectory(settings.state_path), settings.source.type, Counter[str]()
     with LocalStorage(state, read_only=True) as local:
         for buffer in ("", *local.buffered()):
@@ -67,7 +67,7 @@ def upload(connection: Connection, settings: Settings) -> str:
 
 
 def download(connection: Connection, settings: Settings) -> str:
-    """Into a directory that holds no state. Says what it has copied."""
+    """The directory must hold no state. Returns a description of what was copied."""
     state, source, counts = StateDirectory(settings.state_path), settings.source.type, Counter[str]()
     with LocalStorage(state) as local:
         stores = {"": local.store}
@@ -144,7 +144,7 @@ def _download_tables(connection: Connection, db: sqlite3.Connection) -> int:
 
 
 def _download_history(connection: Connection, settings: Settings) -> int:
-    """It replaces this machine's part of the history, which the shared one includes."""
+    """Replaces the local history, all of which is in the shared one."""
     folder, limits, count = settings.state_path, settings.history, 0
     for file in folder.glob("history*.jsonl"):
         file.unlink()

@@ -67,7 +67,7 @@ def listed(db: Database) -> list[Listed]:
 
 
 def of_replicas(name: str, storage: Storage) -> Snapshot | None:
-    """None if none runs."""
+    """None if no replica runs."""
     if not (isinstance(storage, SharedStorage) and (replicas := listed(storage.db))):
         return None
     reports = [(replica, replica.snapshot(name)) for replica in replicas]
@@ -107,7 +107,7 @@ def _rank(state: State) -> int:
 
 
 def _all_reasons(each: Sequence[Reasons]) -> Reasons:
-    """Every replica names the same subfolder."""
+    """Merged by name, since several replicas may report the same subfolder."""
     examples = {name: why for reasons in each for name, why in reasons.examples.items()}
     unnamed = sum(reasons.count - len(reasons.examples) for reasons in each)
     return Reasons(count=len(examples) + unnamed, examples=dict([*examples.items()][:EXAMPLES]))

@@ -20,10 +20,10 @@ from connectors.runtime.errors import ExitCode, ExitError
 
 T = TypeVar("T")
 Connection: TypeAlias = psycopg.Connection[Any]
-"""Its statements have `$1` for the first value."""
+"""Statements use PostgreSQL's own placeholders: `$1`, `$2`."""
 
 _CONNECT_DEADLINE = 4
-"""For each of the URL's hosts."""
+"""Seconds to connect, for each of the URL's hosts."""
 _CONNECTING_DEADLINE = 4 * _CONNECT_DEADLINE
 _SET_UP = """
     SELECT set_config('search_path', $1, false), set_config('doorstep.replica', $2, false),
@@ -34,17 +34,17 @@ _SET_UP = """
 
 
 def schema_of(connector: str) -> str:
-    """Each connector has a schema to itself. Its name is safe between double quotes."""
+    """The name of the connector's own schema, which is safe between double quotes."""
     plain = re.sub(r"[^a-z0-9_-]", "_", connector.lower())[:40]
     mark = "" if plain == connector else f"_{hashlib.sha256(connector.encode()).hexdigest()[:8]}"
     return f"doorstep_{plain}{mark}"
 
 
 class Database:
-    """It connects at the first call. Its methods raise `ExitError`."""
+    """Connects at the first call. Methods raise `ExitError`."""
 
     def __init__(self, settings: ClusterSettings, connector: str, deadline: float, replica: str = "") -> None:
-        """With `replica`, the database takes writes only while that one's lease lasts."""
+        """With a `replica` id, the database accepts writes only while that replica's lease lasts."""
         self.schema = schema_of(connector)
         self.deadline = deadline
         self.failure: ExitError | None = None
@@ -57,7 +57,7 @@ class Database:
         """A second handle on the connection, by which a call that is overdue is broken off."""
 
     def run(self, work: Callable[[Connection], T], deadline: float | None = None) -> T:
-        """It blocks the event loop. So after a failure it refuses at once, until `soon` has reconnected."""
+        """Blocks the event loop, so during an outage it fails fast. Only `soon` tries to reconnect."""
         if self.failure:
             raise self.failure.with_traceback(None)
         deadline = self._deadline(deadline)
@@ -78,7 +78,7 @@ class Database:
             return await asyncio.wait_for(asyncio.wrap_future(future), deadline)
         except TimeoutError:
             if future.done() and not future.cancelled():
-                return future.result()  # It was the event loop that stood still.
+                return future.result()  # The answer came in time, while the event loop was blocked.
             raise self._break_off(deadline) from None
 
     def rows(self, statement: str, *values: object, deadline: float | None = None) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Keeps replicas that end for one cause from each sending a notice of it."""
+"""When several replicas exit for the same cause, only the first sends the notice."""
 
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -15,7 +15,7 @@ _TAKE_TURN = """
 
 
 def tell_once(location: Location, key: str, send: Callable[[], dict[str, bool]]) -> dict[str, bool] | None:
-    """None if another replica has just told the same. Without the database, it tells in any case."""
+    """None if another replica has just sent this notice. If the database is down, it is sent anyway."""
     with closing(Database(location.cluster, location.name, _DEADLINE)) as db:
         with suppress(ExitError):
             if not db.rows(_TAKE_TURN, key):

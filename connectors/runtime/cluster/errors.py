@@ -17,7 +17,7 @@ _QUOTED = re.compile(r""" ?(".*"|'.*')""")
 
 
 class DatabaseError(ExitError, StorageError):
-    """It may pass."""
+    """An outage of the database, which is waited out."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(

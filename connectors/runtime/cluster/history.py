@@ -52,7 +52,7 @@ class ReportedHistory(History):
 
 
 class SharedHistory(History):
-    """To search."""
+    """The shared history, opened for searching."""
 
     def __init__(self, state_dir: Path, db: Database) -> None:
         super().__init__(state_dir)

@@ -1,4 +1,4 @@
-"""One lease, from joining to leaving or losing it, and the claims that rest on it."""
+"""A replica's lease in the database, from joining until it leaves or expires, and its claims on slots."""
 
 import time
 import uuid
@@ -78,7 +78,7 @@ class Member(NamedTuple):
     id: str
     label: str
     wants_all: bool
-    """A command, or a run with `--once`. The daemons lend it their claims."""
+    """True for a command or a run with `--once`, to which the daemons hand over all slots."""
     troubles: str | None
 
 
@@ -91,17 +91,17 @@ class View:
     """In the order in which they joined."""
     has_expired: bool = False
     owners: list[str | None] = field(default_factory=list)
-    """Of each slot."""
+    """The id of each slot's owner."""
     pauses: list[str] = field(default_factory=list)
     records: list[tuple[str, str | None, int]] = field(default_factory=list)
-    """How many there are of each kind and sink."""
+    """The number of records, by kind and sink."""
     has_awaited: bool = False
     totals: list[tuple[str, int, float]] = field(default_factory=list)
     has_requests: bool = False
 
 
 class Report(NamedTuple):
-    """What a replica shows of itself."""
+    """The status that a replica publishes with each renewal."""
 
     takes_requests: bool = False
     snapshot: str | None = None
@@ -116,7 +116,7 @@ class NotYetError(ExitError):
 
 
 class Membership:
-    """Its methods raise `ExitError`. Once the lease is lost, only a new membership can go on."""
+    """A lost lease cannot be renewed: the replica needs a new membership. Methods raise `ExitError`."""
 
     def __init__(self, settings: Settings, *, wants_all: bool, former: str = "") -> None:
         """`former` is the membership that this same process had before."""
@@ -126,7 +126,7 @@ class Membership:
         self.db = Database(settings.cluster, settings.name, max(1.0, self.lease / 3), self.id)
         self.view = View()
         self.group = ""
-        """The same for all that share this state. Empty until it has joined."""
+        """The id of the shared state, the same for all replicas. Empty until this one has joined."""
         self.wants_all = wants_all
         self._settings = settings
         self._former = former
@@ -138,7 +138,7 @@ class Membership:
 
     @property
     def time_left(self) -> float:
-        """Until it must act as if the lease had ended."""
+        """The seconds until this replica must treat its lease as expired."""
         return 0 if self._has_ended else self._renewed_at + _TRUSTED_SHARE * self.lease - _clock()
 
     @property
@@ -160,7 +160,7 @@ class Membership:
         return held > due or (held < due and None in self.view.owners[: self._slots])
 
     def now(self) -> float:
-        """By the database's clock."""
+        """The time by the database's clock."""
         return self.view.now + _clock() - self._seen_at
 
     async def join(self) -> None:
@@ -174,7 +174,7 @@ class Membership:
             await self._renew(report)
 
     async def rebalance(self, report: Report) -> None:
-        """Between two terms: lets go of all records, and takes or gives up claims."""
+        """Between two terms: gives up ownership of all records, and evens out the slots."""
 
         def change(connection: Connection) -> None:
             fetch(connection, "UPDATE records SET owner = NULL WHERE owner = $1", self.id)
@@ -187,11 +187,11 @@ class Membership:
         await self.beat(report)
 
     def keep_alive(self) -> None:
-        """For long work that blocks the event loop, perhaps in a transaction that nobody else sees yet."""
+        """Renews the lease during long blocking work. The main connection may be in a transaction."""
         if (began := _clock()) - self._renewed_at > self.lease / 3 and not self.is_lost:
             settings = self._settings
             self._spare = self._spare or Database(settings.cluster, settings.name, self.db.deadline)
-            with suppress(ExitError):  # The work itself meets the same trouble.
+            with suppress(ExitError):  # The caller's own statements will report an outage.
                 if self._spare.rows(_RENEW.format(""), self.id, self.lease) and not self.is_lost:
                     self._renewed_at = began
 
@@ -207,7 +207,7 @@ class Membership:
             db.close(LeaseLostError())
 
     async def _time_to_join(self) -> float:
-        """Only a migration may take long."""
+        """The deadline for joining, which is long only if the tables must be migrated."""
         parts = schema.parts_for(self._settings.source.type)
         found = await self.db.soon(lambda connection: schema.versions(connection, self.db.schema, parts))
         return 2 * self.db.deadline if schema.is_current(found, parts) else _MIGRATION_DEADLINE
@@ -236,7 +236,7 @@ class Membership:
         query = "SELECT id, label, release, config, seen_at FROM replicas WHERE id <> $1"
         for id, label, their_release, theirs, seen_at in fetch(connection, query, self.id):
             if keys := differences(config, theirs):
-                # One that was killed stays listed until its lease ends. Only a renewal shows that it runs.
+                # A killed replica stays listed until its lease ends, so wait to see this one renew.
                 if self._first_seen.setdefault(id, seen_at) == seen_at:
                     raise NotYetError(f"The replica {label} has another config, and may still be running.")
                 raise disagreement(self._settings, label, keys)
@@ -258,18 +258,18 @@ class Membership:
         self._renewed_at, self._seen_at = max(began, self._renewed_at), _clock()
 
     def _due(self) -> int:
-        """How many slots it should hold."""
+        """How many slots this replica should hold."""
         ids = [member.id for member in self.view.members]
         if borrower := next((member.id for member in self.view.members if member.wants_all), None):
             return self._slots if borrower == self.id else 0
         if self._slots == 1:
-            return 1  # Whoever has it keeps it.
+            return 1  # Every replica tries for the only slot, and its owner keeps it.
         each, rest = divmod(self._slots, len(ids))
         return each + (ids.index(self.id) < rest)
 
 
 def remove_expired(connection: Connection) -> None:
-    """Their claims and records are then free."""
+    """Removes the replicas whose leases have ended, which frees their claims and records."""
     connection.execute(_DISCONNECT_EXPIRED)
     connection.execute(_REMOVE_EXPIRED)
 
@@ -284,5 +284,5 @@ def _require_state(connection: Connection, name: str) -> None:
 
 
 def _clock() -> float:
-    """Unlike the monotonic clock, it goes on while the machine is suspended."""
+    """A lease must run out while the machine is suspended, when the monotonic clock stands still."""
     return time.clock_gettime(time.CLOCK_BOOTTIME)

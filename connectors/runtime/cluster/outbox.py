@@ -11,7 +11,7 @@ from connectors.runtime.history_index import hashes_in
 from connectors.runtime.history_names import names_in
 
 HISTORY_BYTES = "history bytes"
-"""The name of a total."""
+"""The row in `totals` that counts the bytes ever written to the history."""
 _MOST_BYTES = 8 * 1024 * 1024
 """While the database is away, events past this stay only in the replica's log and its own history."""
 
@@ -81,5 +81,5 @@ class Outbox:
 
 
 def as_words(hashes: Iterable[int]) -> list[int]:
-    """31 bits of each, which fit PostgreSQL's integer. A false match only costs the reading of one row."""
+    """31 bits of each hash, which fit PostgreSQL's integer. A false match only costs one more row read."""
     return [*{value >> 33 for value in hashes}]

@@ -63,7 +63,7 @@ class SharedLedger(Ledger):
     """Another replica may have got further with a message that is replayed, or comes back from a queue."""
 
     def __init__(self, db: Database, log: Log, write_every: int, *, competes: bool) -> None:
-        """If it `competes` for a queue, it keeps nothing in memory of a message that it has let go."""
+        """A replica that `competes` for a queue forgets a message that leaves it: another may go on."""
         self._competes = competes
         self._shared = SharedProgress(db, loads_all=not competes)
         super().__init__(self._shared, log, write_every)

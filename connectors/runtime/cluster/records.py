@@ -15,7 +15,7 @@ from connectors.runtime.store import STORED_FIELDS, Kind, Record, RecordStore, k
 
 LARGEST_BODY = 256 * 1024 * 1024
 _BYTES_IN_A_SECOND = 8 * 1024 * 1024
-"""A call gets a second more for each of these."""
+"""A statement's deadline grows with the size of its bodies, at this rate."""
 
 _COLUMNS = """
     kind, sink, at_source, is_provisional, fingerprint, identity, correlation, line, counted_deliveries,
@@ -50,10 +50,10 @@ class SharedRecords(RecordStore):
         self._owner = member.id if member else None
         self._buffer = buffer
         self._reserved: dict[Record, int] = {}
-        """The ids of new records whose saving failed. It may have been committed all the same."""
+        """The ids of new records whose insert failed. It may have been committed, so retries reuse it."""
 
     def close(self) -> None:
-        """The connection is not its own."""
+        """The connection belongs to the caller, and stays open."""
 
     def verify(self) -> list[str]:
         return []
@@ -144,7 +144,7 @@ class SharedRecords(RecordStore):
         values = self._owner, body, self._buffer, *_searchable(record), json.dumps(fields)
         if known := record.id or self._reserved.get(record):
             is_there = fetch(connection, _UPDATE, known, *values, fields["has_body"])
-            # Unless a message would be lost, a record that another replica has taken is left to that one.
+            # If another replica has taken the record, leave it, unless we have a body that must be saved.
             if is_there or (record.id and body is None):
                 return _Change(known, record.id is None, fields)
         self._reserved[record] = new = _next_id(connection)
@@ -175,7 +175,7 @@ class SharedRecords(RecordStore):
 
 
 def insert(connection: Connection, record: Record, body: bytes | None, buffer: str) -> None:
-    """Under a new id, and with no owner."""
+    """Inserts the record under a new id, and with no owner."""
     fields = json.dumps(_fields_of(record, body))
     fetch(connection, _INSERT, _next_id(connection), None, body, buffer, *_searchable(record), fields)
 

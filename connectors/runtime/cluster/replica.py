@@ -1,4 +1,4 @@
-"""A process among replicas: it keeps a membership, joins anew when that is lost, and decides each term."""
+"""One replica: renews its lease, rejoins if that is lost, and decides when each term begins and ends."""
 
 import asyncio
 import time
@@ -20,21 +20,21 @@ from connectors.runtime.state import StateDirectory
 Role = Literal["daemon", "once", "command"]
 
 _TURN = 0.25
-"""It renews this often while it has events to store, or waits for a claim."""
+"""The seconds between renewals while there are events to store, or a claim is awaited."""
 _IDLE_TURN = 1.0
 _ALERT_AFTER_REQUEST = 3.0
 _TURN_WHEN_ALERT = 0.02
-"""Requests come in runs, as with `parked replay --all`."""
+"""Poll quickly after an operator's request, since more often follow, as with `parked replay --all`."""
 _LONGEST_RETRY_GAP = 1.0
 
 
 class Replica:
-    """As a context manager it joins, or tries to, and leaves."""
+    """A context manager, which tries to join on entry and leaves on exit."""
 
     def __init__(self, settings: Settings, log: Log, role: Role) -> None:
         self.settings = settings
         self.obstacle: ExitError | None = None
-        """Why it has not joined, or cannot reach the database."""
+        """Why this replica has not joined, or cannot reach the database."""
         self._log = log
         self._role = role
         self._state = StateDirectory(settings.state_path)
@@ -42,7 +42,7 @@ class Replica:
         self._fatal: Exception | None = None
         self._failures = 0
         self._led_last: bool | None = None
-        """Whether it led when it last reached the database. None if it never has."""
+        """Whether this replica was the leader at its last renewal. None before the first."""
         self._keeper: asyncio.Task[None] | None = None
         self._watchdog: asyncio.TimerHandle | None = None
         self._member = Membership(settings, wants_all=role != "daemon")
@@ -55,7 +55,7 @@ class Replica:
 
     async def __aenter__(self) -> Self:
         self.require_no_local_state(self._state)
-        # So that a replica that can join at once is never seen waiting, and one that cannot still starts.
+        # Wait briefly for the join: a healthy start then shows no standby, and an outage blocks no start.
         first = asyncio.create_task(self._turn())
         self._keeper = asyncio.create_task(self._keep(first))
         await asyncio.wait([first], timeout=_IDLE_TURN)
@@ -69,7 +69,7 @@ class Replica:
         await self._member.leave()
 
     async def begin_term(self) -> Term:
-        """Raises what ends the process, such as a refused login."""
+        """Raises any error that should end the process, such as a refused login."""
         if self._member.is_lost:
             self._renew_membership()
         member = self._member
@@ -94,7 +94,7 @@ class Replica:
         return self._term
 
     async def begin_working_term(self, deadline: float) -> Term:
-        """For a command, which does not wait out an outage."""
+        """Waits for all slots on behalf of a command, which fails at once in an outage."""
         give_up_at = time.monotonic() + deadline
         while not (term := await self.begin_term()).works:
             while not term.is_over:
@@ -108,7 +108,7 @@ class Replica:
         return term
 
     async def rest_after(self, error: Exception) -> None:
-        """The database has ended a term, or kept it from beginning."""
+        """Backs off after a database error has ended a term, or kept it from beginning."""
         if not isinstance(error, LeaseLostError):
             self._log.warning("database_unavailable", detail=str(error))
             await asyncio.sleep(_TURN)
@@ -211,7 +211,7 @@ class Replica:
                 self._log.warning(event, detail=str(error))
 
     def _review(self) -> None:
-        """Ends the term if it must end. A timer calls it too, since a call to the database may hang."""
+        """Ends the term if the lease or the claims require it. A timer runs this too: a renewal may hang."""
         member, term = self._member, self._term
         if self._watchdog:
             self._watchdog.cancel()

@@ -51,7 +51,7 @@ async def ask(db: Database, replica: str, action: str, deadline: float, **argume
                 break
             await asyncio.sleep(_POLL)
     finally:
-        with suppress(ExitError):  # It goes with its replica at the latest.
+        with suppress(ExitError):  # At the latest, the row is deleted with its replica.
             await db.rows_soon("DELETE FROM requests WHERE id = $1", request_id)
     if not is_begun:
         raise NotBegunError

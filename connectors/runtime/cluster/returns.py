@@ -57,7 +57,7 @@ class RecordsOfReplica(Records):
 
 
 class SharedReturns(Returns):
-    """While the database is away it takes no record. That can cause a repeat, but no loss."""
+    """During a database outage no record can be claimed. That can cause a repeat, but no loss."""
 
     def __init__(self, records: RecordsOfReplica) -> None:
         self._store = records.store
@@ -88,7 +88,7 @@ class SharedReturns(Returns):
         super().expect_accepted(record)
 
     def was_accepted(self, record: Record, raw: RawItem) -> bool:
-        """Of another replica's delivery it can be sure only where the message has an id."""
+        """Another replica's acceptance counts only for a message with an id, which has no look-alikes."""
         is_noted = record.kind is Kind.NOTE and record.reason == _ACCEPTED
         if is_noted:
             record.reason = ""
@@ -135,7 +135,7 @@ class SharedReturns(Returns):
                     self._db.rows(_NOTE_REDELIVERY, *names, raw.deliveries or 0, had_record)
 
     def source_moved_on(self, line: str | None) -> None:
-        """What has not come to this replica may be on its way to another."""
+        """A message that has not returned to this replica may have gone to another, so wait a lease."""
         recent = {record: None for record in self._due_back if not self._is_overdue(record)}
         for record in recent:
             del self._due_back[record]
@@ -185,7 +185,7 @@ class SharedReturns(Returns):
         if record.id is None or record.id in self._store.owned:
             self._to_release.discard(record.id or 0)
             return True
-        self._to_release.add(record.id)  # In case the answer is lost.
+        self._to_release.add(record.id)  # If the reply is lost, the update may have been committed.
         rows = self._db.rows(_TAKE, self._member.id, record.id)
         self._to_release.discard(record.id)
         if not rows:

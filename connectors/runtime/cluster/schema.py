@@ -90,7 +90,7 @@ _FENCE = """
 """
 
 Parts = Mapping[str, Sequence[str]]
-"""The steps of the runtime's tables and of the source's, which are versioned apart."""
+"""The migrations of the runtime's tables and of the source's, which have separate versions."""
 
 
 def parts_for(source_type: str | None) -> Parts:
@@ -130,7 +130,7 @@ def is_current(found: Mapping[str, int], parts: Parts) -> bool:
 
 
 def migrate(connection: Connection, schema: str, found: Mapping[str, int], parts: Parts) -> None:
-    """In the caller's transaction, which has the lock. No replica may be running."""
+    """Runs in the caller's transaction, which must hold `lock`. No replica may be running."""
     if not found:
         # A user without the right to create schemas can be given one that is ready.
         if not fetch(connection, "SELECT 1 FROM pg_namespace WHERE nspname = $1", schema):

@@ -65,7 +65,7 @@ class SharedDocument:
 
 
 class SharedStorage(Storage):
-    """To read."""
+    """The shared state, for a command that only reads it."""
 
     _member: Membership | None = None
 
@@ -127,14 +127,14 @@ class SharedStorage(Storage):
 
 
 class TermStorage(SharedStorage, Writable):
-    """For one term of a replica that works."""
+    """The shared state, for a replica that delivers during one term."""
 
     _member: Membership
 
     def __init__(self, settings: Settings, member: Membership, outbox: Outbox, *, is_command: bool) -> None:
         super().__init__(StateDirectory(settings.state_path), member.db, member.share)
         self.leads = self.share.is_first and not is_command
-        """It does what must be done only once: deadlines, notices and pruning."""
+        """The leader does what must be done only once: deadlines, notices and pruning."""
         self._member = member
         self._outbox = outbox
         self._label = settings.cluster.label
@@ -162,7 +162,7 @@ class TermStorage(SharedStorage, Writable):
 
 
 class IdleStorage(LocalStorage):
-    """With it, a standby or a replica without the database can be assembled, and serve its status."""
+    """An empty stand-in, so that a standby or a replica without the database can still serve its status."""
 
     def __init__(self, state: StateDirectory, totals: Callable[[], Totals]) -> None:
         folder = state.scratch / "idle"

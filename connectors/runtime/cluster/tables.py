@@ -26,7 +26,7 @@ class Lease(Protocol):
 
 class PostgresTables:
     def __init__(self, db: Database, lease: Lease | None) -> None:
-        """Without a lease it is for reading."""
+        """Without a `member`, the tables are read-only."""
         self._db = db
         self._lease = lease
 
@@ -80,5 +80,5 @@ def _numbered(statement: str) -> str:
 
 
 def _as_in_sqlite(values: Sequence[object]) -> list[object]:
-    """A bool, or a member of an IntEnum, is a plain number there."""
+    """The tables store a bool, or a member of an IntEnum, as a plain number."""
     return [int(value) if isinstance(value, int) else value for value in values]

@@ -1,4 +1,4 @@
-"""Notices from replicas: one of them tells for all."""
+"""Notices from replicas: the leader sends them for all."""
 
 import json
 import time
@@ -18,7 +18,7 @@ from connectors.runtime.state import StateDirectory
 
 
 class Teller:
-    """It outlasts the terms, so that a trouble's time keeps counting through a handover."""
+    """Outlives each term, so that a handover does not restart the delay before a notice."""
 
     def __init__(self, settings: Settings, log: Log) -> None:
         self._settings = settings
@@ -30,7 +30,7 @@ class Teller:
         self._looked_at = 0.0
 
     def look(self, member: Membership, outage: ExitError | None, *, leads: bool) -> None:
-        """`outage` is given only to the replica that led last, since nobody can be asked now."""
+        """Without the database there is no leader, so `outage` is given to the replica that led last."""
         if self._of_all and (self._of_all[0] is not member or not member.share.is_first):
             self._of_all = None
         if time.monotonic() - self._looked_at < gap_between_looks(self._settings):

@@ -1,4 +1,4 @@
-"""The time for which a replica's claims stay the same, and it runs one assembled connector."""
+"""A term: the time for which a replica's claims stay the same. Each term assembles the connector anew."""
 
 import asyncio
 import json
@@ -32,7 +32,7 @@ _PRUNE = f"""
 
 
 class Term:
-    """By itself, that of a replica which only waits."""
+    """The term of a standby, or of a replica without the database. `WorkingTerm` is the one that delivers."""
 
     works = False
 
@@ -40,7 +40,7 @@ class Term:
         self.storage = storage
         self.has_joined = has_joined
         self.is_over = False
-        """It is ending to make way for another."""
+        """The term is ending so that another can begin. The process goes on."""
         self._parts: Assembly | None = None
         self._actions: Actions | None = None
 
@@ -97,7 +97,7 @@ class WorkingTerm(Term):
         return Report(self._is_open_to_requests, super().report().snapshot, troubles)
 
     def hand_over(self) -> None:
-        """It begins no request, and ends once those in flight have. Breaking one off would repeat it."""
+        """Stops sending, and ends the term once no request is in flight. A cancelled one would repeat."""
         self._is_handing_over = True
         if parts := self._parts:
             for branch in parts.branches:
@@ -152,7 +152,7 @@ class WorkingTerm(Term):
             raise failure.with_traceback(None)
 
     def _adopt_orphans(self, parts: Assembly) -> None:
-        """An empty queue says so only once, and a copy may turn out later to have no message."""
+        """Sends the safety copies that no replica has claimed since the queue reported itself empty."""
         pump, status, returns = parts.pump, parts.context.status, parts.pump.custody.returns
         is_waiting = any(each.paused or each.outage.active for each in parts.pumps) or status.trouble
         if (
@@ -173,7 +173,7 @@ class WorkingTerm(Term):
                 result = control.refusal(ExitCode.TRY_LATER, "Another replica has just joined. Try again.")
             else:
                 result = await control.answer(self._actions, request.action, request.arguments)
-            # First, so that the operator's next command finds what this one has changed.
+            # Publish before answering, so that the operator's next command sees the change.
             await self._outbox.send()
             await self._member.beat(self.report())
             await requests.answer(self._member, request, result)

@@ -1,4 +1,4 @@
-"""What a config asks of its replicas: how they share the work, and in what they must agree."""
+"""What follows from a config for its replicas: how they share the work, and which settings must match."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ _OWN_TO_A_MACHINE = ("_file", "tls", "headers", "proxy")
 
 
 def sharing_of(settings: Settings) -> Sharing:
-    """One order, one buffer and one extract each allow only one replica at a time."""
+    """Strict order, a buffer or an extract each allow only one replica to work at a time."""
     sinks = settings.all_sinks
     if any(sink.delivery.window == 1 or sink.buffer or sink.manifest.takes_tables for sink in sinks):
         return Sharing.ONE_AT_A_TIME
