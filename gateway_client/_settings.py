@@ -25,7 +25,7 @@ from gateway_client.flow import CEILING_KEY, ceiling_in, read_frontmatter
 FRAMING_HEADERS = frozenset(
     {"host", "content-length", "transfer-encoding", "connection", "expect", "upgrade", "te", "trailer"}
 )
-"""Only the HTTP client may set these, but for Host in `headers`."""
+"""Only the HTTP client may set these headers, except that `door.headers` may set Host."""
 
 _BRACES = re.compile(r"\{[^{}]+\}")
 _UNQUOTED_LITERAL = re.compile(r'[=!]=\s*("|(true|false|null)\b)')
@@ -60,7 +60,7 @@ def _jmespath(expression: str) -> str:
     else:
         if unknown:
             raise SettingError(f"JMESPath has no function {min(unknown)}()", "Correct its name.")
-        # These would name fields, and two that are missing are equal.
+        # JMESPath reads "text", true, false and null as field names, and two missing fields compare equal.
         valid = not _UNQUOTED_LITERAL.search(expression)
     if not valid:
         raise SettingError(
@@ -213,7 +213,7 @@ class DoorSettings(Section):
 
     @property
     def queue_url(self) -> str:
-        """With its placeholders. `{flow}` is one of them, if the flow has any itself."""
+        """The URL for messages, as a template. `{flow}` stays in it if the flow is a template itself."""
         return self.endpoint or self._below_url(self.queue_path)
 
     @property
@@ -237,7 +237,7 @@ class DoorSettings(Section):
         return jmespath.compile(text)
 
     def fixed_secrets(self) -> set[str]:
-        """What a reply might echo, apart from the credential. Short values would only garble it."""
+        """Configured values to mask in a reply, beside the credential. Masking short ones would garble it."""
         query = urlsplit(self.queue_url).query
         values = {value.get_secret_value() for name, value in self.headers.items() if name.lower() != "host"}
         values.update(query.split("&"), (value for _, value in parse_qsl(query)))

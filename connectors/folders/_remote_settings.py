@@ -39,7 +39,7 @@ class RemoteSettings(FolderSettings):
     conditionally needs that for `delete` and `move`."""
 
     def url(self, scheme: str, host: str, *above: str) -> str:
-        """For `location`."""
+        """The folder's URL, for `location`."""
         path = posixpath.normpath(posixpath.join("/", *above, self.path.lstrip("/")))
         return f"{scheme}://{f'[{host}]' if ':' in host else host}{path}"
 

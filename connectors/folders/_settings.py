@@ -19,7 +19,7 @@ _CONTENT_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+( *;[ -~]*)?", re.ASCII)
 
 class FolderSettings(SourceSettings):
     has_stamps: ClassVar[bool] = False
-    """Whether a look at a folder tells if its names have changed."""
+    """Whether a folder's `Subfolder.stamp` shows when names are added or removed."""
     outage_remedy: ClassVar[str] = "Check the server, the way to it, and this account's rights"
 
     path: Any
@@ -33,15 +33,15 @@ class FolderSettings(SourceSettings):
     """What becomes of a file once it is accepted."""
     move_to: Any = None
     keep_for: Period | None = None
-    """How long after its move a file is removed from `move_to`. Only those that this connector moved are."""
+    """How long a moved file stays in `move_to`. Only files that this connector moved are removed."""
     ignore_before: Moment | None = None
-    """Files with an older mtime are left alone. In UTC, unless it has an offset."""
+    """Files with an older mtime are ignored. In UTC, unless it has an offset."""
     include: TextList = Field(default=["*"], min_length=1)
     """Globs for the names to send. Case counts. One with a slash is for the path below `path`."""
     exclude: TextList = Field(default=[])
-    """Globs for files and subfolders to leave alone, beside the default ones."""
+    """Globs for files and subfolders to ignore, beside the default ones."""
     default_excludes: bool = True
-    """Whether to leave these names alone, in any case: `.*`, `~$*`, `*~`, `*.tmp`, `*.temp`, `*.part`,
+    """Whether to ignore these names, in any case: `.*`, `~$*`, `*~`, `*.tmp`, `*.temp`, `*.part`,
     `*.partial`, `*.filepart`, `*.crdownload`, `*.swp` and `#*#`; and what operating systems leave, such as
     `Thumbs.db` and `desktop.ini`."""
     order_by: str | None = None
@@ -51,18 +51,18 @@ class FolderSettings(SourceSettings):
     """A regular expression on a file's path below `path`, such as `'^(?P<partner>[^_]+)_'`. Its named
     groups become placeholders for templates."""
     marker: str | None = None
-    """A file waits until this one exists too, such as `"{name}.done"` or `"{stem}.ok"`."""
+    """A marker file that must exist before a file is sent, such as `"{name}.done"` or `"{stem}.ok"`."""
     content_type: str | dict[str, str] | None = None
     """A content type, or a table such as `{ "*.edi" = "application/edifact" }`, where the first match wins.
     Default: guessed from the name's ending, else `application/octet-stream`."""
     oversize: Literal["skip", "hold", "reference"] = "skip"
-    """For a file over the ceiling: leave it and go on, hold the queue, or send a reference to it."""
+    """For a file over the ceiling: pass it over (`skip`), hold it, or send a reference to it."""
     send_empty: bool = False
     """Whether an empty file is sent, rather than taken for a placeholder."""
     mtime_resolution: Literal["second", "nanosecond"] = "second"
     """How exact the mtime in an identity is."""
     identity_root: str | None = None
-    """Stands for `path` in identities and the ledger, so that the folder can be reached another way."""
+    """Replaces `path` in identities and the ledger, so that they survive a change of the folder's address."""
     forget_after: Duration = 7 * 24 * 3600
     """How long the ledger remembers a kept file after it has gone."""
     timeout: Period = 15
@@ -85,7 +85,7 @@ class FolderSettings(SourceSettings):
         return (self.identity_root or self.location).rstrip("/")
 
     def path_of(self, name: str) -> str:
-        """The server's own path for a name below the root, or for an archived file's."""
+        """The server's path for a name below the root. An archived file's name is "/" + its path."""
         return name[1:] if name.startswith("/") else self.prefix + name
 
     @cached_property
@@ -117,7 +117,7 @@ class FolderSettings(SourceSettings):
         return self._as_written(self.archive.fill(lookup))
 
     def is_archive(self, folder: str) -> bool:
-        """For a subfolder's name. Case does not count, since on some servers it does not."""
+        """Whether this subfolder is the archive. Ignores case, as some servers do."""
         if self._is_archive_at_the_root:
             return folder.rpartition("/")[2].casefold() == self._archive_name().casefold()
         return posixpath.normpath(self.path_of(folder)).casefold() == self.archive_base.casefold()
@@ -137,7 +137,7 @@ class FolderSettings(SourceSettings):
         return {"move_to": str(self.move_to)} if "{" in str(self.move_to) else {}
 
     def _archive_name(self) -> str:
-        """In a `move_to` such as `PATH/{dir}/done`, the first folder's name that is written out."""
+        """The first fixed folder name after the placeholders: `done` for a `move_to` of `PATH/{dir}/done`."""
         if not (self.archive and self.recursive):
             return ""
         segments = self.archive.template.segments()[len(self.archive.base.parts) :]
@@ -148,7 +148,7 @@ class FolderSettings(SourceSettings):
         return self.archive_base == posixpath.normpath(self.prefix)
 
     def _as_written(self, path: Path) -> str:
-        """A `PathTemplate` is absolute, but a server may take a path from the login's own folder."""
+        """Makes the path relative again if `move_to` is: a `PathTemplate` is always absolute."""
         return posixpath.normpath(str(path) if str(self.move_to).startswith("/") else f".{path}")
 
     @model_validator(mode="after")

@@ -29,8 +29,9 @@ class PartsSettings(Section):
     separator: str | None = None
     """The character between the fields of a CSV record. Default: as the `sep=` line or the header has it."""
     empty: Literal["keep", "drop"] = "keep"
-    """What becomes of a message in which no record is found, such as a CSV file of one row. `"keep"` leaves a
-    file where it is, and parks anything else. `"drop"` settles it, with an event."""
+    """What becomes of a message in which no record is found, such as a CSV file of one row. `"keep"` passes a
+    file over, and parks anything else. `"drop"` settles it, with an event.
+    """
     max_record: Size = ByteSize(16 * 1024 * 1024)
     """The size of the largest record, or of the largest member that is not split."""
     max_depth: int = Field(default=3, ge=1, le=16)

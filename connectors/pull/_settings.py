@@ -31,7 +31,7 @@ _SHORTEST_PATH_SECRET = 24
 
 
 def check_token(settings: Section) -> None:
-    """Raises unless `token` or `token_file` gives one that a header can carry."""
+    """Raises unless `token` or `token_file` gives a token that a header can carry."""
     if (token := settings.secret("token")) is None:
         raise SettingError("is missing", "Set it, or token_file.", key="token")
     if not token.isascii() or " " in token:
@@ -46,14 +46,14 @@ class ScopeSettings(Section):
     allow: TextList = Field(default=[])
     """Globs of the names or ids to read, as `doorstep catalog` lists them. By default, all."""
     deny: TextList = Field(default=[])
-    """Globs of those to leave out, even if they are allowed."""
+    """Globs of the names or ids to ignore, even if they are allowed."""
 
 
 class CollectSettings(Section):
     comments: bool = True
     """Whether an entity carries its comments or replies."""
     attachments: bool = True
-    """Whether it carries the names and addresses of its attachments."""
+    """Whether an entity carries the names and addresses of its attachments."""
 
 
 class LimiterSettings(Section):
@@ -62,7 +62,7 @@ class LimiterSettings(Section):
     dir: ConfigPath | None = None
     """A folder through which daemons share their budgets. Default: `/dev/shm`."""
     redis: SecretStr | None = None
-    """The URL of a Redis, through which daemons on several hosts share them."""
+    """The URL of a Redis, through which daemons on several hosts share their budgets."""
     redis_file: ConfigPath | None = None
     """A file that holds that URL."""
 
@@ -94,11 +94,11 @@ class WebhookSettings(Section):
     current_secret: SecretStr | None = None
     """The secret that the sender has."""
     current_secret_file: ConfigPath | None = None
-    """A file that holds it. It is read at each call."""
+    """A file that holds the current secret. It is read at each call."""
     previous_secret: SecretStr | None = None
-    """One more that is accepted, during a rotation."""
+    """A second secret that is accepted during a rotation."""
     previous_secret_file: ConfigPath | None = None
-    """A file that holds that one."""
+    """A file that holds the previous secret."""
     proof: Literal["header", "path"] = "header"
     """The source's own signature or token; or, for a sender with neither, the path `/webhook/SECRET`."""
     max_size: Size = ByteSize(2 * 1024 * 1024)
@@ -137,7 +137,9 @@ class ApiSettings(ScheduledSettings):
     sweep_interval: Period = 86400
     """How often all ids are listed, to find deletions and silent changes."""
     max_loss: float = Field(default=0.2, ge=0, le=1)
-    """The share of a container that a sweep may delete, or of all that lost containers may. 10 always may."""
+    """The largest share of a container that a sweep may delete, or of all entities that lost containers may.
+    Deleting up to 10 is always allowed.
+    """
     scope: ScopeSettings = Field(default_factory=ScopeSettings)
     collect: CollectSettings = Field(default_factory=CollectSettings)
     limiter: LimiterSettings = Field(default_factory=LimiterSettings)

@@ -24,7 +24,7 @@ class TableSourceSettings(ScheduledSettings):
         return self.tables.keys()
 
     def recipe(self, name: str) -> object:
-        """All that decides a table's rows. When it changes, the table is exported at once, and in full."""
+        """Everything that decides a table's rows. If it changes, the table is exported in full at once."""
         return self.tables[name]
 
     @field_validator("tables")

@@ -39,7 +39,7 @@ class JournalSettings(Section):
 
 
 class _Keys(Section):
-    """Every key, with no look at tokens or flows: reading the store needs neither."""
+    """The settings without checks of tokens or flows, since reading the store needs neither."""
 
     listen: Annotated[Address, NoDecode] = Field(default="127.0.0.1:8080")  # type: ignore[assignment]
     """Where to listen. Port 0 takes a free one."""

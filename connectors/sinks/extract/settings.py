@@ -25,9 +25,9 @@ _LONGEST_PREFIX = LONGEST_NAME // 2
 
 class NotifySettings(Section):
     url: Url
-    """What gets a POST after each publish, such as the reader's rebuild."""
+    """The URL to POST to after each publish, such as the reader's rebuild endpoint."""
     token: SecretStr | None = None
-    """A bearer token for it."""
+    """A bearer token for that URL."""
     token_file: ConfigPath | None = None
     """A file that holds the token. It is read at each call."""
     tls: TlsSettings = TlsSettings()
@@ -37,7 +37,7 @@ class ExtractSettings(Section):
     dir: ConfigPath
     """The folder of all extracts. This one is `NAME/extract.duckdb` in it."""
     reader_dir: ConfigPath | None = None
-    """That folder as the reader sees it, if it is mounted elsewhere there."""
+    """`dir` as the reader sees it, if the reader mounts it at another path."""
     prefix: str | None = None
     """What each table's name starts with. Default: `NAME_` for API sources other than Jira, else nothing."""
     partition: Literal["month", "none"] = "month"
@@ -45,7 +45,7 @@ class ExtractSettings(Section):
     complex_as_text: bool = False
     """Whether lists, maps and structs are written as JSON text, and bytes as text with `\\xNN` escapes."""
     memory_limit: Size = ByteSize(512 * 1024 * 1024)
-    """What DuckDB may use before it spills into the state directory."""
+    """The memory that DuckDB may use before it spills into the state directory."""
     timeout: Period = 3600
     """The deadline for writing one table or one batch."""
     rebuild: bool = False

@@ -79,7 +79,7 @@ class BigQuerySettings(TableSourceSettings):
     project: Annotated[str, AfterValidator(_project)]
     """The project that runs the queries and pays for them."""
     location: str | None = None
-    """Where they run, such as `"EU"`. Default: where their tables are."""
+    """Where the queries run, such as `"EU"`. Default: where their tables are."""
     key_file: ConfigPath | None = Field(default=None, json_schema_extra={"machineFallback": True})
     """A service account's JSON key. It is read at each export. Default: Application Default Credentials."""
     max_bytes_per_materialize: Size = ByteSize(10 * 2**30)

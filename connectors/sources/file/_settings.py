@@ -29,7 +29,7 @@ class FileSettings(FolderSettings):
 
     @model_validator(mode="after")
     def _check_places(self, info: ValidationInfo) -> Self:
-        """On a thread: a mount that hangs is an outage for the daemon to name, and no fault of the config."""
+        """Runs on a thread: a hung mount is an outage for the daemon to report, not a bad config."""
         faults: list[SettingError] = []
 
         def check() -> None:

@@ -12,11 +12,11 @@ class _Server(SourceSettings):
     host: Host
     """The server's name or address."""
     port: Port = 21
-    """Its port. TLS begins there with `AUTH TLS`."""
+    """The server's port. TLS begins there with `AUTH TLS`."""
     username: str = Field(min_length=1)
     """The account."""
     password: SecretStr | None = None
-    """Its password."""
+    """The account's password."""
     password_file: ConfigPath | None = None
     """A file that holds the password. It is read at each login."""
     plain: bool = False

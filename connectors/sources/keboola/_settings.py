@@ -45,7 +45,7 @@ def _check_type(text: str) -> str:
 
 class KeboolaTable(Section):
     id: Annotated[str, AfterValidator(_check_id)]
-    """Its id in Keboola, such as `"in.c-sales.orders"`."""
+    """The table's id in Keboola, such as `"in.c-sales.orders"`."""
     mode: Literal["full", "incremental", "remote"] = "full"
     """All rows each time; only the changed ones, merged by primary key; or a view with no download."""
     format: Literal["csv", "parquet"] = "csv"
@@ -55,7 +55,7 @@ class KeboolaTable(Section):
     types: Annotated[dict[str, Annotated[str, AfterValidator(_check_type)]], NOT_SECRET] = Field(default={})
     """Base types by column, in place of the declared ones: `{ price = "NUMERIC(12,2)" }`."""
     description: str = ""
-    """What `_meta` says of it. Default: its description in Keboola."""
+    """What `_meta` says about the table. Default: its description in Keboola."""
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:

@@ -18,9 +18,9 @@ class _Store(SourceSettings):
     region: str = "us-east-1"
     """The bucket's region."""
     access_key_id: str
-    """The id of the key. No credential is looked for anywhere else."""
+    """The access key's id. Credentials are not looked for anywhere else."""
     secret_access_key: SecretStr | None = None
-    """Its secret."""
+    """The secret access key."""
     secret_access_key_file: ConfigPath | None = None
     """A file that holds the secret. It is read again each minute."""
 

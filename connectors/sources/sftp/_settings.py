@@ -13,7 +13,7 @@ class _Server(SourceSettings):
     host: Host
     """The server's name or address."""
     port: Port = 22
-    """Its port."""
+    """The server's port."""
     username: str = Field(min_length=1)
     """The account."""
     key_file: ConfigPath | None = None
@@ -29,7 +29,9 @@ class _Server(SourceSettings):
     known_hosts_file: ConfigPath | None = None
     """A file with the server's key, in OpenSSH's form."""
     host_key: str | None = None
-    """In its place, the key's fingerprint: `"SHA256:…"`. With neither, `doorstep check` shows it."""
+    """In place of `known_hosts_file`, the key's fingerprint: `"SHA256:…"`. With neither, `doorstep check`
+    shows it.
+    """
 
 
 class SftpSettings(RemoteSettings, _Server):

@@ -13,13 +13,13 @@ class _Server(SourceSettings):
     host: Host
     """The server's name or address."""
     port: Port = 445
-    """Its port."""
+    """The server's port."""
     share: str
     """The share's name."""
     username: str = Field(min_length=1)
     """The account, such as `reader`, `reader@corp.example` or `'CORP\\reader'`."""
     password: SecretStr | None = None
-    """Its password."""
+    """The account's password."""
     password_file: ConfigPath | None = None
     """A file that holds the password. It is read at each login."""
 

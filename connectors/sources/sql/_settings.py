@@ -18,7 +18,7 @@ class QuerySettings(Section):
     description: str = ""
     """What `_meta` says about the table."""
     query_mode: Literal["materialized", "local"] = "local"
-    """Its label in `_meta`. `agnes pull` fetches a `materialized` table once, and never again."""
+    """The table's label in `_meta`. `agnes pull` fetches a `materialized` table once, and never again."""
     columns: ColumnTypes = Field(default={})
     """Types for any of its columns, by name. A value that does not fit fails the table."""
 
@@ -45,7 +45,7 @@ class DatabaseSettings(Section):
     connection: SecretStr | None = None
     """For PostgreSQL and MySQL: a URL, or pairs such as `host=… user=… password=…`."""
     connection_file: ConfigPath | None = None
-    """A file that holds it. It is read at each export."""
+    """A file that holds the connection string. It is read at each export."""
     path: ConfigPath | None = None
     """For SQLite and DuckDB: the database's file."""
     extension_file: ConfigPath | None = None

@@ -60,8 +60,9 @@ class StompSettings(SourceSettings):
     """The destination, such as `/queue/orders`. On RabbitMQ that declares the queue: write
     `/amq/queue/orders` for one that exists, such as a quorum queue or one with a dead-letter exchange."""
     queues: list[Line] | None = Field(default=None, min_length=1, max_length=64)
-    """Several destinations, in place of `queue`. Each keeps its own order, and a held message holds only its
-    own."""
+    """Several destinations, in place of `queue`. Each keeps its own order, and a held message blocks only its
+    own queue.
+    """
     login: Line | None = None
     """The user's name at the broker."""
     passcode: SecretStr | None = None
@@ -73,8 +74,9 @@ class StompSettings(SourceSettings):
     tls: TlsSettings | None = None
     """Turns TLS on, even when it is empty. Default: plain TCP."""
     heartbeat: Duration = 5
-    """How often each side shows life. Four missed in a row end the connection. With 0 none is sent, and a
-    dead link can go unnoticed for hours."""
+    """How often each side sends a heartbeat. Four missed in a row end the connection. With 0 none is sent,
+    and a dead link can go unnoticed for hours.
+    """
     connect_timeout: Period = 10
     """The deadline for connecting, and for each answer from the broker."""
     hold_limit: Period = 300
@@ -83,7 +85,7 @@ class StompSettings(SourceSettings):
     identity_header: Line | None = None
     """The header that holds the identity. Default: `amqp-message-id`, else `message-id`."""
     order_by: Line | None = None
-    """A header. Messages that agree in it go one after another; others go side by side."""
+    """A header. Messages with the same value in it go one after another; others go side by side."""
     forward_headers: TextList = Field(default=[])
     """The broker headers to pass on to the door, percent-encoded where HTTP needs it. Of the rest, only
     `content-type` is passed."""
@@ -108,7 +110,7 @@ class StompSettings(SourceSettings):
 
     @property
     def is_exclusive(self) -> bool:
-        """Whether it asks ActiveMQ Classic to serve one consumer at a time."""
+        """Whether the subscription asks ActiveMQ Classic to serve one consumer at a time."""
         return self.subscribe_headers.get("activemq.exclusive", "").lower() == "true"
 
     @property
