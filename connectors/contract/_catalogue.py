@@ -18,7 +18,7 @@ T = TypeVar("T")
 class Catalogue(Generic[T]):
     noun: str
     registered: Mapping[str, T]
-    """Filled as modules are imported."""
+    """The types registered so far. Importing a type's module adds it."""
     packages: tuple[str, ...]
     entry_point_group: str
     how_to_register: str

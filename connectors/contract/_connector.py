@@ -40,18 +40,18 @@ class SourceSettings(WithSecretFiles):
 
     @property
     def placeholders(self) -> Collection[str] | None:
-        """Those that its messages can fill, beside the ones that every message can. None if it cannot tell.
+        """The placeholders that this source adds to the common ones, or None if it cannot tell.
 
         `header` stands for every `{header.NAME}`.
         """
         return None
 
     def values_in(self, filename: str) -> dict[str, str]:
-        """The placeholders that it finds in a file's name."""
+        """The placeholder values that this source extracts from a file's name."""
         return {}
 
     def templates(self) -> dict[str, str]:
-        """Its own settings that have placeholders, by key."""
+        """This source's settings that contain placeholders, by key."""
         return {}
 
 
@@ -63,11 +63,11 @@ class Manifest:
     error_class: Callable[[Exception], ErrorClass] = classify
     _: KW_ONLY
     yields: builtins.type[Message | Entity | Table] = Message
-    """What `normalize` returns. It decides an extract's tables, and no door takes a `Table`."""
+    """What `normalize` returns. This decides an extract's tables; a door cannot take a `Table`."""
     kinds: tuple[str, ...] = ()
-    """The kinds of its entities, so that an extract has their tables from the start."""
+    """The source's entity kinds, so that an extract has a table for each from the start."""
     prefixed: bool = True
-    """Whether those tables' names start with the connector's, unless the config says otherwise."""
+    """Whether those tables are prefixed with the connector's name by default."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,11 +77,11 @@ class CatalogEntry:
     kind: str
     name: str
     id: str = ""
-    """What stays the same through a rename, where the source has such a thing."""
+    """An id that survives a rename, if the source has one."""
     title: str = ""
     visibility: Visibility = "unknown"
     restricted: bool = False
-    """All that it holds counts as restricted."""
+    """Everything in this entry counts as restricted."""
     obstacle: str = ""
     """Why it cannot be read, with the remedy."""
 
@@ -91,24 +91,25 @@ RawT = TypeVar("RawT", bound=RawItem)
 
 
 class BaseConnector(ABC, Generic[SettingsT, RawT]):
-    """Building one touches nothing outside the process; that starts with `open` or `fetch`."""
+    """The base of every source. Its constructor must do no I/O: that starts with `open` or `fetch`."""
 
     manifest: ClassVar[Manifest]
 
     program: ClassVar[str | None] = None
-    """Which `doorstep-NAME` runs it too, where that is not its own type."""
+    """The NAME of the `doorstep-NAME` command that runs this source, if it is not the source's type."""
 
     schema: ClassVar[Schema | None] = None
-    """The tables that it asks `Context.tables` for."""
+    """The schema that this source passes to `Context.tables`."""
 
     lookahead = 0
     """How many items the pump takes beyond the sink's window, so that other keys can pass a held one."""
 
     tracks_its_items: ClassVar[bool] = False
-    """It knows which of its items are unsettled, and says `CaughtUp`. So the runtime guesses at neither."""
+    """True if the source tracks its unsettled items and yields `CaughtUp`. Otherwise the runtime infers both.
+    """
 
     has_said_caught_up = False
-    """Set by the runtime."""
+    """Set by the runtime once the source has yielded `CaughtUp`."""
 
     def __init__(self, settings: SettingsT, context: Context) -> None:
         self.settings = settings
@@ -118,15 +119,15 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
     def fetch(self, since: datetime | None, *args: Any, **kwargs: Any) -> AsyncIterator[RawT | CaughtUp]:
         """The source's items, in order. The pump asks for the next only when it has room.
 
-        It may poll for ever, and should yield `CaughtUp()` after each poll. If it raises, or yields an item a
-        second time, it is called anew once all that it gave is settled. If it returns, the daemon ends.
+        `fetch` may poll for ever, and should yield `CaughtUp()` after each poll. If it raises, or yields an
+        item twice, it is called again once all its items are settled. If it returns, the daemon ends.
 
-        Only a source with a `stream` of its own gets more than `since`.
+        Only a source that overrides `stream` gets more arguments than `since`.
         """
 
     @abstractmethod
     def normalize(self, raw: RawT) -> Item | Entity | Bulk:
-        """Pure: no I/O, and the same result each time."""
+        """Turns a raw item into what the sink takes. Must be pure: no I/O, and the same result each time."""
 
     @abstractmethod
     async def list_catalog(self) -> list[CatalogEntry]: ...
@@ -137,7 +138,7 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
 
     @staticmethod
     def clash(ours: Any, theirs: Any, whose: str) -> SettingError | None:
-        """Given two settings of this source: why one can remove what the other has yet to read, if it can."""
+        """An error if either of two connectors could remove items that the other has yet to read."""
         return None
 
     @staticmethod
@@ -149,13 +150,13 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
         """Runs once before `fetch`. An error stops the start: with exit code 78 for a `SettingError`."""
 
     async def start_over(self) -> None:
-        """The sink is new, and has nothing of what was sent before. Runs after `open`."""
+        """Called after `open` if the sink is new, and so has nothing of what was sent before."""
 
     async def survey(self) -> None:
         """Fills in `context.status` while no daemon runs, if that can be done without consuming."""
 
     async def aclose(self) -> None:
-        """Runs last, after the pump has settled all that it will."""
+        """Runs last, after the pump has finished settling."""
 
     async def stream(self) -> AsyncIterator[StreamEvent]:
         """The one stream that the pump reads."""
@@ -164,9 +165,9 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
             async for raw in items:
                 event = raw if isinstance(raw, CaughtUp) else self.lease(raw)
                 yield event
-                del raw, event  # Their body must not stay in memory while the next is read.
+                del raw, event  # Free the body before the next item is read.
         finally:
-            if isinstance(items, AsyncGenerator):  # Its clean-up must come before the next `fetch` begins.
+            if isinstance(items, AsyncGenerator):  # Finish its clean-up before the next `fetch`.
                 await items.aclose()
 
     def lease(self, raw: RawT) -> Lease | Failed:
@@ -180,19 +181,19 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
         return self._item(raw)
 
     async def fetch_again(self, identity: str) -> Message | None:
-        """What a replay sends in place of the parked item, if the source can be asked for it again."""
+        """A fresh copy to replay in place of the parked item, or None if the source cannot fetch one."""
         return None
 
     async def preview(self, count: int) -> list[Entity]:
-        """The first few that a full run would send. It changes nothing."""
+        """The first `count` entities that a full run would send. Changes nothing."""
         raise UnsupportedError(f"The {self.manifest.type} source has no preview. Try `doorstep check`.")
 
     async def refresh_scope(self) -> list[CatalogEntry]:
-        """Learns afresh what there is to read, and gives the whole catalog."""
+        """Discovers again what there is to read, and returns the whole catalog."""
         return await self.list_catalog()
 
     def why_left_out(self, entry: CatalogEntry) -> str | None:
-        """None if this config reads it."""
+        """Why this config ignores the entry, or None if it reads it."""
         return None
 
     def offers(self, identity: str) -> bool:
@@ -207,19 +208,19 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
         """An operator asks for another try at whatever was passed over."""
 
     async def resend(self, pattern: str) -> int:
-        """Forgets that the items with matching names were delivered, and says how many."""
+        """Marks delivered items whose names match for sending again. Returns how many."""
         raise UnsupportedError(f"The {self.manifest.type} source keeps nothing that could be sent again.")
 
     async def skip(self, before: datetime) -> int:
-        """Marks older items as never to be delivered or settled, and says how many."""
+        """Marks items older than `before` as ignored: never delivered or settled. Returns how many."""
         raise UnsupportedError(f"The {self.manifest.type} source cannot skip. Remove messages at the source.")
 
     async def would_resend(self, pattern: str) -> list[str] | None:
-        """The names that `resend` would take, or None if it cannot tell. It changes nothing."""
+        """A dry run of `resend`: the names that it would affect, or None if the source cannot tell."""
         return None
 
     async def would_skip(self, before: datetime) -> list[str] | None:
-        """The names that `skip` would take, or None if it cannot tell. It changes nothing."""
+        """A dry run of `skip`: the names that it would affect, or None if the source cannot tell."""
         return None
 
     def _item(self, raw: RawT) -> Item | Bulk:

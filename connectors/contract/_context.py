@@ -18,9 +18,9 @@ from gateway_client import Backoff
 class SinkState(Enum):
     FLOWING = auto()
     REFUSING = auto()
-    """An item is held, or one that was has yet to come back: take as few more as possible."""
+    """An item is held, or a held item has yet to be redelivered: take as few new items as possible."""
     UNAVAILABLE = auto()
-    """Nothing can be delivered, and the pump needs no new item to learn when that ends."""
+    """Nothing can be delivered, and the pump needs no new item to detect the end of the outage."""
 
 
 class SinkView(Protocol):
@@ -36,29 +36,31 @@ class SinkView(Protocol):
     def state(self) -> SinkState: ...
 
     def state_of(self, line: str | None) -> SinkState:
-        """As far as the items of that line go."""
+        """The state for the items of one queue (see `RawItem.line`)."""
 
     @property
     def url_varies(self) -> bool:
-        """If so, up to `LOOKAHEAD` items beyond the window may wait for a URL while others pass them."""
+        """Whether URLs differ by message. If so, up to `LOOKAHEAD` extra items may wait for a failing URL."""
 
     @property
     def placeholders(self) -> frozenset[str]:
-        """Those that the sink's templates use, such as `header.customer`."""
+        """The placeholders that the sink's templates use, such as `header.customer`."""
 
     @property
     def runs_ahead(self) -> bool:
-        """Its window is wider than a sink's own, so even a sink that keeps the order has many items open."""
+        """Whether `window` exceeds each sink's own, so that many items are unsettled even in order."""
 
     def takes_apart(self, name: str | None, content_type: str | None) -> bool:
-        """If so, the ceiling applies to the parts of such a message, and a large one may come as a `Bulk`."""
+        """Whether such a message is unpacked or split. If so, the ceiling applies to its parts, and a large
+        message may come as a `Bulk`.
+        """
 
 
 class SafetyCopies(Protocol):
-    """For a source that may drop what goes back to it, and must know what that would cost."""
+    """The pump's safety copies, for a source whose broker may drop a message that is given back."""
 
     def largest_missing(self, line: str | None) -> int | None:
-        """The size of the largest perishable item of that line that the pump has or had, with no copy."""
+        """The size of that queue's largest perishable item that reached the pump and has no safety copy."""
 
     def lack_of_room(self, size: int) -> str | None:
         """Why a copy of this size could not be written now, with the remedy."""
@@ -75,34 +77,34 @@ class Log(Protocol):
 
 @dataclass(slots=True)
 class SourceStatus:
-    """A source's report on itself. It keeps the fields current; the runtime shows them."""
+    """A source's report on itself. The source keeps the fields current, and the runtime shows them."""
 
     backlog: int | None = None
     """Items that the pump has yet to take, if the source can tell."""
     oldest: float | None = None
-    """When the oldest unsettled item came to be, in seconds since the epoch."""
+    """When the oldest unsettled item was created, in seconds since the epoch."""
     passed_over: Mapping[str, str] = field(default_factory=dict)
-    """What should be delivered but is not being, each with the reason."""
+    """Items that are meant to be sent but cannot be: the reason, by name."""
     ignored: Mapping[str, str] = field(default_factory=dict)
-    """What is not meant to be delivered, each with the reason."""
+    """Items that are not meant to be sent: the reason, by name."""
     trouble: str | None = None
     """Why the source cannot be read, with the remedy."""
     standby: str | None = None
-    """How it knows that another consumer is being served in its place."""
+    """Set while the broker serves another consumer instead of this one: the evidence for that."""
     can_stand_by: bool = False
-    """Whether `standby` is a state that its metrics should have."""
+    """Whether this source can be a standby, so that its metrics include that state."""
     blind_spot: str = ""
     """What the source cannot tell, so that `idle` is not taken to mean that nothing waits."""
     progress: int = 0
     """Rises while the source looks for items, so that `--once` waits for a long search."""
     webhooks: Counter[str] = field(default_factory=Counter)
-    """How many calls had each outcome."""
+    """How many webhook calls had each outcome."""
 
 
 class Context(Protocol):
     @property
     def once(self) -> bool:
-        """Only what is at the source now is wanted."""
+        """True under `--once`: only the items that are at the source now are wanted."""
 
     @property
     def sink(self) -> SinkView: ...
@@ -131,19 +133,22 @@ class Context(Protocol):
     def share(self) -> Share: ...
 
     def tables(self, schema: Schema) -> Tables:
-        """The source's own tables. Its class names the same `schema`."""
+        """The source's own tables. Pass the same `schema` that the source's class declares."""
 
     def database(self, migrations: Sequence[str]) -> sqlite3.Connection:
-        """The same in SQLite, and so refused under `[cluster]`. `migrations[n]` leads from version n on."""
+        """The source's own tables in SQLite only, and so refused under `[cluster]`.
+
+        `migrations[n]` upgrades version n to n + 1.
+        """
 
     def cache(self, migrations: Sequence[str]) -> sqlite3.Connection:
-        """That same file, for what concerns only this process. Each replica has its own, and may lose it."""
+        """As `database`, but for state local to this process. Each replica has its own, and may lose it."""
 
     def safeguard(self) -> bool:
         """Writes a safety copy of every perishable item not yet accepted. False if that failed."""
 
     def stop(self, error: Exception) -> None:
-        """Ends the daemon now, as if `fetch` had raised this. The pump may not be asking for an item."""
+        """Ends the daemon as if `fetch` had raised `error`, even while the pump is not reading from it."""
 
     async def rest(self, seconds: float) -> bool:
-        """Waits that long. Returns True, early, if an operator asks for another try now."""
+        """Sleeps. Returns True, early, if an operator asks for a retry."""

@@ -148,7 +148,7 @@ class Entity:
         return text.encode(errors="replace")  # An API can send half of a surrogate pair.
 
     def to_message(self, after: str = "") -> Message:
-        """`after` is the identity of the version before, so that a change back is not taken for a repeat."""
+        """`after` is the previous version's identity, so that a revert is not mistaken for a duplicate."""
         body = self.to_json()
         digest = hashlib.sha256(body + after.encode()).hexdigest()
         return Message(f"{self.source}:{self.id}@{digest[:32]}", body, "application/json")

@@ -6,9 +6,9 @@ from enum import Enum, auto
 
 class ErrorClass(Enum):
     TRANSIENT = auto()
-    """Try again. This is also the fate of any error that nobody foresaw, since it loses nothing."""
+    """Try again. Unknown errors get this class too, since a retry loses nothing."""
     PERMANENT = auto()
-    """The item can never be had: park it."""
+    """The item can never be fetched: park it."""
     CREDENTIAL = auto()
     """Stop, with exit code 77."""
 
@@ -26,7 +26,7 @@ class TooLargeError(Exception):
 
 
 class UnavailableError(Exception):
-    """The start failed for a cause that may pass, so the exit code is 75. The text has the remedy."""
+    """The start failed for a temporary reason, so the exit code is 75. The text has the remedy."""
 
 
 class UnsupportedError(Exception):
@@ -40,7 +40,7 @@ def classify(error: Exception) -> ErrorClass:
 
 
 def described(error: Exception) -> str:
-    """Our own errors and the system's explain themselves; any other needs its name."""
+    """An error's text for the operator. Only errors other than Doorstep's and the OS's show their type."""
     if isinstance(error, MemoryError):
         return "out of memory; raise the process's limit (ulimit -v, LimitAS=), or lower delivery.in_flight"
     if isinstance(error, RuntimeError) and "can't start new thread" in str(error):

@@ -7,7 +7,7 @@ from gateway_client.config import SettingError
 
 
 def needs_extra(module: str, extra: str, *, key: str = "type") -> None:
-    """For a validator: blames `key` unless the module is installed. It does not import the module."""
+    """For a validator: raises a `SettingError` on `key` unless the module is installed. Imports nothing."""
     with suppress(ModuleNotFoundError):  # Raised for a missing parent package.
         if find_spec(module):
             return

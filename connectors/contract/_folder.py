@@ -15,9 +15,9 @@ class FileInfo(NamedTuple):
     mtime_ns: int
     size: int
     tag: str = ""
-    """What the server has that changes with the content, such as an ETag. It becomes part of the identity."""
+    """A server's token that changes with the content, such as an ETag. It is part of the identity."""
     ctime_ns: int = 0
-    """Where the server has it. Unlike the mtime, no writer can set it back."""
+    """0 if the server has no ctime. Unlike the mtime, no writer can set it back."""
 
     @property
     def version(self) -> Version:
@@ -30,9 +30,9 @@ class FileInfo(NamedTuple):
 
 class Subfolder(NamedTuple):
     volume: str = ""
-    """What differs when another folder has taken its place, as after a lost mount."""
+    """Identifies the folder itself, such as by inode, so that a lost mount is noticed."""
     stamp: object = None
-    """What changes when a name is added or removed. Without it, every poll lists."""
+    """A value that changes when a name is added or removed. Without one, every poll lists the folder."""
 
 
 class Unusable(NamedTuple):
@@ -49,7 +49,7 @@ class Removal(Enum):
     """How a server lets one version of a file be removed, and no other."""
 
     RENAME = auto()
-    """The file gets a private name, and is then compared with what was sent."""
+    """The file is renamed to a private name, compared with what was sent, and then removed."""
     CONDITIONAL = auto()
     """`remove` and `copy` fail unless the file still has the tag that they are given."""
     NEITHER = auto()
@@ -66,8 +66,8 @@ class ChangedError(Exception):
 class Folder(ABC):
     """Paths are the server's own, with slashes. Each call connects if it must; the caller sets the deadlines.
 
-    Raise `FileNotFoundError` or another `OSError` for what concerns one path, `ConnectionError` for what
-    concerns all, and `CredentialError` for a refused login, which is then never tried again.
+    Raise `FileNotFoundError` or another `OSError` if one path fails, `ConnectionError` if the server does,
+    and `CredentialError` for a refused login, which is never retried.
 
         class Shelf(Folder):
             async def list(self, path):
@@ -76,45 +76,45 @@ class Folder(ABC):
             async def read(self, path, info):
                 yield shelves[dirname(path)][basename(path)].body
 
-    These two are enough for `after = "keep"`.
+    These two methods are enough for `after = "keep"`.
     """
 
     proof = ""
-    """What the server proves itself with, for `doorstep check`: "host key" or "certificate"."""
+    """How the server authenticates itself, for `doorstep check`: "host key" or "certificate"."""
     copies_by_itself = False
-    """Its `copy` needs no body, so a large file is not loaded for it."""
+    """True if `copy` works on the server and needs no body, so that a large file is not loaded for it."""
     looks_at_once = 1
-    """How many paths `look_all` should get."""
+    """The most paths to pass to one `look_all` call."""
 
     @abstractmethod
     def list(self, path: str) -> AsyncIterator[Mapping[str, Found | None]]:
-        """The names in one folder, hidden ones too, page by page. For a None, `look` is asked."""
+        """The entries of one folder, hidden ones too, page by page. For a None value, `look` is called."""
 
     @abstractmethod
     def read(self, path: str, info: FileInfo) -> AsyncIterator[bytes]:
-        """Its bytes. With a tag in `info`, it raises `ChangedError` rather than give another version's."""
+        """The file's bytes. If `info` has a tag, raises `ChangedError` rather than read another version."""
 
     async def look(self, path: str) -> Found:
-        """As a listing would show it. Where this is unsupported, the listing is asked."""
+        """One path's details, as `stat` gives them. If unsupported, the parent folder is listed instead."""
         raise UnsupportedError
 
     async def look_all(self, paths: Sequence[str]) -> Sequence[Found | Exception]:
-        """For a folder that can look at many paths in one call."""
+        """Override this if the server can look at many paths in one call."""
         return [await self.look(path) for path in paths]
 
     async def connect(self) -> None:  # noqa: B027
         """Reaches the server and logs in."""
 
     async def real_path(self, path: str) -> str:
-        """With its links resolved, where the server has any."""
+        """The path with its links resolved, if the server has links."""
         return path
 
     async def removal(self, path: str) -> Removal:
-        """What the server offers in this folder."""
+        """Which kind of safe removal the server supports in this folder."""
         return Removal.NEITHER
 
     async def rename(self, path: str, new_path: str) -> None:
-        """The new name was free a moment ago. Where it can, this fails rather than overwrite."""
+        """`new_path` was free a moment ago. If the server allows, fail rather than overwrite."""
         raise UnsupportedError("this server cannot rename")
 
     async def remove(self, path: str, tag: str = "") -> None:
@@ -129,10 +129,10 @@ class Folder(ABC):
         await self.write(new_path, body)
 
     async def make_folder(self, path: str) -> None:  # noqa: B027
-        """Its parent exists. If the folder does too, any `OSError` may be raised."""
+        """The parent exists. If the folder already exists, any `OSError` may be raised."""
 
     async def remove_folder(self, path: str) -> None:  # noqa: B027
-        """It must fail unless the folder is empty."""
+        """Must fail unless the folder is empty."""
 
     async def aclose(self) -> None:  # noqa: B027
-        """Drops every connection, without waiting for the server. It also follows a call that timed out."""
+        """Drops every connection, without waiting for the server. Also called after a timeout."""

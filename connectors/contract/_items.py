@@ -13,7 +13,7 @@ from gateway_client import Answer, Message
 
 @dataclass(frozen=True, slots=True)
 class Bulk:
-    """A message that stays on disk, for a connector that takes it apart. No sink ever gets one."""
+    """A message whose body stays on disk, to be unpacked or split. No sink ever gets one."""
 
     head: Message
     """The message without its body."""
@@ -34,11 +34,11 @@ class Oversize(Enum):
     """A source's answer when one of its items is too large."""
 
     HOLD = auto()
-    """Keep it, and its place in the order."""
+    """Hold the item: it keeps its place in the order, and blocks what is behind it."""
     HOLD_OR_PARK = auto()
-    """The same, unless the connector parks refused items."""
+    """Hold the item, or park it if the connector parks refused items."""
     PASS_OVER = auto()
-    """The source keeps it unsettled, and will offer it again when it might fit."""
+    """Pass the item over: the source keeps it unsettled, and offers it again when it might fit."""
 
 
 class RawItem(ABC):
@@ -47,28 +47,28 @@ class RawItem(ABC):
     key: str | None = None
     """Items with the same key are delivered one after another."""
     is_key_nominal = False
-    """Its key only spares it a lane, which the source's lines would share. It stands for no order."""
+    """True if `key` is no real ordering key, and only keeps the item out of the lanes that queues share."""
     line: str | None = None
-    """Which of the source's several queues it is from. What one of them offers says nothing of the others."""
+    """The item's queue, if the source reads several. Each queue is ordered and held independently."""
     labels: Mapping[str, str] = MappingProxyType({})
-    """Further fields for its events."""
+    """Extra fields for this item's events."""
     returned: bool | None = None
-    """Whether the source has handed it out before, if the source knows."""
+    """Whether this is a redelivery. None if the source cannot tell."""
     has_templates = False
-    """Whether it wants `on_pickup` called."""
+    """Whether the pump should call `on_pickup`."""
     perishable = False
-    """The source may destroy it after taking it back, so the pump keeps a safety copy when in trouble."""
+    """The source may drop the item after withdrawing it, so the pump saves a safety copy when in trouble."""
     endangered = False
-    """The source counts its returns, and may drop it by itself.
+    """The source counts this item's redeliveries, and may drop it at a limit.
 
-    So its copy is written before anything else is done, and is sent if the source does not return it.
+    So the pump saves a safety copy on receipt, and sends the copy if the item is not redelivered.
     """
     oversize = Oversize.HOLD_OR_PARK
     """What `too_large` would answer."""
     serial: str | None = None
-    """The source's own name for this very item, if that lasts and no look-alike can share it."""
+    """The source's own id for this item, if that id survives redelivery and is unique."""
     deliveries: int | None = None
-    """How often the source has handed it out before, if the source counts."""
+    """How many times the source has delivered the item before, if it counts."""
 
     def __init__(self, identity: str, size: int) -> None:
         self.identity = identity
@@ -78,27 +78,28 @@ class RawItem(ABC):
 
     @property
     def fingerprint(self) -> str:
-        """How the pump knows this item again, when it is offered a second time."""
+        """The value by which the pump recognises this item when it is offered again."""
         return self.identity
 
     @property
     def former_fingerprint(self) -> str | None:
-        """The one under which an earlier release may have recorded it."""
+        """The fingerprint that an earlier version of Doorstep may have recorded for this item."""
         return None
 
     def is_same_as_accepted(self, deliveries: int | None) -> bool:
-        """An item with this fingerprint was accepted after its lease had ended, at that many `deliveries`.
+        """Whether this is surely the item that the sink accepted after its withdrawal, and not a twin.
 
-        True if this is surely that item and no look-alike: it is then settled without being sent again.
+        The two have the same fingerprint, and the accepted one had the count `deliveries`. If True, the item
+        is settled without being sent again.
         """
         return False
 
     def is_same_as_removed(self, deliveries: int | None) -> bool:
-        """The same question, for an item that an operator has dropped or replayed from the parked list."""
+        """As `is_same_as_accepted`, for a parked item that an operator has dropped or replayed."""
         return True
 
     def confirm_settling(self, callback: Callable[[bool], None]) -> None:
-        """After `settle`. Calls back once: with False if that may have been lost, so the item may return."""
+        """Called after `settle`. Calls back once, with False if the source may have missed the settling."""
         callback(True)
 
     @abstractmethod
@@ -106,30 +107,33 @@ class RawItem(ABC):
         """Ack, move or advance. If it raises, it is called again later."""
 
     def on_pickup(self, message: Message, correlation: str, connector: str) -> str | None:
-        """Fills the source's own templates. Returns why the message must be refused, if it must."""
+        """Fills the source's own templates. Returns a reason to refuse the message, or None."""
         return None
 
     def put_off(self, reason: str) -> Callable[[], None] | None:
-        """Too many wait for a URL. If the source takes this one back for now, it returns how to recall it."""
+        """Asks the source to withdraw the item for now, since too many wait for an unavailable URL.
+
+        Returns a function that has the item offered again, or None if the source declines.
+        """
         return None
 
     def too_large(self) -> Oversize:
         return self.oversize
 
     def takes_back(self, answer: Answer) -> bool:
-        """The sink refused it. True if the source will offer it again by itself, so that it is not held."""
+        """After a refusal: True if the source withdraws the item to offer it again, so it is not held."""
         return False
 
     def set_aside(self) -> bool:
-        """An operator wants it out of the way, and it cannot be parked. True if the source agrees."""
+        """Asks the source to pass over an item that an operator tried to park, in vain. True if it agrees."""
         return False
 
     def leave(self, reason: str) -> bool:
-        """It will not be delivered as it is. True if the source keeps it, and reports it as passed over."""
+        """Asks the source to pass over an item that cannot be delivered as it is. True if it agrees."""
         return False
 
     def salvage(self) -> BinaryIO | None:
-        """The bytes as they came, to park when `normalize` fails."""
+        """The item's raw bytes, to park when `normalize` fails."""
         return None
 
     async def settle(self) -> None:
@@ -137,7 +141,7 @@ class RawItem(ABC):
             await self.settle_at_source()
 
     def withdraw(self, reason: str) -> None:
-        """End the lease: its retries stop, and settling it does nothing."""
+        """The source takes the item back: its retries stop, and settling it does nothing."""
         if not self.withdrawn:
             self.withdrawn = reason
             if self.on_withdrawal:
@@ -152,7 +156,7 @@ class Lease:
 
 @dataclass(frozen=True, slots=True)
 class Failed:
-    """This one could not be made into an item. The manifest's `error_class` says what follows."""
+    """A raw item that could not be normalized. The manifest's `error_class` says what follows."""
 
     raw: RawItem
     error: Exception
@@ -163,9 +167,9 @@ class CaughtUp:
     """Nothing more is coming for now, so a sink should not wait to fill a batch."""
 
     complete: bool = True
-    """The source has offered all that it has. False while it may be holding something back."""
+    """True if the source has offered all that it has; False if more may be waiting."""
     line: str | None = None
-    """Set if this is true of only one of its lines."""
+    """Set if only this one of the source's queues has caught up."""
 
 
 StreamEvent: TypeAlias = Lease | Failed | CaughtUp

@@ -1,4 +1,4 @@
-"""What a source can tell of a run without making it."""
+"""What a source reports for `--dry-run`."""
 
 from collections.abc import AsyncIterator, Mapping
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -13,7 +13,7 @@ class Planned(NamedTuple):
     message: Message
     size: int
     afterwards: str
-    """What would become of it at the source."""
+    """What would become of the message at its source, such as "deleted"."""
     objection: str | None = None
 
 
@@ -22,7 +22,7 @@ class Unknown(NamedTuple):
 
     name: str
     values: Mapping[str, str]
-    """The placeholders that are the same for all of them."""
+    """The placeholder values that all those messages share."""
     why: str
 
 
@@ -31,4 +31,4 @@ class Plans(Protocol):
     """A source that supports `--dry-run`."""
 
     def plan(self, connector: str) -> AsyncIterator[Planned | Unknown]:
-        """In the order of delivery. It changes nothing, and leaves the rest in `context.status`."""
+        """Yields in delivery order, and changes nothing. What would not be sent goes in `context.status`."""

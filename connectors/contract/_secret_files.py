@@ -1,4 +1,4 @@
-"""Gives a source's secret `x` the setting `x_file`, where its author has declared none."""
+"""Adds a setting `x_file` for each secret `x` of a source, unless the source declares one itself."""
 
 from copy import copy
 from typing import Any, ClassVar, Self
@@ -12,7 +12,7 @@ _OPTIONAL_PATH: Any = ConfigPath | None
 
 
 class WithSecretFiles(Section):
-    """Such a file is read into the field at the start, since the author's code may look only there."""
+    """Reads `x_file` into `x` at the start, since a plugin's code may use only `x`."""
 
     _secrets_given_files: ClassVar[tuple[str, ...]] = ()
 
@@ -28,7 +28,7 @@ class WithSecretFiles(Section):
             and f"{key}_file" not in fields
         )
         for key in cls._secrets_given_files:
-            # Its file may stand in for it, so `_read_secret_files` tells when it is missing.
+            # Make the secret optional: its file may replace it. `_read_secret_files` requires one of them.
             fields[key] = copy(fields[key])
             fields[key].default, fields[key].validate_default = None, False
             file = Field(default=None, description=f"A file that holds `{key}`.")

@@ -9,14 +9,14 @@ class Sharing(Enum):
     ONE_AT_A_TIME = auto()
     """One replica reads the source, and the others stand by."""
     BY_KEY = auto()
-    """All read it, and each takes only the items whose keys are in its `Share`."""
+    """All replicas read the source, and each takes only the items whose keys are in its `Share`."""
     BY_SOURCE = auto()
-    """All read it, and the source gives each item to one of them, as a queue does."""
+    """All replicas read the source, which gives each item to one of them, as a queue does."""
 
 
 @dataclass(frozen=True, slots=True)
 class Share:
-    """It lasts as long as the connector object. Without `[cluster]` it is the whole."""
+    """One replica's part of the work, fixed for the connector's life. All of it without `[cluster]`."""
 
     group: str = ""
     """The same for all replicas of one connector. Empty without `[cluster]`."""
@@ -32,7 +32,7 @@ class Share:
 
     @property
     def is_first(self) -> bool:
-        """True of one replica at a time, which does the chores."""
+        """True for one replica at a time, which does the housekeeping."""
         return 0 in self.slots
 
     def has(self, key: str) -> bool:

@@ -15,56 +15,56 @@ class Destination(NamedTuple):
     """Only compared, never shown: it may hold a secret."""
     flow: str | None = None
     ceiling: Ceiling | None = None
-    """Its own, in place of the sink's."""
+    """This destination's ceiling, which overrides the sink's."""
     family: str | None = None
-    """The URL without the parts that name this very message, if it has any."""
+    """The URL without the parts that are unique to this message, if it has such parts."""
     family_is_all: bool = False
-    """Every message has that family."""
+    """True if all messages have the same `family`."""
 
 
 class Sink(ABC):
     accepts: ClassVar[tuple[type, ...]] = (Message,)
-    """The kinds of item that it takes."""
+    """The item types that this sink takes."""
 
     window: int = 1
-    """How many items it may hold unresolved: requests in flight, or the size of a batch."""
+    """How many items may be unresolved at once: requests in flight, or the size of a batch."""
 
     is_concurrent = False
-    """Its window is of requests side by side, not a batch, so `in_flight = "auto"` may use a part of it."""
+    """True if `window` counts parallel requests, not a batch, so that `in_flight = "auto"` may use fewer."""
 
     placeholders: frozenset[str] = frozenset()
-    """Those that its templates use. If there are any, each message comes with its `picked_at`."""
+    """The placeholders that this sink's templates use. If there are any, each message has its `picked_at`."""
 
     url_varies = False
-    """Whether it can be unavailable for one message, and take another."""
+    """Whether the sink can be unavailable for one message's URL and still take other messages."""
 
     platform: Door | None = None
     """The platform's door, if this sink posts to one. The journal goes there."""
 
     flow: str | None = None
-    """The flow that its events name, if that is the same for every message."""
+    """The flow to name in events, if that is the same for every message."""
 
     def describe(self, message: Message, correlation: str) -> str:
         """Where the message would go, for `--dry-run`. Raises `TemplateError` if it could not be sent."""
         return type(self).__name__
 
     def destination(self, message: Message, correlation: str) -> Destination:
-        """Asked only if it has `placeholders`."""
+        """Called only if the sink has `placeholders`."""
         return Destination()
 
     @property
     def ceiling(self) -> int:
-        """The largest item that it takes now, in bytes."""
+        """The size of the largest item that the sink takes now, in bytes."""
         return MEMORY_GUARD
 
     async def is_new(self) -> bool:
-        """Whether it is known to have nothing yet. Asked before `open`."""
+        """Whether the sink is known to be empty. Called before `open`."""
         return False
 
     async def open(self) -> None:  # noqa: B027
         """Runs before anything is taken from the source. Raises `CredentialError` to stop the start.
 
-        A replay while no daemon runs delivers without it.
+        Not called for a replay while no daemon runs.
         """
 
     @abstractmethod
@@ -72,7 +72,7 @@ class Sink(ABC):
         """Resolves as accepted only once the item is durable. A `STOP` carries its remedy as the detail."""
 
     def flush(self) -> None:  # noqa: B027
-        """Nothing more is coming for now: resolve what is held, without waiting to fill the window."""
+        """Nothing more is coming for now: write the pending items without waiting to fill the window."""
 
     async def aclose(self) -> None:  # noqa: B027
         """Runs last."""

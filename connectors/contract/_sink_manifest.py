@@ -20,14 +20,14 @@ class SinkSetup(Generic[SettingsT]):
     settings: SettingsT
     type: str
     key: str
-    """Its table in the config, such as `door` or `sinks.audit`."""
+    """The sink's table in the config, such as `door` or `sinks.audit`."""
     connector: str
     """The connector's name."""
     source: SourceSettings
     window: int
     """How many messages the operator allows in flight."""
     placeholders: Collection[str]
-    """Those that the connector's messages can fill."""
+    """The placeholders that the connector's messages can fill."""
     scratch: Path
     """A folder on disk for temporary files."""
 
@@ -48,14 +48,14 @@ class SinkManifest(Generic[SettingsT]):
     title: str
     config: builtins.type[SettingsT]
     build: Callable[[SinkSetup[SettingsT], Log], Sink]
-    """It must touch nothing outside the process: `check` and `status` build sinks too."""
+    """Must do no I/O, since `check` and `status` build sinks too."""
     _: KW_ONLY
     takes_tables: bool = False
     outage: str = "sink unavailable"
-    """The connector's state while such a sink takes nothing."""
+    """The state that the status shows while this sink is unavailable."""
     templates: Callable[[SettingsT], dict[str, str]] = lambda settings: {}
-    """Its settings that have placeholders, by key."""
+    """Returns the sink's settings that contain placeholders, by key."""
     check: Callable[[SinkSetup[SettingsT]], None] = lambda setup: None
-    """Raises a `SettingError`, with a full key, if the sink does not go with this connector."""
+    """Raises a `SettingError`, with a full key, if the sink does not suit this connector."""
     clash: Callable[[SinkSetup[SettingsT], SinkSetup[SettingsT], str], SettingError | None] | None = None
-    """Why two such sinks would harm each other, if they would. The text says where the second is set."""
+    """An error if two sinks of this type would harm each other. The string says where the second is set."""

@@ -1,4 +1,4 @@
-"""Names that an extract's reader takes, and text that stays text in SQL."""
+"""Names that an extract's reader accepts, and quoting for SQL."""
 
 import re
 import unicodedata
@@ -10,7 +10,7 @@ from gateway_client.config import SettingError
 
 LONGEST_NAME = 64
 SQL_NAME = re.compile(rf"[A-Za-z_][A-Za-z0-9_]{{0,{LONGEST_NAME - 1}}}")
-"""The reader skips a source, table, alias or extension with any other name."""
+"""An extract's reader ignores a source, table, alias or extension with any other name."""
 
 
 def sql_identifier(name: str) -> str:

@@ -1,4 +1,4 @@
-"""For a source's own tables."""
+"""Helpers for a source's own SQLite tables."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def discard_damaged_rows(
 ) -> str | None:
     """Removes each row that fails the SQL condition `sound`, or has a value that is not of its column's type.
 
-    For a table whose rows only save work. Logs and returns what it found, followed by `effect`.
+    Only for a table that is safe to lose rows from. Logs and returns a warning that ends in `effect`.
     """
     db.create_function("is_utf8", 1, lambda data: data.decode(errors="replace").encode() == data)
     columns = db.execute("SELECT name, type FROM pragma_table_info(?)", [table])

@@ -41,7 +41,7 @@ class Result(Protocol):
 
 
 class Tables(Protocol):
-    """It takes the SQL that both databases understand, with `?` for each value. A bool is stored as 0 or 1.
+    """Runs SQL that both databases understand, with `?` for each value. A bool is stored as 0 or 1.
 
     A statement outside a transaction is committed at once.
     """
@@ -57,7 +57,7 @@ class Tables(Protocol):
         """Seconds since the epoch, by a clock that all replicas share."""
 
     def discard_damaged_rows(self, table: str, *, effect: str, sound: str = "1") -> str | None:
-        """For a table whose rows only save work. SQLite can hold a value of the wrong type; such rows go.
+        """Removes SQLite rows that have a value of the wrong type, or fail the SQL condition `sound`.
 
-        So do those that fail the SQLite condition `sound`. It logs and returns what it found, and `effect`.
+        Only for a table that is safe to lose rows from. Logs and returns a warning that ends in `effect`.
         """

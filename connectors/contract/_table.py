@@ -14,7 +14,7 @@ QueryMode = Literal["local", "remote", "materialized"]
 class Column(NamedTuple):
     name: str
     type: str = "VARCHAR"
-    """As DuckDB spells it. A value that does not fit it fails the table."""
+    """The type as DuckDB spells it. A value that does not fit fails the whole table."""
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,13 @@ class Query:
 
     sql: str
     prepare: "Callable[[DuckDBPyConnection], None]" = lambda db: None
-    """Attaches what it reads. It runs on the sink's thread."""
+    """Attaches whatever the query reads. Runs on the sink's thread."""
 
 
 @dataclass(frozen=True)
 class ArrowStream:
     open: Callable[[], Any]
-    """Gives a `pyarrow.RecordBatchReader`, on the sink's thread. It is called anew for each try."""
+    """Returns a `pyarrow.RecordBatchReader`. Called on the sink's thread, once for each attempt."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Attach:
     extension: str
     url: str
     token_env: str = ""
-    """The name of the reader's variable, never the secret."""
+    """The name of an environment variable of the extract's reader, never the secret itself."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class RemoteTable:
 
 @dataclass(frozen=True)
 class RemoteCall:
-    """The same, through a table function of the extension."""
+    """As `RemoteTable`, but read through a table function of the extension."""
 
     attach: Attach
     function: str
@@ -82,13 +82,13 @@ class Table:
     rows: Rows
     _: KW_ONLY
     columns: Sequence[Column] = ()
-    """All of them, in order. Without any, the rows keep their own."""
+    """Every column, in order. If empty, the rows keep their own columns."""
     merge_by: Sequence[str] = ()
-    """The rows replace those with the same values in these columns. By default they replace all."""
+    """Key columns: new rows replace old rows with the same key. By default they replace the whole table."""
     query_mode: QueryMode = "local"
     description: str = ""
     secrets: Sequence[str] = field(default=(), repr=False)
-    """What must be masked in an error from reading the rows."""
+    """Texts to mask in any error from reading the rows."""
 
     @property
     def identity(self) -> str:
@@ -96,5 +96,5 @@ class Table:
 
     @property
     def size(self) -> int:
-        """The bytes that it keeps in memory."""
+        """The bytes kept in memory: none, since a table only describes its rows."""
         return 0
