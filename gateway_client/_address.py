@@ -10,7 +10,7 @@ from gateway_client._transport import Origin
 from gateway_client.template import Lookup, Template, TemplateError, filled_path, for_url
 
 _LONGEST_TARGET = 8000
-"""What HTTP asks every server to take."""
+"""The length of request target that HTTP recommends every server to support."""
 _MARK = re.compile(r"doorstep-placeholder-(\d+)-")
 
 
@@ -19,7 +19,7 @@ class Address:
         self.flow = Template(settings.flow or "", groups)
         groups = [*groups, "flow"] if settings.flow else groups
         whole = Template(settings.queue_url, groups)
-        # httpx encodes what was written. Marks keep the placeholders' places meanwhile.
+        # Let httpx percent-encode the URL's literal text, while marks stand in for the placeholders.
         marks = (f"doorstep-placeholder-{number}-" for number in range(len(whole.names)))
         url = httpx.URL(whole.fill(lambda _: next(marks)))
         target = url.raw_path.decode()
@@ -34,7 +34,8 @@ class Address:
         path_template = Template(path, groups)
         self._segments = path_template.segments()
         self.fixed_target = path_template.literals[0].rpartition("/")[0] + "/"
-        """The URL's own if it does not vary. Otherwise, the part of its path that all messages share."""
+        """The path and query if the URL is fixed. Otherwise, the start of the path that all messages share.
+        """
         if not self.varies:
             self.fixed_target = self._filled(lambda _: connector)
 

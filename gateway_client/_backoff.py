@@ -10,7 +10,7 @@ class Backoff:
     maximum: float = 30.0
 
     def delay(self, failures: int) -> float:
-        """Doubles with each failure. The jitter keeps connectors that failed together from returning so."""
+        """Doubles with each failure. Jitter keeps connectors that failed together from retrying together."""
         return min(self.initial * 2.0 ** min(failures - 1, 64), self.maximum) * random.uniform(0.5, 1)
 
 

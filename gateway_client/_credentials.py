@@ -22,7 +22,7 @@ from gateway_client._transport import BrokenError, ProxyLoginError, Request
 from gateway_client.config import SettingError
 
 _RESTART = ", then restart the unit: LoadCredential copies a secret only at the start."
-_PASSING_TROUBLE = re.compile(rb"\b(temporarily_unavailable|server_error|slow_down)\b")
+_TRANSIENT_ERROR = re.compile(rb"\b(temporarily_unavailable|server_error|slow_down)\b")
 """OAuth2's codes for the issuer's own trouble, which some send with a 400."""
 
 
@@ -46,7 +46,7 @@ class Credential:
 
     @property
     def secrets(self) -> Iterable[str]:
-        """Every form in which it was lately sent, so that an echo can be masked."""
+        """The recent secrets in every form that was sent, so that they can be masked in a reply."""
         return self._secrets
 
     async def value(self) -> str | None:
@@ -123,7 +123,7 @@ class _OAuth2(Credential):
         if time.monotonic() >= self._expires:
             if not self._asking or self._asking.done():
                 self._asking = asyncio.create_task(self._ask())
-            # All lanes wait for one request, and one that is cancelled does not take it from the others.
+            # Concurrent callers share one token request, so cancelling one caller must not cancel it.
             await asyncio.shield(self._asking)
         return self._value
 
@@ -143,7 +143,7 @@ class _OAuth2(Credential):
         if reply.status == 407:
             raise ProxyLoginError("407")
         if reply.status != 200:
-            refused = reply.status in (400, 401, 403) and not _PASSING_TROUBLE.search(reply.body)
+            refused = reply.status in (400, 401, 403) and not _TRANSIENT_ERROR.search(reply.body)
             outcome = Outcome.STOP if refused else Outcome.UNAVAILABLE
             words = f"answered {reply.status} {reply.body.decode(errors='replace')}"
             raise self._failure(outcome, words, retry_after(reply.header(b"retry-after")))

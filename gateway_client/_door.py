@@ -18,11 +18,11 @@ from gateway_client.template import Lookup, Template, TemplateError, Values
 
 
 class Preview(NamedTuple):
-    """What a message's request would be, as far as that is safe to show and differs between messages."""
+    """The parts of a message's request that are safe to show and differ between messages."""
 
     method: str
     url: str
-    """Of its query, only the parameters that have a placeholder."""
+    """Includes only those query parameters that have a placeholder."""
     headers: dict[str, str]
     form: dict[str, str]
 
@@ -34,7 +34,7 @@ class Door:
             answer = await door.post(Message("order-17", b"{}", "application/json"))
 
     `placeholders` are names that the settings' templates may use beside the built-in ones. Each message
-    brings its own in `values`.
+    supplies their values in `Message.values`.
     """
 
     def __init__(
@@ -75,14 +75,14 @@ class Door:
         except TemplateError as error:
             return Answer(Outcome.REFUSED, None, str(error))
         answer = await self._call(request, self._replies.answer_to_message, is_message=True)
-        return replace(answer, about_url=True) if self.url_varies and _may_be_one_urls(answer) else answer
+        return replace(answer, about_url=True) if self.url_varies and _may_be_url_specific(answer) else answer
 
     async def probe(self) -> Answer:
         """Tests the credential without posting anything."""
         return await self._call(self._requests.probe(), self._replies.answer_to_probe)
 
     async def reach(self) -> Answer:
-        """Fetches any token, and connects unless there is a proxy. It sends the door no request."""
+        """Fetches any token, and connects unless there is a proxy. Sends no request to the door."""
         try:
             await self._credential.value()
             if not self._exchange.is_proxied:
@@ -122,7 +122,7 @@ class Door:
         return Preview(self.settings.method, url, *masked)
 
     def explain_stop(self, answer: Answer) -> str:
-        """One line for a refused credential: the door, its words, the setting and the remedy."""
+        """One line for a refused credential: the door, its reply, the setting and the remedy."""
         # Some proxies answer a wrong login with a 401, and a forbidden host with a 403.
         or_proxy = self._exchange.is_proxied and self._requests.address.origin.scheme == "http"
         also = " If that answer is the proxy's, check door.proxy." if or_proxy else ""
@@ -155,8 +155,8 @@ class Door:
         return quoted(text, self._fixed_secrets.union(self._credential.secrets))
 
 
-def _may_be_one_urls(answer: Answer) -> bool:
-    """A rate limit, a proxy's login and a failed connection are the same for every URL."""
+def _may_be_url_specific(answer: Answer) -> bool:
+    """Whether other URLs may still work. A rate limit, a proxy's login or a failed connection hits all."""
     status = answer.status or 0
     return answer.outcome is Outcome.UNAVAILABLE and (
         300 <= status < 400 or status in (404, 405) or status >= 500

@@ -22,12 +22,12 @@ from gateway_client._transport import (
 
 _SLOWEST_UPLOAD = 256 * 1024  # bytes a second
 _EXPECTATION_FAILED = 417
-_VERDICT_ON_CERTIFICATE = 0.5
-"""Under TLS 1.3, a server turns a client away only after the handshake has ended."""
+_CERTIFICATE_REJECTION_WAIT = 0.5
+"""Under TLS 1.3, a server rejects a client certificate only after the handshake has ended."""
 
 
 class Exchange:
-    """Its methods raise `BrokenError`, with the cause, if nothing answers."""
+    """Sends requests by the right transport. Raises `BrokenError`, with the cause, if nothing answers."""
 
     def __init__(self, settings: DoorSettings) -> None:
         self._timeout = settings.timeout
@@ -48,7 +48,7 @@ class Exchange:
         try:
             reply = await transport.round_trip(request, deadline)
         except TimeoutError:
-            if transport is self._httpx and (verdict := await self._hidden_verdict(request)):
+            if transport is self._httpx and (verdict := await self._early_reply(request)):
                 return verdict
             raise BrokenError(f"no answer within {deadline:g} s") from None
         except BrokenError as error:
@@ -56,7 +56,7 @@ class Exchange:
             if not isinstance(error, UnreachableError | UnreadBodyError):
                 if may_be_stale:
                     return await self.send(request, is_message=is_message)
-                if verdict := await self._hidden_verdict(request):
+                if verdict := await self._early_reply(request):
                     return verdict
                 if request.origin.scheme == "https" and not (error.remedy or self._has_answered):
                     error.remedy = CLIENT_CERTIFICATE_REMEDY
@@ -73,7 +73,7 @@ class Exchange:
             raise BrokenError(f"no answer within {self._timeout:g} s") from None
         with closing(connection):
             if origin.scheme == "https":
-                await asyncio.sleep(_VERDICT_ON_CERTIFICATE)
+                await asyncio.sleep(_CERTIFICATE_REJECTION_WAIT)
                 if not connection.is_open:
                     raise BrokenError("it hung up after the handshake", CLIENT_CERTIFICATE_REMEDY)
 
@@ -81,8 +81,8 @@ class Exchange:
         await self._native.aclose()
         await self._httpx.aclose()
 
-    async def _hidden_verdict(self, request: Request) -> Reply | None:
-        """A door that answers early and closes hides its status from a large upload: ask without the body."""
+    async def _early_reply(self, request: Request) -> Reply | None:
+        """Repeats a large upload without its body, to learn the status lost when the door closed early."""
         if len(request.body) < LARGE_BODY:
             return None
         try:

@@ -1,4 +1,4 @@
-"""Requests on httpx's own transport: all but messages, and those too through a proxy or by choice."""
+"""Requests through httpx. Messages use it only with a proxy, or with `transport = "httpx"`."""
 
 import asyncio
 import ssl
@@ -22,7 +22,7 @@ from gateway_client._transport import (
 
 
 class HttpxTransport:
-    """One of httpx's for each request in flight: a shared pool is rescanned at every request."""
+    """Keeps one httpx transport per request in flight, since httpx rescans a shared pool at every request."""
 
     def __init__(self, tls: Callable[[], ssl.SSLContext], proxy: str | None) -> None:
         self._tls = tls
@@ -81,13 +81,13 @@ class HttpxTransport:
         if self._proxy:
             secure = self._proxy.lower().startswith("https")
             proxy = httpx.Proxy(self._proxy, ssl_context=self._tls() if secure else None)
-        # Loading the system's CAs takes time and memory. A context without any trusts nobody.
+        # Loading the system's CAs is costly, so plain HTTP gets an empty context, which trusts nobody.
         tls = self._tls() if scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         return httpx.AsyncHTTPTransport(verify=tls, proxy=proxy, trust_env=False)
 
 
 class _Upload(AsyncIterator[bytes]):
-    """A body that knows whether it was sent. httpx passes over a failed write, and reads the answer."""
+    """A body that records whether it was fully sent: httpx ignores a failed write, and reads the reply."""
 
     def __init__(self, body: bytes) -> None:
         self._pieces = (body[start : start + CHUNK] for start in range(0, len(body), CHUNK))
@@ -112,10 +112,10 @@ class _Upload(AsyncIterator[bytes]):
 
 
 async def _withheld() -> AsyncIterator[bytes]:
-    import httpcore  # Late, as in httpx: it takes long to load.
+    import httpcore  # Imported late, as httpx does, since it is slow to load.
 
     yield b""
-    raise httpcore.WriteError  # On which httpx stops sending, and listens for an answer.
+    raise httpcore.WriteError  # Makes httpx stop sending and wait for a reply.
 
 
 async def _bounded(pieces: AsyncIterator[bytes], limit: int, deadline: float) -> tuple[bytes, bool]:

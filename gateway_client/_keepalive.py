@@ -29,18 +29,19 @@ from gateway_client._transport import (
 
 _HEAD_LIMIT = 100 * 1024
 _IDLE_LIMIT = 30.0
-"""A firewall may drop a quiet connection without a word."""
+"""A firewall may silently drop a connection that is idle for longer."""
 _HTTPX_REPLY_LIMIT = 128 * 1024 * 1024
 _FITS_A_HEAD = re.compile(rb"[^\0\r\n]*")
 
 
 class KeepAliveTransport(httpx.AsyncBaseTransport):
-    """One connection for each request in flight, kept for the next. It knows no proxy.
+    """Uses one connection per request in flight, and reuses it. Has no proxy support.
 
         async with httpx.AsyncClient(transport=KeepAliveTransport()) as client:
             await client.post("https://erp.example/orders", content=b"{}")
 
-    Under httpx, a body is held in memory, a reply's up to 128 MiB, and the read timeout is the deadline.
+    As an httpx transport, it keeps bodies in memory, limits a reply to 128 MiB, and uses the read timeout as
+    the deadline for the request.
     """
 
     def __init__(self, tls: Callable[[], ssl.SSLContext] = ssl.create_default_context) -> None:
@@ -105,7 +106,7 @@ class _Connection(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._parser = self._new_parser()
         self._ended: asyncio.Future[BaseException | None] | None = None
-        """Resolved when the reply is over, with what kept it from having a status, if anything did."""
+        """Resolved when the reply ends: with None if it had a status, otherwise with the error."""
         self._unwritten = memoryview(b"")
         self._writable = self.is_open = True
         self._used_at = self._give_up_at = 0.0
@@ -117,7 +118,7 @@ class _Connection(asyncio.Protocol):
 
     def close(self) -> None:
         self.is_open = False
-        self._transport.abort()  # No TLS goodbye: a silent peer would never answer it.
+        self._transport.abort()  # Skip the TLS shutdown: a silent peer would never answer it.
 
     async def exchange(self, request: Request, deadline: float, began: float) -> Reply:
         method, _, target, headers, body, _ = request
@@ -132,7 +133,7 @@ class _Connection(asyncio.Protocol):
         lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
         length = f"Content-Length: {len(body)}\r\n" if body or method not in ("GET", "HEAD") else ""
         head = f"{method} {target} HTTP/1.1\r\n{lines}{length}\r\n".encode("latin-1")
-        self._give_up(began + deadline)
+        self._set_deadline(began + deadline)
         try:
             self._transport.write(head + body if self._body_taken else head)
             if not self._body_taken:
@@ -140,7 +141,7 @@ class _Connection(asyncio.Protocol):
                 self.resume_writing()
             if error := await ended:
                 raise error
-            if 200 <= self._status < 300 and not self._has_body_gone():
+            if 200 <= self._status < 300 and not self._is_body_received():
                 await self._finish_upload(began + deadline)
         finally:
             self._ended, self._unwritten = None, memoryview(b"")
@@ -149,19 +150,19 @@ class _Connection(asyncio.Protocol):
         return Reply(self._status, self._headers, bytes(self._body), self._complete)
 
     async def _finish_upload(self, give_up_at: float) -> None:
-        """An acceptance that comes early counts only once the door has taken the rest."""
-        await until(lambda: self._has_body_gone() or not self.is_open or time.monotonic() > give_up_at)
+        """A 2xx that arrives during the upload counts only once the door has received the whole body."""
+        await until(lambda: self._is_body_received() or not self.is_open or time.monotonic() > give_up_at)
         if not self._body_taken:
             raise UnreadBodyError(self._status)
 
-    def _has_body_gone(self) -> bool:
+    def _is_body_received(self) -> bool:
         if not self._body_taken and self.is_open and not self._transport.is_closing():
             written = not (self._unwritten or self._transport.get_write_buffer_size())
             self._body_taken = written and is_received(self._transport.get_extra_info("socket"))
         return self._body_taken
 
-    def _give_up(self, at: float) -> None:
-        """One timer serves many requests: when it is early for the present one, it is set again."""
+    def _set_deadline(self, at: float) -> None:
+        """Reuses one timer across requests. If it fires before the current deadline, it is set again."""
         self._give_up_at = at
         if at < self._timer_due:
             self._stop_timer()
@@ -173,7 +174,7 @@ class _Connection(asyncio.Protocol):
         if not is_early:
             self._end(TimeoutError())
         elif self._ended:
-            self._give_up(self._give_up_at)
+            self._set_deadline(self._give_up_at)
 
     def _stop_timer(self) -> None:
         if self._timer:
@@ -186,7 +187,7 @@ class _Connection(asyncio.Protocol):
 
     def _new_parser(self) -> httptools.HttpResponseParser:
         parser = httptools.HttpResponseParser(self)
-        # As curl and httpx do.
+        # Tolerate the same malformed replies as curl and httpx do.
         parser.set_dangerous_leniencies(
             lenient_headers=True, lenient_chunked_length=True, lenient_optional_cr_before_lf=True
         )
@@ -199,7 +200,7 @@ class _Connection(asyncio.Protocol):
         self._writable = False
 
     def resume_writing(self) -> None:
-        """In pieces, or the transport would take a copy of the whole body."""
+        """Writes the body in chunks, or the transport would copy all of it."""
         self._writable = True
         while self._unwritten and self._writable and not self._transport.is_closing():
             piece, self._unwritten = self._unwritten[:CHUNK], self._unwritten[CHUNK:]
@@ -207,7 +208,7 @@ class _Connection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         if not self._ended or self._complete:
-            return self.close()  # Nothing was asked, so this cannot be the answer to the next request.
+            return self.close()  # Unrequested bytes must not be taken for the next request's reply.
         if self._ended.done():
             return None
         try:
@@ -223,13 +224,13 @@ class _Connection(asyncio.Protocol):
             if self._head_size > _HEAD_LIMIT:
                 self._end(BrokenError(f"its reply has over {_HEAD_LIMIT // 1024} KiB of headers"))
         elif not self._ended.done() and self._deadline < math.inf:
-            self._give_up(time.monotonic() + self._request.reply_bounds(self._deadline)[1])
+            self._set_deadline(time.monotonic() + self._request.reply_bounds(self._deadline)[1])
             self._deadline = math.inf
         return None
 
     def eof_received(self) -> None:
         if self._ended:
-            self._has_body_gone()
+            self._is_body_received()
             if self._status and not self._ended.done():
                 names = {name.lower() for name, _ in self._headers}
                 self._complete = names.isdisjoint((b"content-length", b"transfer-encoding"))
@@ -246,13 +247,13 @@ class _Connection(asyncio.Protocol):
         self._headers.clear()
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if not self._status:  # Trailers are of no use, and have no limit.
+        if not self._status:  # Ignore trailers: they are unused, and unlimited in size.
             self._headers.append((name, value))
 
     def on_headers_complete(self) -> None:
         if (status := self._parser.get_status_code()) >= 200:
             self._status = status
-            self._has_body_gone()
+            self._is_body_received()
             if self._request.method == "HEAD":  # The parser cannot be told that no body follows.
                 self._complete = True
                 self._end()

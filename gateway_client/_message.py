@@ -20,14 +20,14 @@ _SAFE = string.punctuation.replace("%", "")
 _PLAIN = re.compile(r"[!-$&-~]*")
 _NOT_PLAIN_IN_FILENAME = re.compile(r'[^ -~]|["\\%]')
 
-# A correlation is no secret, so it is not worth a system call.
+# A correlation is no secret, so avoid the system call that `secrets` would make.
 _random = random.Random()
 os.register_at_fork(after_in_child=_random.seed)
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """Bytes as they came, with the identity by which a flow knows a repeat."""
+    """A body, unchanged from its source, with the identity by which a flow recognises a duplicate."""
 
     identity: str
     body: bytes = field(repr=False)
@@ -72,5 +72,5 @@ def content_disposition(filename: str) -> str:
 
 
 def raw_bytes(text: str) -> bytes:
-    """Names that were not UTF-8 at their source get their own bytes back."""
+    """Encodes as UTF-8, restoring the original bytes of a name that was not valid UTF-8."""
     return text.encode("utf-8", "surrogateescape")

@@ -29,11 +29,11 @@ class Answer:
     """A bounded piece of the reply, or why there was none. Safe to log."""
     retry_after: float | None = None
     ambiguous: bool = False
-    """Unavailable for now, but a refusal if other messages turn out to pass."""
+    """Treated as an outage for now, but as a refusal if other messages are accepted."""
     remedy: str = ""
-    """What to change, where the cause shows that."""
+    """What the operator should change, if the cause is known."""
     about_url: bool = False
-    """Unavailable, but perhaps only at this message's URL, which differs from that of others."""
+    """The outage may affect only this message's URL, so other messages may still pass."""
     receipt: str | None = None
     """What `door.receipt` found in the reply."""
     is_page: bool = False

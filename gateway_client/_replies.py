@@ -18,9 +18,9 @@ _ABOUT_TLS = re.compile(
     rb"plain HTTP request was sent to HTTPS port|speaking plain HTTP to an SSL-enabled"
     rb"|Client sent an HTTP request to an HTTPS server|No required SSL certificate|The SSL certificate error"
 )
-"""nginx, Apache and Go answer these with a 400, which is no fault of the message's."""
+"""nginx, Apache and Go report these TLS mistakes with a 400, but the message is not at fault."""
 _NOT_PASSED_ON = re.compile(rb'"outcome"\s*:\s*"(filtered|duplicate)"')
-"""The platform's door accepts such a message, and its flow does nothing with it."""
+"""The platform's door accepted the message, but its flow filtered it out or found it a duplicate."""
 _REMEDIES = {
     405: "Check door.method, and the URL.",
     407: PROXY_LOGIN_REMEDY,
@@ -30,7 +30,7 @@ _FALSE: tuple[object, ...] = (None, False, "", [], {}, "false", "0", "no")
 
 
 class Replies:
-    """`quote` bounds a text, and masks the secrets in it."""
+    """Classifies replies. `quote` shortens a text, and masks the secrets in it."""
 
     def __init__(self, settings: DoorSettings, quote: Callable[[str], str]) -> None:
         self._quote = quote
@@ -39,7 +39,7 @@ class Replies:
         self._receipt = settings.expression("receipt")
 
     def answer(self, reply: Reply) -> Answer:
-        """By the status alone."""
+        """Classifies a reply by its status, without `accept_if` or `receipt`."""
         status = reply.status
         outcome = self._moved.get(status) or outcome_of(status)
         if outcome is Outcome.ACCEPTED:
@@ -112,7 +112,7 @@ def _search(expression: Any, reply: Reply) -> object:
 
 
 def _means_no(result: object) -> bool:
-    """JMESPath takes 0, "false" and [true, false] for true. No door means that by them."""
+    """Stricter than JMESPath, which takes 0, "false" and [true, false] for true: no door means that."""
     if isinstance(result, list) and any(part is False for part in result):
         return True
     return (result.lower() if isinstance(result, str) else result) in _FALSE

@@ -28,7 +28,7 @@ JSON_REPLY_LIMIT = 1024 * 1024
 
 
 class Requests:
-    """Its requests lack only the credential. Header names keep the case in which they were written."""
+    """Builds requests, complete but for the credential. Header names keep their configured case."""
 
     def __init__(
         self, settings: DoorSettings, connector: str, groups: Collection[str], credential_header: str
@@ -113,7 +113,7 @@ class Requests:
 
     def _as_form(self, message: Message, correlation: str, kind: str, lookup: Lookup) -> tuple[str, bytes]:
         fields = {name: raw_bytes(value) for name, value in self.form_fields(lookup).items()}
-        # The same at each attempt, unless the content has it: then it could end a field and begin another.
+        # Keep the boundary the same across attempts, unless the content contains it and could forge a field.
         boundary = hashlib.sha256(raw_bytes(correlation)).hexdigest()[:32]
         while any(boundary.encode() in part for part in (message.body, *fields.values())):
             boundary = new_correlation()

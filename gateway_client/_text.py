@@ -1,4 +1,4 @@
-"""Making other people's text safe to show."""
+"""Making untrusted text safe to show."""
 
 import json
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ def quoted(text: str, secrets: Iterable[str]) -> str:
 
 
 def _spellings(secret: str) -> set[str]:
-    """As it is, and as a URL or a JSON string would hold it."""
+    """The secret as it is, and as a URL or a JSON string would escape it."""
     in_json = json.dumps(secret)[1:-1]
     return {secret, quote(secret, safe=""), in_json, in_json.replace("/", "\\/")}
 

@@ -1,4 +1,4 @@
-"""What the two transports share. Both follow no redirect, ignore proxy variables and unpack nothing.
+"""What the two transports share. Neither follows redirects, reads proxy variables or decompresses.
 
 A request is a plain tuple, since httpx's own models cost more than sending one does.
 """
@@ -16,7 +16,7 @@ import httpx
 
 REPLY_LIMIT = 32 * 1024
 REPLY_DEADLINE = 2.0
-"""Once the status is known, the rest of a reply that is only quoted is worth this long."""
+"""How long to wait for a reply's body after its status, if the body is needed only for the log."""
 LARGE_BODY = 32 * 1024
 """From this size on, a body may still be on its way when the answer comes."""
 CHUNK = 256 * 1024
@@ -31,7 +31,7 @@ class Origin(NamedTuple):
     host: str
     port: int
     authority: str
-    """As the Host header has it."""
+    """The host and port, as the Host header spells them."""
 
     @classmethod
     def of(cls, url: httpx.URL) -> Self:
@@ -48,7 +48,7 @@ class Request(NamedTuple):
     """With Host, and without Content-Length. The caller has made sure that they fit in a header."""
     body: bytes = b""
     reply_limit: int | None = None
-    """Set if the reply's body matters. It then gets as long as the status did."""
+    """Set if the reply's body decides something. The body then gets a full deadline of its own."""
 
     @classmethod
     def to(cls, method: str, url: str, headers: Mapping[str, str], body: bytes = b"") -> Self:
@@ -67,7 +67,7 @@ class Reply(NamedTuple):
     headers: Sequence[tuple[bytes, bytes]]
     body: bytes
     complete: bool
-    """False if the body broke off, or passed its limit or deadline. The status stands even so."""
+    """False if the body broke off, or passed its limit or deadline. The status is still valid."""
 
     def header(self, name: bytes) -> str | None:
         """`name` is in lower case."""
@@ -108,7 +108,7 @@ class Transport(Protocol):
 
 
 def failure(error: BaseException, *, connecting: bool) -> BrokenError:
-    """The deepest cause that says anything, with its remedy: the layers above say only that it failed."""
+    """Describes the innermost cause that has a text, with a remedy. Outer errors say only "failed"."""
     while not isinstance(error, ssl.SSLError) and (cause := _cause_of(error)) and str(cause):
         error = cause
     kind = UnreachableError if connecting else BrokenError
@@ -129,14 +129,14 @@ def failure(error: BaseException, *, connecting: bool) -> BrokenError:
 
 
 def is_received(socket: Any) -> bool:
-    """Whether the other end's TCP has acknowledged all that was written. Unknown counts as yes."""
+    """Whether the peer's TCP has acknowledged all that was written. True if that cannot be told."""
     with suppress(OSError, ValueError):
         return not any(fcntl.ioctl(socket.fileno(), termios.TIOCOUTQ, bytes(4)))
     return True
 
 
 async def until(condition: Callable[[], bool]) -> None:
-    """For what the kernel does not announce."""
+    """Polls for a condition for which the kernel has no event."""
     while not condition():
         await asyncio.sleep(0.005)
 

@@ -17,7 +17,7 @@ MEMORY_GUARD = 128 * 1024 * 1024
 """No larger body is ever loaded, whatever the flow allows."""
 
 _RECHECK_INTERVAL = 0.25
-_LIKENESS_OF_A_TYPO = 0.85
+_TYPO_SIMILARITY = 0.85
 
 # ByteSize ignores what it does not understand, and would read "1,048,576" as 1.
 _SIZE = re.compile(r"\d+|\d+(\.\d+)?\s*[A-Za-z]+")
@@ -51,10 +51,10 @@ def read_frontmatter(path: Path) -> dict[str, Any]:
 
 
 def declared(frontmatter: dict[str, Any], path: Path, key: str) -> Any:
-    """The value of `key`, or None. A flow has other people's keys too, so only a near miss is an error."""
+    """The value of `key`, or None. Other programs' keys are allowed, so only a likely typo is an error."""
     if key not in frontmatter:
         for other in map(str, frontmatter):
-            if difflib.SequenceMatcher(None, _letters(other), _letters(key)).ratio() >= _LIKENESS_OF_A_TYPO:
+            if difflib.SequenceMatcher(None, _letters(other), _letters(key)).ratio() >= _TYPO_SIMILARITY:
                 raise SettingError(
                     f"{path} has the key {other!a}, which has no effect",
                     f'Did you mean "{key}"? If not, add the line "{key}: null".',
@@ -84,7 +84,7 @@ def ceiling_in(frontmatter: dict[str, Any], path: Path, key: str = CEILING_KEY) 
 
 
 class Ceiling:
-    """A flow's ceiling, read again when its file changes. A file that breaks leaves the last good value."""
+    """A flow's ceiling, read again when its file changes. A broken file leaves the last good value."""
 
     def __init__(
         self, path: Path | None, key: str = CEILING_KEY, on_trouble: Callable[[str], None] | None = None

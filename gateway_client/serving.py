@@ -50,7 +50,7 @@ def server_config(app: ASGIApp, *, idle_deadline: float, grace: int) -> uvicorn.
 
 
 class Connection(HttpToolsProtocol):
-    """Limits that uvicorn leaves open: the time and size of headers, and an upload that delays a stop."""
+    """Adds what uvicorn lacks: limits on the time and size of headers, and aborting uploads at shutdown."""
 
     _idle_timer: asyncio.TimerHandle | None = None
     _header_bytes: int | None = None
@@ -85,7 +85,7 @@ class Connection(HttpToolsProtocol):
 
     def shutdown(self) -> None:
         super().shutdown()
-        if self.cycle and self.cycle.more_body:  # Nothing was promised for half a body.
+        if self.cycle and self.cycle.more_body:  # An unfinished upload has not been accepted, so drop it.
             self.transport.close()
 
     def _await_request(self) -> None:

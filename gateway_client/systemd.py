@@ -1,4 +1,4 @@
-"""What a daemon tells systemd. Anywhere else, it tells nothing."""
+"""Notifications to systemd. Without systemd, these do nothing."""
 
 import os
 import socket
@@ -15,7 +15,7 @@ def is_listening() -> bool:
 
 
 def notify(**fields: object) -> None:
-    """Never waits, and never fails: a daemon delivers whether or not systemd hears it."""
+    """Never blocks or raises: delivery must not depend on systemd."""
     if not (address := os.environ.get("NOTIFY_SOCKET")):
         return
     lines = (f"{name}={printable(str(value))[:_STATUS_LIMIT]}\n" for name, value in fields.items())
@@ -27,7 +27,7 @@ def notify(**fields: object) -> None:
 
 
 def logs_to_journald() -> bool:
-    """The variable alone proves nothing, since a child with a redirected log inherits it."""
+    """Whether stderr is the journal. The variable can mislead: a child with a redirected log inherits it."""
     with suppress(OSError):
         log = os.fstat(sys.stderr.fileno())
         return os.environ.get("JOURNAL_STREAM") == f"{log.st_dev}:{log.st_ino}"

@@ -1,4 +1,4 @@
-"""Text with placeholders, such as `/partners/{partner}/files/{name}`. A value always stays text."""
+"""Text with placeholders, such as `/partners/{partner}/files/{name}`. Values are escaped for their place."""
 
 import difflib
 import json
@@ -72,7 +72,7 @@ class Template:
         self.text = text
         self.names: list[str] = []
         self.literals = [""]
-        """One before each placeholder, and one after the last."""
+        """The fixed texts: one before each placeholder, and one after the last."""
         pieces = _PLACEHOLDER.split(text)
         for place, piece in enumerate(pieces):
             if place % 2 and (kind_of(piece) in BUILT_IN or piece in groups):
@@ -110,7 +110,7 @@ class Template:
             return False
 
     def segments(self) -> list["Template"]:
-        """The parts between its own slashes. A slash in a date's format is not one of those."""
+        """The template split at its slashes, except those inside a date's format."""
         texts = [""]
         for literal, name in zip(self.literals, [*self.names, None], strict=True):
             first, *others = literal.split("/")
@@ -120,7 +120,7 @@ class Template:
         return [Template(text, self._groups) for text in texts]
 
     def look_alikes(self, known: Collection[str]) -> Iterator[tuple[str, str | None]]:
-        """Braces that stay as they are but may be meant as a placeholder, each with the nearest name."""
+        """Text in braces that is no placeholder but may be a typo, each with the nearest known name."""
         for literal in self.literals:
             for match in _LOOK_ALIKE.finditer(literal):
                 nearest = difflib.get_close_matches(match[1].lower(), known, n=1, cutoff=0.7)
@@ -142,7 +142,7 @@ def for_header(_: str, value: str) -> str:
 
 
 def filled_path(segments: list[Template], lookup: Lookup, encode: Callable[[str, str], str]) -> str:
-    """Raises rather than let a value climb the path, or leave one of its segments empty."""
+    """Raises `TemplateError` if a value would add a `.` or `..` segment, or leave a segment empty."""
     texts = []
     for segment in segments:
         if segment.names:

@@ -1,11 +1,11 @@
-"""What is wrong with a configuration, in words that say how to mend it."""
+"""Configuration errors, each with a remedy."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 
 class SettingError(ValueError):
-    """One wrong value. A validator that spans several keys names the guilty one in `key`."""
+    """One wrong value. A validator that spans several keys names the wrong one in `key`."""
 
     def __init__(self, cause: str, remedy: str, *, key: str = "") -> None:
         super().__init__(f"{cause}. {remedy}")
@@ -25,4 +25,4 @@ class ConfigError(Exception):
     def __init__(self, *lines: str, mistakes: Mapping[str, SettingError] | None = None) -> None:
         super().__init__("\n".join(lines))
         self.mistakes = dict(mistakes or {})
-        """Those that can be mended in the file, by dotted key: for a form to show each beside its field."""
+        """The mistakes in the file itself, by dotted key, so that a form can show each beside its field."""

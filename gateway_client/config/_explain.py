@@ -19,7 +19,7 @@ _REMEDIES = {
 _ABOUT_THE_KEY = "[key]"
 """How pydantic ends a location when a table's key is wrong, and not its value."""
 _ANY_NAME = "NAME"
-_LIKENESS_OF_A_TYPO = 0.8
+_TYPO_SIMILARITY = 0.8
 
 
 def explain(invalid: ValidationError, model: type[BaseModel]) -> Iterator[tuple[str, SettingError]]:
@@ -76,8 +76,8 @@ def _suggestion(location: tuple[int | str, ...], model: type[BaseModel]) -> str:
     homes.sort(key=lambda home: home.endswith(_ANY_NAME))
     nearest = difflib.get_close_matches(wrong.lower(), siblings, n=1)
     if _ANY_NAME in here:
-        # An entry has few keys, so a loose match misleads, and a close one beats a namesake elsewhere.
-        nearest = difflib.get_close_matches(wrong.lower(), siblings, n=1, cutoff=_LIKENESS_OF_A_TYPO)
+        # A named table has few keys: accept only a close match, and prefer it to the same key elsewhere.
+        nearest = difflib.get_close_matches(wrong.lower(), siblings, n=1, cutoff=_TYPO_SIMILARITY)
         homes = [] if nearest else homes
     if homes:
         return f"It belongs under [{homes[0]}]." if homes[0] else "It belongs at the top, above any [table]."
@@ -98,7 +98,7 @@ def _places(model: type[BaseModel], path: tuple[str, ...]) -> Iterator[tuple[tup
 
 
 def _general_form(path: list[str], model: type[BaseModel] | None) -> tuple[str, ...]:
-    """As `_places` spells it: without the names that the user chose."""
+    """The path with each user-chosen table name replaced by NAME, as `_places` spells it."""
     if not path:
         return ()
     key, *rest = path

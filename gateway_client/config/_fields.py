@@ -77,7 +77,7 @@ def _listed(value: object) -> object:
 
 
 def _texts(value: object) -> Iterator[str]:
-    """Those in a value. A query or a sentence may well have a no-break space, so its words come singly."""
+    """The strings in a value. Prose and queries are split into words, since they may have no-break spaces."""
     if isinstance(value, str):
         yield from re.split(r"\s", value) if " " in value.strip() else [value]
     elif isinstance(value, list | dict):
@@ -154,7 +154,7 @@ class Section(BaseModel):
         return [key for key, field in cls.model_fields.items() if field.annotation == SecretStr | None]
 
     def secret(self, key: str) -> str | None:
-        """The secret as it stands now: its file is read afresh at each call."""
+        """The secret's current value: its file is read again at each call."""
         if path := getattr(self, f"{key}_file", None):
             try:
                 return read_secret(path)
@@ -172,7 +172,7 @@ class Section(BaseModel):
     def _check_visible(
         cls, value: object, handler: Callable[[object], object], info: ValidationInfo
     ) -> object:
-        """A table that is a section checks its own keys and values, and so can name the one at fault."""
+        """Rejects invisible characters. A nested section checks itself, so as to name the key at fault."""
         found = next(filter(None, map(invisible_in, _texts(value))), None)
         if found and info.field_name not in cls.secret_keys() and not table_at(cls, info.field_name or ""):
             raise SettingError(f"has an invisible character, {found}", "Type the value again.")

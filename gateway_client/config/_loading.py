@@ -99,7 +99,7 @@ def _environment(model: type[BaseModel], prefix: str) -> dict[str, Any]:
 def _overridden(values: dict[str, Any], overrides: dict[str, Any], model: Any) -> dict[str, Any]:
     merged = dict(values)
     if isinstance(model, type) and issubclass(model, Section):
-        # A secret from the environment displaces both its forms in the file.
+        # A secret from the environment overrides both `x` and `x_file` in the file.
         for secret in model.secret_keys():
             forms = {secret, f"{secret}_file"}
             if forms & overrides.keys():

@@ -25,7 +25,7 @@ def _http_url(text: str) -> str:
         valid = parts.hostname and parts.port != 0 and _HOST.fullmatch(httpx.URL(text).raw_host)
     except (ValueError, httpx.InvalidURL):
         valid = False
-    # Parsers drop or replace these without a word, and not all alike.
+    # URL parsers silently drop or replace these characters, each in its own way.
     if not valid or not text.isprintable() or " " in text or "\\" in text:
         raise SettingError("is not a valid URL", 'Check its host and port: "https://host:port".')
     return text
@@ -41,7 +41,7 @@ Url = Annotated[str, AfterValidator(_http_url), AfterValidator(_without_login)]
 
 
 def check_proxy(section: Section) -> None:
-    """Its URL is a secret, since it may hold a login."""
+    """Validates the proxy's URL, which is kept as a secret since it may contain a login."""
     if proxy := section.secret("proxy"):
         try:
             _http_url(proxy)

@@ -88,7 +88,7 @@ def _evaluate(expression: ParsedResult, document: Any) -> Any:
 
 
 def _is_false(value: Any) -> bool:
-    """Falsehood as JMESPath has it, in which 0 is true."""
+    """False by JMESPath's rules, in which 0 is true."""
     return value is _NO_VALUE or value is None or value is False or value in ("", [], {})
 
 
@@ -96,7 +96,7 @@ def _dedup_key(flow: Flow, document: Any, identity: str | None) -> bytes | None:
     if flow.dedup_key is None:
         return None
     value = identity if isinstance(flow.dedup_key, str) else _evaluate(flow.dedup_key, document)
-    # A key that is missing, wholly or in part, would make different messages one.
+    # A key that is wholly or partly missing would make different messages look like duplicates.
     parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
     if _is_false(value) or any(part is None for part in parts):
         return None

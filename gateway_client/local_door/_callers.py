@@ -20,7 +20,7 @@ class Rate:
         self._filled_at = time.monotonic()
 
     def spend(self) -> float:
-        """Take one turn and return 0, or return the seconds until there is one."""
+        """Takes a token and returns 0, or returns the seconds until one is available."""
         now = time.monotonic()
         self._level = min(self._capacity, self._level + (now - self._filled_at) * self._per_second)
         self._filled_at = now

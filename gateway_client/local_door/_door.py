@@ -82,7 +82,7 @@ class Door:
             answer = await self._admit(request, caller, envelope, headers)
         except RejectionError as rejection:
             fields = {"status": rejection.status, "reason": rejection.reason}
-            with suppress(RejectionError):  # The answer stands, even if the disk cannot take its event.
+            with suppress(RejectionError):  # Reject the message even if the event cannot be stored.
                 await self._writer.commit(lambda db: self._note(db, "rejected", envelope, **fields))
             raise
         return _answer(202, answer, {"X-Correlation-Id": envelope.correlation})
@@ -133,11 +133,11 @@ class Door:
 
     async def _rejected(self, request: Request, rejection: Exception) -> Response:
         assert isinstance(rejection, RejectionError)
-        # The journal takes nothing from an unknown caller, and may be the very thing that is failing.
+        # Log these two: the journal has no event for an unknown caller, and a 503 may mean it is failing.
         if rejection.status in (401, 503) and not self._log_rate.spend():
             reason = rejection.trouble if isinstance(rejection, UndecidedError) else rejection.reason
             self._log.warning("rejected", status=rejection.status, reason=reason)
-        # The announced body will never come, and the next request would be mistaken for it.
+        # A client that sent Expect now sends no body, so its next request would be read as that body.
         close = {"Connection": "close"} if "expect" in request.headers else {}
         return _answer(rejection.status, {"error": rejection.reason}, rejection.headers | close)
 

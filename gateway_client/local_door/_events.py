@@ -82,5 +82,5 @@ class Events:
 
 
 def _is_text(value: object) -> TypeGuard[str]:
-    """Whether SQLite can hold it: JSON allows half a surrogate pair, and UTF-8 does not."""
+    """Whether SQLite can store the value as text: JSON allows half a surrogate pair, and UTF-8 does not."""
     return isinstance(value, str) and value.isprintable()

@@ -47,7 +47,7 @@ class Flows:
             ) from None
         except SettingError as error:
             raise RejectionError(503, f"The flow {name!r} is broken: {error}") from None
-        self._known[name] = watched  # Only now, so that made-up names take no memory.
+        self._known[name] = watched  # Cached only now, so that unknown names take no memory.
         return flow
 
     def _watch(self, name: str) -> Watched[Flow]:

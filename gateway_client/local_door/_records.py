@@ -21,7 +21,7 @@ class Listing(NamedTuple):
     records: Iterator[Record]
     """Oldest first, read as they are needed."""
     left_out: int
-    """How many older ones the limit cut off."""
+    """How many older records the limit cut off."""
 
 
 class Records:

@@ -1,4 +1,4 @@
-"""A value that comes from a file, for the price of one `stat` while the file stands still."""
+"""Caches a value read from a file. While the file is unchanged, each use costs one `stat`."""
 
 import time
 from collections.abc import Callable
@@ -20,7 +20,7 @@ class Watched(Generic[Value]):
         try:
             stat = self._path.stat()
         except OSError:
-            return self._read()  # It knows how to explain the failure.
+            return self._read()  # Fails too, but with a better explanation.
         version = (stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size)
         if self._known and self._known[0] == version:
             return self._known[1]

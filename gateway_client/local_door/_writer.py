@@ -54,12 +54,12 @@ class Writer:
         self._draining = None
 
     def _transact(self, jobs: list[_Job]) -> list[Any] | str:
-        """Each job's result, or the reason why none of them counts."""
+        """Each job's result, or the reason why the whole transaction failed."""
         try:
             with self._db:
                 self._db.execute("BEGIN IMMEDIATE")
                 results = [job.write(self._db) for job in jobs]
-            # A deleted file goes on taking writes, which would vanish with the process.
+            # A deleted file still accepts writes, which would be lost when the process ends.
             if self._is_orphaned():
                 return f"The store {self._path} was removed or replaced. Restart the door."
         except Exception as error:  # Any failure must be answered, or every later request would hang.
