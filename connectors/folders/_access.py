@@ -1,4 +1,4 @@
-"""Every call to a `Folder`: with a deadline, a limit on calls at once, and no login after a refusal."""
+"""Wraps every call to a `Folder`: a deadline, a limit on concurrency, and no new login after a refusal."""
 
 import asyncio
 import posixpath
@@ -24,10 +24,10 @@ from connectors.folders._workers import no_answer
 T = TypeVar("T")
 
 OUTAGES = (ConnectionError, TimeoutError, CredentialError)
-"""The errors that say nothing of the path that met them."""
+"""Errors of the server as a whole, not of one path."""
 
-_CLIMBS = re.compile(r"/|\0|(^|\\)\.\.(\\|\Z)")
-_CLIMBING = Unusable("its name would lead out of its folder")
+_TRAVERSAL = re.compile(r"/|\0|(^|\\)\.\.(\\|\Z)")
+_UNSAFE_NAME = Unusable("its name would lead out of its folder")
 _ENDED: Any = object()
 
 
@@ -40,17 +40,17 @@ class Access:
         self.folder = folder
         self.refusal: CredentialError | None = None
         self.can_look = True
-        """False once the server has refused to tell of a single path."""
+        """False once the server turns out not to support `look`. Listings are then used instead."""
         self._timeout = settings.timeout
-        self._turns = asyncio.Semaphore(settings.connections)
+        self._slots = asyncio.Semaphore(settings.connections)
         self._listings: dict[str, asyncio.Future[dict[str, Found | None]]] = {}
 
     async def call(self, method: Callable[..., Awaitable[T]], *arguments: object) -> T:
-        async with self._turns:
+        async with self._slots:
             return await self._step(method, *arguments)
 
     async def list(self, path: str) -> AsyncGenerator[Mapping[str, Found | None], None]:
-        """A name that could lead elsewhere comes as unusable, and harmless."""
+        """Lists a folder. A name that could escape the folder is escaped, and marked `Unusable`."""
         async with aclosing(self._stream(self.folder.list(path))) as pages:
             async for page in pages:
                 names = "".join(page)
@@ -62,7 +62,7 @@ class Access:
         return self._stream(self.folder.read(path, info))
 
     async def look(self, path: str) -> Found | None:
-        """None if it is not there."""
+        """The path's details, or None if it does not exist."""
         [found] = await self._look_at([path])
         if isinstance(found, FileNotFoundError | NotADirectoryError):
             return None
@@ -71,7 +71,7 @@ class Access:
         return found
 
     async def look_all(self, paths: Sequence[str]) -> Sequence[Found | Exception]:
-        """An outage is raised. Any other error stands in its path's place."""
+        """Raises on an outage. Any other error is returned as its path's result."""
         size = self.folder.looks_at_once
         batches = await together([self._look_at(paths[at : at + size]) for at in range(0, len(paths), size)])
         return [found for batch in batches for found in batch]
@@ -100,7 +100,7 @@ class Access:
             return [error] * len(paths)
 
     async def _find_in_listing(self, path: str) -> Found:
-        """Those who ask together share one listing."""
+        """Concurrent callers for the same folder share one listing."""
         parent, name = posixpath.split(path)
 
         async def whole_listing() -> dict[str, Found | None]:
@@ -114,8 +114,8 @@ class Access:
         return found
 
     async def _stream(self, stream: AsyncIterator[T]) -> AsyncGenerator[T, None]:
-        """The deadline is for each piece, so a large file may take long."""
-        async with self._turns, aclosing(cast(AsyncGenerator[T, None], stream)):
+        """The deadline applies to each piece, so that a large file does not time out."""
+        async with self._slots, aclosing(cast(AsyncGenerator[T, None], stream)):
             while (piece := await self._step(anext, stream, _ENDED)) is not _ENDED:
                 yield piece
 
@@ -139,7 +139,7 @@ class Access:
 
 
 async def together(steps: Sequence[Awaitable[T]]) -> list[T]:
-    """Their results. The first failure cancels the rest."""
+    """Runs the steps concurrently, and returns their results. The first failure cancels the rest."""
     if len(steps) == 1:
         return [await steps[0]]
     tasks = [asyncio.ensure_future(step) for step in steps]
@@ -151,7 +151,7 @@ async def together(steps: Sequence[Awaitable[T]]) -> list[T]:
 
 
 def as_outage(error: Exception) -> Exception:
-    """For a failure of the network or of TLS, which the system reports as it does a file's."""
+    """Converts a network or TLS failure, which as a plain `OSError` would be blamed on one file."""
     if isinstance(error, ssl.SSLCertVerificationError | CredentialError | TimeoutError):
         return error
     if isinstance(error, ConnectionRefusedError):
@@ -165,6 +165,6 @@ def cause_of(error: Exception) -> str:
 
 def _harmless(name: str, found: Found | None) -> tuple[str, Found | None]:
     bare = name.removesuffix("/") if isinstance(found, Subfolder) else name
-    if bare not in ("", ".") and not _CLIMBS.search(bare):
+    if bare not in ("", ".") and not _TRAVERSAL.search(bare):
         return name, found
-    return repr(name).replace("/", "\\x2f"), _CLIMBING
+    return repr(name).replace("/", "\\x2f"), _UNSAFE_NAME

@@ -1,4 +1,4 @@
-"""The files that we have moved: so that `keep_for` removes only those, and `resend` finds them."""
+"""The files moved to `move_to`, so that `keep_for` removes only those, and `resend` finds them."""
 
 import os
 import posixpath
@@ -13,7 +13,7 @@ from connectors.folders._open_file import Placed
 from connectors.folders._settings import FolderSettings
 
 MOST_REMEMBERED = 1_000_000
-"""Without `keep_for`."""
+"""The most files on record when no `keep_for` limits them."""
 _EXPIRED_AT_ONCE = 256
 _LOOK_EVERY = 60.0
 _AFTER_FAILURE = 3600.0
@@ -48,11 +48,11 @@ class Archive:
         self._log = log
         self._due_at = 0.0
         self.wanted: dict[str, Wanted] = {}
-        """The files to send again. Each goes by its path after a slash, with which no other name begins."""
+        """The archived files to resend, keyed by "/" + path: no name below the root starts with a slash."""
         self._load_wanted()
 
     def note(self, placed: Placed | None, name: str = "", identity: str = "") -> None:
-        """A marker has no name here. A file that cannot be noted is only never removed."""
+        """Records a moved file; a marker has no `name`. If this fails, the file just never expires."""
         if placed:
             path, (mtime_ns, size, tag, _) = placed
             texts = map(os.fsencode, (path, name, identity))
@@ -67,7 +67,7 @@ class Archive:
         return {serial: os.fsdecode(name) for serial, name in rows if matches(os.fsdecode(name))}
 
     def want(self, matches: Callable[[str], bool]) -> int:
-        """Has the files with matching names sent again from where they are, even after a restart."""
+        """Marks matching files to be resent from the archive, even after a restart. Returns how many."""
         serials = self.matching(matches)
         with self._db.transaction():
             self._db.executemany("UPDATE archived SET wanted = 1 WHERE serial = ?", zip(serials))
@@ -118,7 +118,7 @@ class Archive:
         return not self._due_at
 
     async def _remove(self, serial: int, path: str, info: FileInfo) -> bool:
-        """A file that someone has changed or replaced is theirs, and stays."""
+        """Removes an expired file, unless someone has changed or replaced it since the move."""
         try:
             found = await self._access.look(path)
             if is_ours := isinstance(found, FileInfo) and found.version == info.version:
@@ -138,7 +138,7 @@ class Archive:
         return is_ours
 
     async def _remove_empty_folders(self, folders: set[str]) -> None:
-        """Only below the archive's own folder, and never one that is read."""
+        """Removes only folders below the archive's base, and never one that is scanned."""
         base = f"{self._settings.archive_base.rstrip('/')}/"
         for folder in sorted(folders, reverse=True):
             with suppress(OSError):

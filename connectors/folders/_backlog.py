@@ -1,4 +1,4 @@
-"""The files that wait their turn, oldest first."""
+"""The files that wait to be read, oldest first."""
 
 import heapq
 import time
@@ -15,33 +15,34 @@ _ADMITTED_AT_ONCE = 1000
 
 
 class Backlog:
-    """Files ripen in the round of the scan that found them, and then join the line.
+    """The files that each scan finds form a round. A file moves from its round to the line when it is ripe.
 
-    So a file waits for the older ones found with it, but never for one that was found later.
+    Ripe means unchanged for `min_age`. So a file waits for older files from the same scan, but never for a
+    file that a later scan found.
     """
 
     def __init__(self, settings: FolderSettings) -> None:
         self.entries: dict[str, Packed] = {}
         self._line: list[Packed] = []
         self._found: list[Packed] = []
-        """The round that is still open. Like the line and the other rounds, it is a heap."""
+        """The current scan's round. Like the line and the closed rounds, it is a heap."""
         self._rounds: deque[list[Packed]] = deque()
         self._min_age = settings.min_age
         self._resolution_ns = 10**9 if settings.mtime_resolution == "second" else 1
 
     def close_round(self) -> None:
-        """Until now, a file that was added could not go: an older one might have followed."""
+        """Ends a scan. Only now can its files be read: until then, it might have found an older one."""
         if self._found:
             self._rounds.append(self._found)
             self._found = []
 
     def add(self, name: str, found: FileInfo, before: Entry | None = None) -> None:
-        """Its wait starts now: only time that we watched counts, since an mtime can be set at will."""
+        """Adds a file and starts its wait. Only observed time counts, since a writer can set any mtime."""
         mtime_ns, size, tag, ctime_ns = found
         now_ns = time.time_ns()
-        # Until its second is over, a file could be replaced and keep its identity, unless it has a tag.
+        # Wait out the mtime's second: within it, a file without a tag can be replaced and keep its identity.
         left_ns = (mtime_ns // self._resolution_ns + 1) * self._resolution_ns - now_ns
-        if not ctime_ns:  # It is on a server, whose clock says nothing of how much of that second is left.
+        if not ctime_ns:  # A remote file: the server's clock may differ, so wait a whole second.
             left_ns = 0 if tag else 10**9
         wait = max(self._min_age, min(left_ns / 1e9, 1) + CLOCK_TICK)
         order, restarts = mtime_ns, 0
@@ -55,9 +56,9 @@ class Backlog:
         heapq.heappush(self._found, packed)
 
     def wait_in_place(self, entry: Entry, found: FileInfo) -> bool:
-        """Restarts the wait of a file whose ctime alone has moved, and has younger files wait behind it.
+        """Restarts the wait of a file whose ctime alone has changed. Younger files wait behind it.
 
-        So a chmod does not change the order. Each file gets this once, since it may be a long write.
+        So a chmod does not change the order. Allowed once per file, since the cause may be a long write.
         """
         if entry.restarts or found.version != entry.version or found.ctime_ns == entry.ctime_ns:
             return False
@@ -66,7 +67,7 @@ class Backlog:
         return True
 
     def put(self, entry: Entry) -> None:
-        """Gives a file its place in the line back."""
+        """Puts a file back in the line, at its former place."""
         packed = self.entries[entry.name] = pack(entry)
         heapq.heappush(self._line, packed)
 
@@ -78,7 +79,7 @@ class Backlog:
         return map(unpack, self.entries.values())
 
     def head(self) -> Entry | None:
-        """The next to go, which may have yet to ripen."""
+        """The next file to read, which may not be ripe yet."""
         line = self._line
         while line and not self._is_current(line[0]):
             heapq.heappop(line)
@@ -86,16 +87,16 @@ class Backlog:
         return unpack(line[0]) if line else unripe
 
     def pop(self) -> Entry:
-        """Takes the ripe file that `head` has just shown."""
+        """Removes the ripe file that `head` has just returned."""
         entry = unpack(heapq.heappop(self._line))
         del self.entries[entry.name]
         return entry
 
     def begin_turn(self, entry: Entry) -> None:
-        """The file has been opened for the pump."""
+        """Called when the file is opened for reading."""
 
     def end_turn(self, entry: Entry) -> None:
-        """The pump has done with it."""
+        """Called when the file is settled, or its delivery is abandoned."""
 
     def drop(self, names: Collection[str]) -> None:
         for name in names:
@@ -108,7 +109,7 @@ class Backlog:
             self._rounds = deque(filter(None, self._rounds))
 
     def _admit(self) -> Entry | None:
-        """Ripe files join the line. Gives the one that is next to, if it has yet to ripen."""
+        """Moves ripe files from their rounds to the line. Returns the unripe file in the way, if any."""
         now, admitted = time.monotonic(), 0
         while self._rounds and admitted < _ADMITTED_AT_ONCE:
             ripening = self._rounds[0]

@@ -1,4 +1,4 @@
-"""The base of every folder source: it offers each file once that stands still."""
+"""The base of every folder source: it offers each file once the file has stopped changing."""
 
 import asyncio
 import posixpath
@@ -48,9 +48,9 @@ from gateway_client import TemplateError
 SettingsT = TypeVar("SettingsT", bound=FolderSettings)
 
 _TICK = 0.5
-"""However rare the polls, a held file that is removed ends its retries this soon."""
+"""A held file's removal is noticed within this time, however long `poll_interval` is."""
 _LONGEST_WATCH_GAP = 5.0
-"""The same, on a server."""
+"""As `_TICK`, for a folder on a server, where each check is a request."""
 
 
 class FolderConnector(BaseConnector[SettingsT, FileItem]):
@@ -70,17 +70,17 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
 
     def __init__(self, settings: SettingsT, context: Context) -> None:
         super().__init__(settings, context)
-        # Each keeps a file open, and a process may be allowed only 1,024.
+        # Each item in the lookahead keeps a file open, and a process may be allowed only 1,024.
         self.lookahead = LOOKAHEAD if settings.order_by else 0
         self._removal: Removal | None = None
         self._tasks: list[asyncio.Task[None]] = []
         self._has_files = asyncio.Event()
-        """While it is clear, nothing wakes between polls."""
+        """Cleared while there are no files, so that an idle daemon does not wake between polls."""
         self._has_files.set()
 
     @abstractmethod
     def make_folder(self) -> Folder:
-        """It must not connect yet."""
+        """Builds the `Folder`, without connecting."""
 
     @staticmethod
     def clash(ours: FolderSettings, theirs: FolderSettings, whose: str) -> SettingError | None:
@@ -105,7 +105,7 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
             self.settings, self.context, self.access, self.open_file, self.prepare, self.state_path()
         )
 
-    # What a local folder does in its own way.
+    # The local file source overrides the next four methods.
 
     def open_file(self, name: str, info: FileInfo) -> OpenFile:
         return RemoteFile(
@@ -117,11 +117,11 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
         )
 
     def state_path(self) -> str | None:
-        """The state directory, if it could be among the folder's paths."""
+        """The state directory, if the folder is on this machine and so could contain it."""
         return None
 
     async def prepare(self) -> None:
-        """Before each poll. A `SettingError` stops the start, or later holds the polls."""
+        """Runs before each poll. A `SettingError` stops the start; later, it makes the poll fail."""
         if self._removal is None and self.settings.after != "keep":
             self._removal = await _probe.safe_removal(
                 self.access, self.settings, names_are_unique=self._names_are_unique
@@ -171,7 +171,7 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
                 self._has_files.set()
             if item := await reader.next():
                 yield item
-                del item  # Its body must not stay in memory while the next is read.
+                del item  # Free the body before the next file is read.
                 continue
             for task in filter(asyncio.Task.done, tasks):
                 task.result()
@@ -219,7 +219,7 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
             self.context.status.trouble = self.parts.damage
 
     async def unreadable(self, names: list[str]) -> list[str]:
-        """Those that this user may not read, where that can be told cheaply."""
+        """Which of these files this user may not read, if that is cheap to tell."""
         return []
 
     async def plan(self, connector: str) -> AsyncIterator[Planned]:
@@ -262,7 +262,7 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
         return super().whereabouts(name) or (place and f"settled, and moved to {place}")
 
     def retry(self) -> None:
-        self.parts.inventory.end_asides()
+        self.parts.inventory.retry_deferred()
 
     async def would_resend(self, pattern: str) -> list[str]:
         parts, matches = self.parts, partial(_is_named_by, pattern)
@@ -322,7 +322,7 @@ class FolderConnector(BaseConnector[SettingsT, FileItem]):
         return entry.size > ceiling and not self.parts.reader.is_taken_apart(entry.name)
 
     async def _watch(self) -> None:
-        """Looks after the files that wait for the sink. Each look at a server is a request."""
+        """Checks whether unsettled files have changed or gone. Less often on a server, to save requests."""
         settings = self.settings
         gap = min(settings.poll_interval, _TICK if settings.has_stamps else _LONGEST_WATCH_GAP)
         while True:

@@ -25,9 +25,9 @@ class Disposal:
     private: PrivateNames
     markers: Markers
     open_file: Callable[[str, FileInfo], OpenFile]
-    """By a file's name."""
+    """Opens a file by its name."""
     state: str | None
-    """The state directory, where the files are on this machine too."""
+    """The state directory, if the folder is on this machine."""
 
     def __post_init__(self) -> None:
         self.has_templates = bool(self.settings.archive and self.settings.archive.template.names)
@@ -45,14 +45,14 @@ class Disposal:
         return folder
 
     def destination(self, public_name: str, folder: str | None) -> Destination | None:
-        """Without `folder`, a file is moved to the part of `move_to` that has no placeholder."""
+        """Where to move a file, if anywhere. Without `folder`, that is `settings.unsorted`."""
         if not self.settings.archive:
             return None
         base = self.settings.archive_base
         return Destination(base, folder or self.settings.unsorted, posixpath.basename(public_name))
 
     async def dispose_of_stray(self, name: str, found: FileInfo) -> None:
-        """For a marker that a crash left under its private name."""
+        """Disposes of a marker that a crash left under its private name."""
         file, destination = (
             self.open_file(name, found),
             self.destination(self.private.public_name(name), None),
@@ -63,7 +63,7 @@ class Disposal:
 
 
 class Settlement:
-    """The settling of one file. After a failure it goes on where it stopped."""
+    """Settles one file. After a failure, the next call resumes where this one stopped."""
 
     def __init__(
         self,
@@ -86,12 +86,12 @@ class Settlement:
 
     @property
     def name(self) -> str:
-        """The one that the file has now."""
+        """The file's current name: private once it has been renamed."""
         is_renamed = self._private_names and self._file.path.endswith(self._private_names[0])
         return self._private_names[0] if is_renamed else self._first_name
 
     async def carry_out(self) -> bool:
-        """False if the file is no longer the one that was sent."""
+        """Keeps, deletes or moves the file. False if it is no longer the version that was sent."""
         disposal, file, settings = self._disposal, self._file, self._disposal.settings
         if disposal.archive.is_wanted(self._first_name):
             disposal.archive.was_resent(self._first_name)
@@ -121,10 +121,13 @@ class Settlement:
 
     def close(self) -> None:
         if self._private_names:
-            self._disposal.inventory.release(set(self._private_names))
+            self._disposal.inventory.free(set(self._private_names))
 
     async def _with_marker(self, destination: Destination | None) -> bool:
-        """A marker is claimed before its file goes, if that has been renamed: a crash then leaves neither."""
+        """Disposes of a file and its marker.
+
+        If the file was renamed, the marker is claimed first, so that a crash leaves neither name behind.
+        """
         is_renamed = self.name != self._public_name
         if is_renamed:
             await self._claim_marker()

@@ -1,4 +1,4 @@
-"""Whether two sets of globs have a name in common. Each glob is run as an automaton, side by side."""
+"""Whether two sets of globs can match the same name, found by running the globs together as automata."""
 
 import re
 import sys
@@ -20,7 +20,7 @@ class Selection(NamedTuple):
 
 
 def tokens(glob: str) -> list[str]:
-    """Each is a star, or matches one character."""
+    """Splits a glob into tokens: each is a star, or matches one character."""
     return _TOKEN.findall(glob)
 
 
@@ -28,7 +28,7 @@ def common_name(one: Selection, other: Selection) -> str | None:
     """A name that is in both, if there is any."""
     exclude = (*one.exclude, *other.exclude)
     for wanted in product(one.include, other.include):
-        # Each glob multiplies the states, so an exclusion joins only once it has spoilt an answer.
+        # Each glob multiplies the states, so add an exclusion only once it has ruled out a candidate.
         unwanted: list[str] = []
         while name := _shortest(wanted, unwanted):
             spoiler = next((glob for glob in exclude if fnmatchcase(name, glob)), None)
@@ -39,7 +39,7 @@ def common_name(one: Selection, other: Selection) -> str | None:
 
 
 class _Automaton:
-    """Its state is the set of positions in the glob that a name's beginning can lead to."""
+    """Matches one glob. A state is the set of positions in the glob that the characters so far can reach."""
 
     def __init__(self, glob: str) -> None:
         self._tokens = tokens(glob)
@@ -64,7 +64,10 @@ class _Automaton:
 
 
 def _shortest(wanted: Sequence[str], unwanted: Sequence[str]) -> str | None:
-    """A search that grows too large errs on the safe side, with a name that may be unwanted."""
+    """The shortest name that matches all of `wanted` and none of `unwanted`.
+
+    If the search grows too large, it errs towards reporting a clash, with a name that may be unwanted.
+    """
     automata = [_Automaton(glob) for glob in (*wanted, *unwanted)]
     goal = [True] * len(wanted) + [False] * len(unwanted)
     alphabet = _alphabet([*wanted, *unwanted])
@@ -85,12 +88,12 @@ def _shortest(wanted: Sequence[str], unwanted: Sequence[str]) -> str | None:
 
 
 def _alphabet(globs: Sequence[str]) -> list[str]:
-    """One character for each way in which these globs can treat one. Letters come first, to be readable."""
+    """One character from each class that these globs tell apart. Prefers letters, for readable names."""
     parts = {token for glob in globs for token in tokens(glob)}
     codes = {ord(char) + step for char in "".join(parts) + "/" for step in (-1, 0, 1)}
     chars = {chr(code) for code in codes if 0 < code <= sys.maxunicode}
     if "/" not in parts:
-        chars.remove("/")  # Only a glob for a subfolder can want one.
+        chars.remove("/")  # Only a glob with a slash can match one.
     kinds: dict[tuple[bool, ...], str] = {}
     for char in ["x", *sorted(chars, key=lambda char: (not char.isalnum(), char))]:
         kinds.setdefault(tuple(fnmatchcase(char, token) for token in parts), char)

@@ -1,4 +1,4 @@
-"""One file in the pump's care."""
+"""One file that has been handed to the pump."""
 
 import hashlib
 import json
@@ -20,8 +20,8 @@ _RETRY_AFTER_413 = 300
 _PUT_OFF_FOR = 300
 
 
-class Keeper(Protocol):
-    """Whoever made the item."""
+class Owner(Protocol):
+    """What an item needs of the `Reader` that made it."""
 
     settings: FolderSettings
     context: Context
@@ -46,7 +46,7 @@ def over_ceiling(size: int, ceiling: int) -> str:
 
 
 class FileItem(RawItem):
-    def __init__(self, keeper: Keeper, entry: Entry, file: OpenFile, public_name: str, identity: str) -> None:
+    def __init__(self, owner: Owner, entry: Entry, file: OpenFile, public_name: str, identity: str) -> None:
         self.entry = entry
         self.public_name = public_name
         self.is_reference = file.is_reference
@@ -54,15 +54,15 @@ class FileItem(RawItem):
         """None if the file is over the ceiling, or streamed."""
         self.read = file.read if file.is_streamed else None
         if self.is_reference:
-            path = posixpath.join(keeper.settings.location, entry.name)
+            path = posixpath.join(owner.settings.location, entry.name)
             fields = {"path": path, "size": entry.size, "mtime": entry.mtime_ns // 10**9}
             self.body = json.dumps({**fields, "sha256": file.digest}).encode()
         super().__init__(identity, entry.size if self.body is None else len(self.body))
         self.wants_reference = False
-        """The sink found it too large, and a reference is to go in its place."""
-        self.has_templates = keeper.disposal.has_templates
-        self.oversize = Oversize.HOLD if keeper.settings.oversize == "hold" else Oversize.PASS_OVER
-        self._keeper = keeper
+        """True if the sink found the file too large, and a reference is to be sent instead."""
+        self.has_templates = owner.disposal.has_templates
+        self.oversize = Oversize.HOLD if owner.settings.oversize == "hold" else Oversize.PASS_OVER
+        self._owner = owner
         self._file = file
         self._move_to: str | None = None
         self._settlement: Settlement | None = None
@@ -70,7 +70,7 @@ class FileItem(RawItem):
 
     @cached_property
     def fingerprint(self) -> str:
-        """By content and not by ctime: a chmod makes no new message, and a rewrite always does."""
+        """Uses the content, not the ctime: a chmod must not make a new message, and a rewrite must."""
         digest = self._file.digest if self.body is None else hashlib.sha256(self.body).hexdigest()
         return f"{self.identity}:{self._file.inode}:{digest}"
 
@@ -79,7 +79,7 @@ class FileItem(RawItem):
         return f"{self.identity}:{self._file.inode}:{self._file.info.ctime_ns}:{self.is_reference}"
 
     async def watch(self) -> None:
-        """Withdraws the item if its file is no longer the one that was read, or may now be loaded."""
+        """Withdraws the item if its file has changed or gone, or now fits under a raised ceiling."""
         reason = None
         try:
             if not self._settlement and await self._file.has_changed():
@@ -93,63 +93,65 @@ class FileItem(RawItem):
         if self._settlement or not self._is_open:
             return
         if reason:
-            self._give_up(reason, self.entry.name)
-        elif self.body is None and not self.read and self.size <= self._keeper.context.sink.ceiling:
-            self._keeper.inventory.backlog.put(self.entry)
+            self._withdraw_and_rescan(reason, self.entry.name)
+        elif self.body is None and not self.read and self.size <= self._owner.context.sink.ceiling:
+            self._owner.inventory.backlog.put(self.entry)
             self.drop("the ceiling was raised, so the file is read now")
 
     def on_pickup(self, message: Message, correlation: str, connector: str) -> str | None:
         try:
-            self._move_to = self._keeper.disposal.folder_for(message, correlation, connector)
+            self._move_to = self._owner.disposal.folder_for(message, correlation, connector)
         except TemplateError as error:
             return f"source.move_to: {error}"
         return None
 
     def put_off(self, reason: str) -> Callable[[], None]:
-        self._leave(f"{reason}; it is tried again within five minutes", _PUT_OFF_FOR)
-        return self._keeper.inventory.end_asides
+        self._pass_over(f"{reason}; it is tried again within five minutes", _PUT_OFF_FOR)
+        return self._owner.inventory.retry_deferred
 
     def too_large(self) -> Oversize:
-        keeper = self._keeper
-        if keeper.settings.oversize == "hold":
+        owner = self._owner
+        if owner.settings.oversize == "hold":
             return Oversize.HOLD
-        if keeper.settings.oversize == "reference" and not self.is_reference:
+        if owner.settings.oversize == "reference" and not self.is_reference:
             self.wants_reference = True
-            keeper.inventory.backlog.put(self.entry)
+            owner.inventory.backlog.put(self.entry)
             self.close()
-        elif self.size > (ceiling := keeper.context.sink.ceiling):
-            self._leave(over_ceiling(self.size, ceiling))
+        elif self.size > (ceiling := owner.context.sink.ceiling):
+            self._pass_over(over_ceiling(self.size, ceiling))
         else:
-            self._leave("too large for the door; it is tried again every five minutes", _RETRY_AFTER_413)
+            self._pass_over("too large for the door; it is tried again every five minutes", _RETRY_AFTER_413)
         return Oversize.PASS_OVER
 
     def leave(self, reason: str) -> bool:
-        self._leave(reason)
+        self._pass_over(reason)
         return True
 
     def set_aside(self) -> bool:
         if self._settlement:
-            self._settlement.leave_in_place()  # It was accepted, and only cannot be removed.
+            self._settlement.leave_in_place()  # Already accepted: only its removal keeps failing.
             self.close()
         else:
-            self._leave("set aside by an operator, until it changes, the ceiling does, or `doorstep retry`")
+            self._pass_over(
+                "set aside by an operator, until it changes, the ceiling does, or `doorstep retry`"
+            )
         return True
 
     async def settle_at_source(self) -> None:
         if not self._settlement:
             self._settlement = Settlement(
-                self._keeper.disposal,
+                self._owner.disposal,
                 self._file,
                 self.entry.name,
                 self.public_name,
                 self.identity,
                 self._move_to,
             )
-            self._keeper.on_settling(self)
+            self._owner.on_settling(self)
         if await self._settlement.carry_out():
             self.close()
         else:
-            self._give_up("the file changed while it was on its way", self._settlement.name)
+            self._withdraw_and_rescan("the file changed while it was on its way", self._settlement.name)
 
     def drop(self, reason: str) -> None:
         if not self._settlement:
@@ -162,13 +164,13 @@ class FileItem(RawItem):
             self._file.close()
             if self._settlement:
                 self._settlement.close()
-            self._keeper.on_close(self)
+            self._owner.on_close(self)
 
-    def _give_up(self, reason: str, name: str) -> None:
+    def _withdraw_and_rescan(self, reason: str, name: str) -> None:
         self.close()
-        self._keeper.inventory.look_again(name)
+        self._owner.inventory.look_again(name)
         self.withdraw(reason)
 
-    def _leave(self, reason: str, seconds: float = float("inf")) -> None:
-        self._keeper.inventory.set_aside(self.entry, self._file.info.version, reason, seconds)
+    def _pass_over(self, reason: str, seconds: float = float("inf")) -> None:
+        self._owner.inventory.defer(self.entry, self._file.info.version, reason, seconds)
         self.close()

@@ -75,12 +75,12 @@ _REMEMBER = """
 
 
 class Ledger:
-    """Only the entries of files that are still there are kept in memory."""
+    """Only the entries of files that are still in the folder are kept in memory."""
 
     def __init__(self, db: Tables, root: str, is_ours: Callable[[str], bool] | None = None) -> None:
-        """`is_ours` tells the names in a replica's share."""
+        """`is_ours` says whether a name is in this replica's share."""
         self.volume = ""
-        """The directory's inode. A lost mount shows another, and then no entry is forgotten."""
+        """The directory's inode. If the mount is lost, the inode differs, and no entry is forgotten."""
         self._db = db
         self._root = os.fsencode(root)
         rows = db.execute(
@@ -128,7 +128,7 @@ class Ledger:
             self.present.pop(name, None)
 
     def reconcile(self, listed: Set[str], is_gone: Callable[[str], bool], forget_after: float) -> None:
-        """Notes which files have gone or come back, and forgets those gone for long."""
+        """Records which files have gone or come back, and forgets those gone for over `forget_after`."""
         if returned := [(self.volume, *key) for key in self._keys(self._returned)]:
             self._write(
                 "UPDATE ledger SET gone_since = NULL, volume = ? WHERE root = ? AND name = ?", returned
@@ -140,7 +140,7 @@ class Ledger:
             self._write("UPDATE ledger SET gone_since = ? WHERE root = ? AND name = ?", rows)
             self.present = {name: version for name, version in self.present.items() if name not in gone}
         if self.volume != self._reconciled_volume:
-            # Files that came along to a new directory can be forgotten there.
+            # Files that are present in a replaced directory now belong to it, so that they can expire later.
             self._db.execute(
                 "UPDATE ledger SET volume = ? WHERE root = ? AND gone_since IS NULL AND volume != ?",
                 [self.volume, self._root, self.volume],

@@ -19,7 +19,7 @@ class LimitError(OSError):
 
 
 class Listing:
-    """Names are paths below the root, which is the folder named ""."""
+    """Names are paths below the root. The root itself is named ""."""
 
     def __init__(
         self,
@@ -30,15 +30,15 @@ class Listing:
         on_page: Callable[[], None],
     ) -> None:
         self.names: set[str] = set()
-        """Of all but folders."""
+        """The names of all entries except folders."""
         self.told: dict[str, Found] = {}
-        """What the listing said of each name, unless that is a kept file, unchanged."""
+        """The details that came with the listing, by name. Unchanged files in the ledger are left out."""
         self.tells_all = True
-        """False if some names came bare, so that only a look can show a change in a kept file."""
+        """False if some names came without details, so only a `look` can show a change in a kept file."""
         self.folders = [""]
         self.not_entered: dict[str, str] = {}
         self.failed: dict[str, Exception] = {}
-        """Subfolders that could not be read to the end. What they held is not known to be gone."""
+        """Subfolders that could not be fully listed. Their files must not be taken to be gone."""
         self._access = access
         self._settings = settings
         self._kept = kept
@@ -53,7 +53,7 @@ class Listing:
             done += len(batch)
 
     def shows_gone(self, name: str) -> bool:
-        """For a name that it lacks: whether all the folders above it were read."""
+        """Whether an unlisted name is really gone: true if all folders above it were listed."""
         while self.failed and (name := posixpath.dirname(name).lstrip("/")):
             if name in self.failed:
                 return False
@@ -86,13 +86,13 @@ class Listing:
             if found is None:
                 self.tells_all = False
             elif isinstance(found, Subfolder):
-                self._meet(name.removesuffix("/"))
+                self._note_subfolder(name.removesuffix("/"))
                 continue
             elif not (isinstance(found, FileInfo) and self._kept.get(name) == found.version):
                 self.told[name] = found
             self.names.add(name)
 
-    def _meet(self, folder: str) -> None:
+    def _note_subfolder(self, folder: str) -> None:
         if reason := self._why_not_entered(folder):
             self.not_entered[folder] = reason
         elif folder.count("/") >= DEEPEST:

@@ -22,7 +22,7 @@ class Markers:
         self._access = access
         self._names = names
         self._sharing: dict[str | None, list[str]] = {}
-        """By marker, the files that need it."""
+        """The files that need each marker."""
         self._listed: dict[str, Found] = {}
         self._listed_at = 0.0
 
@@ -41,12 +41,12 @@ class Markers:
             self._listed = {name: found for name, found in listing.told.items() if name in self._sharing}
 
     async def to_settle(self, public_name: str) -> tuple[str, FileInfo] | None:
-        """The file's marker, unless another file in its folder still needs it."""
+        """The file's marker, unless another file in its folder still needs the marker."""
         marker = self._names.marker_for(public_name)
         if not (marker and isinstance(found := await self._access.look(self._path_of(marker)), FileInfo)):
             return None
         if self._names.markers_are_shared and self._is_newer_than_listing(marker, found):
-            await self._list_beside(marker)  # It may stand for files that the listing missed.
+            await self._list_beside(marker)  # The marker may cover files that the last listing missed.
         for user in {public_name, *self._sharing.get(marker, ())}:
             if await self._access.is_taken(self._path_of(user)):
                 return None
@@ -55,7 +55,7 @@ class Markers:
     def _is_newer_than_listing(self, marker: str, found: FileInfo) -> bool:
         if found.ctime_ns:
             return self._listed_at <= found.ctime_ns / 1e9 <= time.time()
-        # A server's clock tells nothing. One listing after the file's wait has seen all that came before it.
+        # A server's clock cannot be trusted. So list again, unless the last listing showed this marker.
         return self._listed.get(marker) != found
 
     async def _list_beside(self, marker: str) -> None:

@@ -103,14 +103,14 @@ class Names:
         return folder + slash + self._marker.format(name=file, stem=os.path.splitext(file)[0])
 
     def key(self, name: str) -> str | None:
-        """Its ordering key. Names that the pattern does not match share one."""
+        """The file's ordering key. All names that `order_by` does not match share one key."""
         if not self._order_by:
             return None
         match = self._order_by.search(name)
         return "/".join(match.groups("") or [match[0]]) if match else ""
 
     def claim_key(self, name: str) -> str:
-        """Files with the same one go to the same replica: those of an ordering key, or of a marker."""
+        """Assigns a file to a replica, so that files with one ordering key or marker stay together."""
         if (key := self.key(name)) is not None:
             return key
         return name if self.is_marker(name) else self.marker_for(name) or name
@@ -134,7 +134,7 @@ def _last(name: str) -> str:
 
 
 def _matcher(globs: Collection[str]) -> Callable[[str], bool]:
-    """A glob with a slash is for the whole name: `*` stays within a folder, and `**` spans any number."""
+    """A glob with a slash matches the whole path: `*` stays within a folder, and `**` spans any number."""
     for_last = _any_of(glob for glob in globs if "/" not in glob)
     for_whole = [
         [None if part == "**" else _any_of([part]) for part in glob.strip("/").split("/")]

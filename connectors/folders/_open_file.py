@@ -1,4 +1,4 @@
-"""One version of a file, from reading it to removing it and no other."""
+"""One version of a file, from reading to removal. No other version is ever removed in its place."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable
@@ -11,22 +11,22 @@ from connectors.contract import FileInfo
 class Load(Enum):
     BODY = auto()
     DIGEST = auto()
-    """For a reference to it."""
+    """Only the hash, to send a reference to the file."""
     STREAM = auto()
-    """It is taken apart, and too large to hold: only its digest is kept, and `read` gives its bytes."""
+    """For a large file that is unpacked or split: only its hash is kept, and `read` gives its bytes."""
     NOTHING = auto()
-    """It is over the ceiling."""
+    """The file is over the ceiling."""
 
 
 class Destination(NamedTuple):
     base: str
-    """The part of `move_to` that has no placeholder. If that is gone, as with its mount, it is not made."""
+    """The part of `move_to` before any placeholder. A local one is not recreated: its mount may be gone."""
     folder: str
     name: str
-    """The one to try first."""
+    """The file name to try first."""
 
     def folders_to_make(self) -> list[str]:
-        """From the one below `base` down to `folder`."""
+        """The folders from just below `base` down to `folder`."""
         start = len(self.base.rstrip("/")) + 1
         cuts = [at for at in range(start, len(self.folder)) if self.folder[at] == "/"]
         return [self.folder[:at] for at in (*cuts, len(self.folder))] if self.folder != self.base else []
@@ -50,13 +50,13 @@ class OpenFile(ABC):
     """
 
     inode: object = ""
-    """What tells it from another file of the same name, size and times, where anything does."""
+    """Tells this file from another of the same name, size and times, if the file system can."""
 
     def __init__(self, path: str, info: FileInfo) -> None:
         self.path = path
-        """Where it is now."""
+        """The file's current path."""
         self.info = info
-        """Its details when it was last known to hold what was read."""
+        """The file's details when it was last known to hold the bytes that were read."""
         self.body: bytes | None = None
         self.digest = ""
         self.is_streamed = False
@@ -68,30 +68,30 @@ class OpenFile(ABC):
 
     @abstractmethod
     def read(self, offset: int, length: int) -> bytes:
-        """Of a streamed file. It blocks, and raises `OSError` rather than give another version's bytes."""
+        """Reads from a streamed file. Blocks, and raises `OSError` rather than read another version."""
 
     @abstractmethod
     def load(self, what: Load) -> Awaitable[FileInfo | None]:
-        """If it is no longer as `info` has it, gives its details instead."""
+        """Reads the file. Returns None, or its new details if it no longer matches `info`."""
 
     @abstractmethod
     def has_changed(self) -> Awaitable[bool]:
-        """Raises `FileNotFoundError` if it is gone."""
+        """Raises `FileNotFoundError` if the file is gone."""
 
     @abstractmethod
     def can_be_kept(self) -> Awaitable[bool]:
-        """False if it has changed in a way that no later scan would see."""
+        """False if the file has changed in a way that no later scan would notice."""
 
     @abstractmethod
     def claim(self, private: str) -> Awaitable[bool]:
-        """Takes it out of the producer's reach, and only then checks that it is the one that was read."""
+        """Takes the file out of the producer's reach. Then says whether it is the version that was read."""
 
     @abstractmethod
     def dispose(self, destination: Destination | None) -> Awaitable[bool]:
-        """Moves or deletes a claimed file. False if it has changed, on a server where only this can tell."""
+        """Moves or deletes a claimed file. False if a conditional removal shows that the file has changed."""
 
     async def claim_and_dispose(self, private: str, destination: Destination | None) -> bool:
         return await self.claim(private) and await self.dispose(destination)
 
     def close(self) -> None:  # noqa: B027
-        """Does not wait."""
+        """Must not block."""

@@ -89,6 +89,6 @@ class Parts:
             with suppress(OSError):
                 if isinstance(found := await self._access.look(self._settings.path_of(name)), FileInfo):
                     await self.disposal.dispose_of_stray(name, found)
-        with suppress(*STORAGE_ERRORS):  # This only puts the removals off.
+        with suppress(*STORAGE_ERRORS):  # A failure only delays the expiry.
             while self._context.share.is_first and await self.archive.expire() and self._context.once:
                 self._context.status.progress += 1

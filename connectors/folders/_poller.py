@@ -1,4 +1,4 @@
-"""When to scan. A small folder is read whole at every poll; a huge one, as often as is cheap."""
+"""When to scan. A small folder is scanned whole at every poll; a huge one less often, to bound the CPU."""
 
 import asyncio
 import time
@@ -26,7 +26,7 @@ from connectors.folders._settings import FolderSettings
 _TICK = 0.5
 _LISTING_SHARE = 1 / 20
 _LISTING_SAVES = 30.0
-"""After a quiet while, the next few files do not wait for a listing's rest."""
+"""Idle time of up to this many seconds is credited, so that the next few listings need not wait."""
 _SWEEP_SHARE = 1 / 40
 _SWEEP_SLICE = 0.1
 """For how many seconds a sweep may keep a new file waiting."""
@@ -35,7 +35,7 @@ _COARSEST_MTIME = 2.0
 
 
 class Poller:
-    """A listing finds new names. Where it tells nothing more, a sweep looks at the known files, in slices."""
+    """A listing finds new names. If it gives no details, a sweep checks the known files, in slices."""
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class Poller:
                 self._next_poll = float("inf")
             if is_due or (self.ready and (self._inventory.altered or self._unswept)):
                 await self._poll(is_due)
-            # Only a file that is known can turn out to need another look before the next poll.
+            # Wake between polls only while there are files, since only a known file can need another look.
             is_busy = inventory.altered or inventory.taken or inventory.backlog.entries or self._unswept
             with suppress(TimeoutError):
                 async with asyncio.timeout(
@@ -87,14 +87,14 @@ class Poller:
                     await wanted.wait()
 
     async def survey(self) -> None:
-        """One whole scan, for a source that is only asked questions."""
-        self._scanner.begin(skip_newest=False)
+        """One full scan, for commands that inspect the source without delivering."""
+        self._scanner.begin(postpone_newest=False)
         if not (await self._scanner.scan()).tells_all:
             await self._scanner.examine([*self._ledger.present])
         self._scanner.end()
 
     async def look_at_folders(self) -> object:
-        """Their stamps, or None where folders have none."""
+        """The `Subfolder` details of the known folders, or None if this type of folder has no stamps."""
         if not self._settings.has_stamps:
             return None
         stamps = await self._access.look_all([*map(self._settings.path_of, self._folders)])
@@ -104,7 +104,7 @@ class Poller:
         return stamps
 
     def fail(self, error: Exception) -> None:
-        """Nothing is read until a scan has worked again."""
+        """Records a failure. No file is read until a scan succeeds again."""
         context = self._context
         if isinstance(error, CredentialError):
             context.stop(error)
@@ -126,13 +126,13 @@ class Poller:
         self.is_scanning = True
         try:
             await self._prepare()
-            scanner.begin(skip_newest=not context.once)
+            scanner.begin(postpone_newest=not context.once)
             is_whole = await self._scan(is_due)
             scanner.end()
             if scanner.too_new and not self._inventory.backlog.entries:
-                # A file that was too new by a hair should not wait for the next tick.
+                # Files left out for being a clock tick too new should not have to wait for the next poll.
                 await asyncio.sleep(2 * CLOCK_TICK)
-                scanner.begin(skip_newest=True)
+                scanner.begin(postpone_newest=True)
                 await self._list() if self._listings.is_due else await scanner.examine(())
                 scanner.end()
             await self._tidy()
@@ -149,7 +149,7 @@ class Poller:
         self._inventory.changed.set()
 
     async def _scan(self, is_due: bool) -> bool:
-        """True if it listed, or knows the last listing to be good."""
+        """Returns True if it listed the folder, or the last listing is known to be current."""
         if self._context.once and self.ready:
             await self._scanner.examine(())
             return False
@@ -166,7 +166,7 @@ class Poller:
         if begins_sweep and not self._tells_all:
             inventory = self._inventory
             self._unswept = [*self._ledger.present, *inventory.ignored, *inventory.passed_over]
-        # In the first scan, `--once` must not miss a change.
+        # The first scan sweeps without a pause, so that `--once` misses no change.
         while self._unswept and (self._sweeps.is_due or not self.ready):
             await self._sweep_a_slice()
         return True
@@ -186,7 +186,7 @@ class Poller:
                 del self._unswept[-_SWEEP_STEP:]
 
     async def _may_have_new_names(self) -> bool:
-        """The folders' own times tell, once they have stood for longer than their resolution."""
+        """False if the folders' times have been unchanged for longer than their resolution."""
         now = time.monotonic()
         if (stamps := await self.look_at_folders()) is None:
             return True
@@ -196,7 +196,7 @@ class Poller:
         return not was_quiet
 
     def _tidy_ledger(self, listing: Listing) -> None:
-        # This only puts off forgetting. Settling meets the same error, and reports it.
+        # A failure only delays forgetting. Settling meets the same error, and reports it.
         with suppress(*STORAGE_ERRORS):
             self._ledger.reconcile(listing.names, listing.shows_gone, self._settings.forget_after)
 

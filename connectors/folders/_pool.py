@@ -13,7 +13,7 @@ ClientT = TypeVar("ClientT")
 T = TypeVar("T")
 
 _LONGEST_IDLE = 60.0
-"""Servers and firewalls drop a quiet connection, often without a word."""
+"""Servers and firewalls often drop an idle connection silently."""
 
 
 class Connection(Generic[ClientT]):
@@ -25,7 +25,7 @@ class Connection(Generic[ClientT]):
         self._explain = explain
 
     async def run(self, work: Callable[[ClientT], T]) -> T:
-        """Until the work has ended, and after a `ConnectionError`, the connection is not to be used again."""
+        """Runs `work` on a thread. A cancelled call or a lost link makes the connection unusable."""
         was_sound, self.is_sound = self.is_sound, False
         try:
             result = await self.workers.run(partial(work, self.client))
@@ -37,15 +37,15 @@ class Connection(Generic[ClientT]):
         return result
 
     @contextmanager
-    def in_the_middle(self) -> Iterator[None]:
-        """For a transfer of several steps. One that is broken off leaves the connection unusable."""
+    def mid_transfer(self) -> Iterator[None]:
+        """Wraps a transfer of several steps. If it is interrupted, the connection is unusable."""
         self.is_sound = False
         yield
         self.is_sound = True
 
 
 class Pool(Generic[ClientT]):
-    """It logs in one at a time, so a wrong password is tried once.
+    """Logs in one connection at a time, so that a wrong password is tried only once.
 
     `explain` turns the client's errors into those of a `Folder`.
     `hang_up` must not wait for the server, and must end a call that another thread is in.
@@ -64,7 +64,7 @@ class Pool(Generic[ClientT]):
         self._idle: list[Connection[ClientT]] = []
         self._is_logging_in = self._is_full = False
         self._failure: Exception | None = None
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
 
     async def run(self, work: Callable[[ClientT], T]) -> T:
         async with self.connection() as connection:
@@ -81,7 +81,7 @@ class Pool(Generic[ClientT]):
                 self._idle.append(connection)
             else:
                 self._drop(connection)
-            self._news.set()
+            self._changed.set()
 
     def close(self) -> None:
         self._idle.clear()
@@ -98,12 +98,12 @@ class Pool(Generic[ClientT]):
             if not (self._is_logging_in or self._is_full) and (connection := await self._add()):
                 return connection
             if not self._idle and (self._is_logging_in or self._is_full):
-                self._news.clear()
-                await self._news.wait()
+                self._changed.clear()
+                await self._changed.wait()
         return self._idle.pop()
 
     async def _add(self) -> Connection[ClientT] | None:
-        """Beside a working connection, a refusal is the server's limit on connections, whatever it says."""
+        """If another connection is open, a failed login is taken for the server's limit on connections."""
         self._is_logging_in, workers = True, Workers(1)
         try:
             connection = Connection(await workers.run(self._log_in), workers, self._explain)
@@ -118,7 +118,7 @@ class Pool(Generic[ClientT]):
             return None
         finally:
             self._is_logging_in = False
-            self._news.set()
+            self._changed.set()
         self._all.add(connection)
         return connection
 

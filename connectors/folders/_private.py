@@ -1,4 +1,4 @@
-"""The names of our own making: the private one that a file gets before it is removed, and free ones."""
+"""File names that Doorstep makes: a private name for a file about to be removed, and free archive names."""
 
 import itertools
 import os
@@ -51,7 +51,7 @@ class PrivateNames:
 
 
 def free_names(name: str) -> Iterator[str]:
-    """Those to try for a file in the archive. They count at first, and are then drawn at random."""
+    """Candidate names in the archive: the file's own, then numbered ones, then ones with a random suffix."""
     yield name
     stem, ending = posixpath.splitext(name)
     for suffix in itertools.chain(range(1, 100), iter(lambda: os.urandom(6).hex(), None)):

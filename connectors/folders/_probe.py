@@ -17,7 +17,7 @@ _HOW = {
 
 
 async def safe_removal(access: Access, settings: FolderSettings, *, names_are_unique: bool) -> Removal:
-    """What the server offers. A `SettingError` says why `after` cannot be carried out with it."""
+    """The server's kind of removal. Raises `SettingError` if `source.after` cannot be carried out safely."""
     removal = await access.call(access.folder.removal, settings.path_of(""))
     if removal is Removal.NEITHER and not names_are_unique:
         raise _unsafe_removal(settings)
@@ -35,7 +35,7 @@ def _unsafe_removal(settings: FolderSettings) -> SettingError:
 
 
 async def _refuse_archive_loop(access: Access, settings: FolderSettings) -> None:
-    """A link, or another spelling, can make `move_to` a folder that is read. Its files would go for ever."""
+    """A link or another spelling can make `move_to` a scanned folder, whose files are resent for ever."""
     if not settings.archive:
         return
     written = settings.archive_base, posixpath.normpath(settings.path_of(""))
@@ -44,8 +44,8 @@ async def _refuse_archive_loop(access: Access, settings: FolderSettings) -> None
     except OUTAGES:
         raise
     except OSError:
-        return  # The archive is yet to be made, or the server does not tell.
-    # On many servers case does not count, and nothing says on which.
+        return  # The archive does not exist yet, or the server cannot resolve paths.
+    # Many servers ignore case, and there is no way to ask, so assume that this one does.
     below = posixpath.relpath(*(posixpath.join("/", path.casefold()) for path in real))
     as_written = posixpath.relpath(*(posixpath.join("/", path) for path in written))
     is_another = below != as_written.casefold() or (below == ".") != (as_written == ".")
@@ -58,12 +58,12 @@ async def _refuse_archive_loop(access: Access, settings: FolderSettings) -> None
 
 
 def probe_name() -> str:
-    """Hidden, and not a private name, so no daemon sends it."""
+    """A hidden name that is not a private name, so that no daemon sends the file."""
     return f"{PREFIX}probe-{os.urandom(4).hex()}"
 
 
 async def login_stages(access: Access, settings: FolderSettings) -> list[Stage]:
-    """Up to the first that fails."""
+    """The stages of connecting and logging in, up to the first that fails."""
     proof = access.folder.proof
     stages = [
         Stage("reachable", Verdict.PASSED, settings.location),
@@ -97,7 +97,7 @@ async def read_stage(access: Access, name: str, path: str, info: FileInfo) -> St
 async def removal_stages(
     access: Access, settings: FolderSettings, *, names_are_unique: bool
 ) -> AsyncIterator[Stage]:
-    """It tries with an empty, hidden file of its own, and touches no other."""
+    """Tests removal on an empty, hidden file of its own, and touches no other."""
     if settings.after == "keep":
         yield Stage("remove", Verdict.SKIPPED, "files are kept")
         return

@@ -8,7 +8,10 @@ _LONGEST_REST = 60.0
 
 
 class Ration:
-    """Work is followed by a rest. Up to `saves` seconds for which it was due but not done count as rest."""
+    """Each piece of work is followed by a rest in proportion to its CPU time.
+
+    Up to `saves` seconds of earlier idle time count towards that rest.
+    """
 
     def __init__(self, share: float, saves: float = 0) -> None:
         self._share = share

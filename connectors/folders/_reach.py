@@ -24,7 +24,7 @@ class Reach(NamedTuple):
 
     @classmethod
     def of(cls, settings: FolderSettings) -> Self:
-        """Over subfolders, it errs towards a clash: here a `*` matches a slash too."""
+        """With `recursive`, this errs towards reporting a clash, since a `*` here matches a slash too."""
         include = settings.include
         if settings.recursive:
             at_any_depth = [f"*/{pattern}" for pattern in include if "/" not in pattern]
@@ -38,7 +38,7 @@ class Reach(NamedTuple):
     def clash_between(
         cls, ours: FolderSettings, here: str, theirs: FolderSettings, there: str, whose: str
     ) -> SettingError | None:
-        """`here` and `there` are their folders, of which one may lie below the other."""
+        """`here` and `there` are the two connectors' folders. One may lie below the other."""
         reach, other = cls.of(ours), cls.of(theirs)
         here, there = here.rstrip("/"), there.rstrip("/")
         if there.startswith(f"{here}/") and ours.would_scan(ours.path_of(below := there[len(here) + 1 :])):
@@ -52,7 +52,7 @@ class Reach(NamedTuple):
         return reach.clash(other, whose)
 
     def _below(self, folder: str) -> Self:
-        """As seen from the root of a connector in which ours has this name."""
+        """This reach as seen from a parent directory, in which this connector's folder is `folder`."""
         prefix = f"{glob.escape(folder)}/"
         return self._replace(
             include=[prefix + g for g in self.include], exclude=[prefix + g for g in self.exclude]
@@ -76,14 +76,14 @@ class Reach(NamedTuple):
         )
 
     def _needs(self) -> list[Selection]:
-        """Its files, and their markers."""
+        """The names that the connector needs: its files, and their markers."""
         exclude = self.exclude + (_DEFAULT_EXCLUDES if self.default_excludes else [])
         if not self.marker:
             return [Selection(self.include, exclude)]
         before, field, after = map(glob.escape, re.split(r"\{(\w+)\}", self.marker))
         files = marked = Selection(self.include, [*exclude, f"{before}?*{after}"])
         if field == "stem":
-            # No stem is empty. Only an exclusion that ignores the ending can rule out any other.
+            # A stem is never empty. Of the exclusions, only those that match any ending can rule out a stem.
             whole = ["", *(pattern for pattern in exclude if pattern.endswith("*"))]
             marked = Selection([stem for pattern in self.include for stem in _stems(pattern)], whole)
         return [files, Selection(*([before + pattern + after for pattern in part] for part in marked))]

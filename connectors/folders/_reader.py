@@ -1,4 +1,4 @@
-"""Reads the files at the head of the line, side by side, and gives them out in order."""
+"""Reads the files at the head of the line concurrently, and hands them to the pump in order."""
 
 import asyncio
 import posixpath
@@ -20,11 +20,11 @@ from connectors.folders._scanner import AT_ONCE
 from connectors.folders._settings import FolderSettings
 
 _BYTES_AHEAD = 16 * 1024 * 1024
-_LARGEST_HELD_PARENT = 4 * 1024 * 1024
-"""A larger file that is taken apart is streamed, and so cannot be parked."""
+_LARGEST_PARENT_IN_MEMORY = 4 * 1024 * 1024
+"""A larger file that is unpacked or split is streamed, and so cannot be parked."""
 _READ_AHEAD_LASTS = 1.0
 """A file that was read ahead, and then waited longer than this for the pump, is read again."""
-_BREAKS_TO_PASS_OVER = 3
+_OUTAGES_TO_PASS_OVER = 3
 _PASSED_OVER_FOR = 300
 
 
@@ -35,7 +35,7 @@ class _Reading(NamedTuple):
 
 
 class Reader:
-    """It reads only what the pump has room for, or will have once the files being settled are gone."""
+    """Reads only as many files as the pump has room for, not counting those being settled."""
 
     def __init__(
         self, context: Context, access: Access, names: Names, disposal: Disposal, poller: Poller
@@ -55,8 +55,8 @@ class Reader:
         self._given_at = 0.0
         self._is_asked = False
         self._by_reference: set[tuple[str, Version]] = set()
-        self._broke: tuple[str, int] = ("", 0)
-        """The last file whose reading met an outage, and how often in a row."""
+        self._last_outage: tuple[str, int] = ("", 0)
+        """The last file whose read met an outage, and how many times in a row."""
 
     async def next(self) -> FileItem | None:
         """None if no file is ready."""
@@ -74,7 +74,7 @@ class Reader:
             self._is_asked, self._given_at = False, time.monotonic()
 
     def put_back(self) -> None:
-        """The files that were read ahead get their places in the line back."""
+        """Cancels the read-ahead, and returns its files to their places in the line."""
         while self.readings:
             reading = self.readings.pop()
             self._bytes -= reading.entry.size
@@ -117,11 +117,11 @@ class Reader:
             item.close()
 
     def _begin_readings(self) -> bool:
-        """True if any is under way."""
+        """Starts as many reads as there is room for. True if any read is pending."""
         readings, backlog = self.readings, self.inventory.backlog
         room = max(self.context.sink.window + self._lookahead - len(self._unsettled), self._is_asked)
         while len(readings) < room and self._poller.ready:
-            now = time.monotonic()  # First, so that what is ripe by this time has joined the line.
+            now = time.monotonic()  # Before `head`, so that any file ripe by `now` has joined the line.
             if not (head := backlog.head()) or head.ripe_at > now:
                 break
             if self._bytes + head.size > _BYTES_AHEAD and (readings or not self._is_asked):
@@ -135,8 +135,8 @@ class Reader:
         self._bytes += entry.size
         what = Load.BODY
         ceiling = self.context.sink.ceiling
-        if entry.size > min(ceiling, _LARGEST_HELD_PARENT) and self.is_taken_apart(entry.name):
-            what = Load.STREAM if entry.size > _LARGEST_HELD_PARENT else Load.BODY
+        if entry.size > min(ceiling, _LARGEST_PARENT_IN_MEMORY) and self.is_taken_apart(entry.name):
+            what = Load.STREAM if entry.size > _LARGEST_PARENT_IN_MEMORY else Load.BODY
         elif entry.size > ceiling:
             what = Load.DIGEST if self.settings.oversize == "reference" else Load.NOTHING
         elif self._by_reference and (entry.name, entry.version) in self._by_reference:
@@ -176,13 +176,16 @@ class Reader:
     def _could_not_read(self, entry: Entry, error: Exception) -> None:
         inventory = self.inventory
         if isinstance(error, OUTAGES):
-            self._broke = entry.name, self._broke[1] + 1 if self._broke[0] == entry.name else 1
-            if self._broke[1] % _BREAKS_TO_PASS_OVER:
+            self._last_outage = (
+                entry.name,
+                self._last_outage[1] + 1 if self._last_outage[0] == entry.name else 1,
+            )
+            if self._last_outage[1] % _OUTAGES_TO_PASS_OVER:
                 inventory.backlog.put(entry)
             else:
                 reason = f"reading it keeps failing ({cause_of(error)}); it is tried again every five minutes"
                 inventory.pass_over(entry.name, reason)
-                inventory.set_aside(entry, entry.version, reason, _PASSED_OVER_FOR)
+                inventory.defer(entry, entry.version, reason, _PASSED_OVER_FOR)
             self.put_back()
             self._poller.fail(error)
         elif not isinstance(error, FileNotFoundError):
@@ -198,10 +201,10 @@ class Reader:
 
     def _end_turn(self, entry: Entry) -> None:
         self.inventory.backlog.end_turn(entry)
-        self.inventory.release({entry.name})
+        self.inventory.free({entry.name})
 
     async def _restart_changed_waits(self) -> None:
-        """After a `chmod -R`, all files wait side by side, rather than each when its turn comes."""
+        """After a `chmod -R`, restart all files' waits at once, rather than each when it reaches the head."""
         backlog, names = self.inventory.backlog, list(self.inventory.backlog.entries)
         with suppress(OSError):
             for at in range(0, len(names), AT_ONCE):
@@ -213,7 +216,7 @@ class Reader:
 
 
 async def _end_of(future: asyncio.Future[FileInfo | None]) -> None:
-    """Whatever its result, and even if `put_back` cancels it. Cheaper than `asyncio.wait`."""
+    """Waits until the future ends, even by an error or by `put_back`. Cheaper than `asyncio.wait`."""
     try:
         await future
     except asyncio.CancelledError:

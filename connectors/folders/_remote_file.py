@@ -1,4 +1,4 @@
-"""One version of a file on a server, by whichever means the server has."""
+"""One version of a file on a server, removed by whichever safe means the server has."""
 
 import asyncio
 import hashlib
@@ -16,11 +16,11 @@ from connectors.folders._open_file import Destination, Load, OpenFile, Placed, S
 from connectors.folders._private import free_names
 
 _FRESH = 0.25
-"""For this long after a read, a look before the claim would tell nothing new."""
+"""Within this time of reading a file, skip the check for changes before renaming it."""
 
 
 class _Spool:
-    """A nameless file in the scratch folder. It is closed when the last reader lets go of it."""
+    """A nameless file in the scratch folder. It is closed when the last reference to it goes."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -46,11 +46,12 @@ class RemoteFile(OpenFile):
         self._removal = removal
         self._context = context
         self._spool: _Spool | None = None
-        """A streamed file is downloaded first: a parser seeks, and may wait for hours in between."""
+        """A streamed file is downloaded first, since a parser seeks, and may pause for hours between reads.
+        """
         self._read_at = 0.0
         self._may_be_renamed = self._is_claimed = False
         self._may_be_at: str | None = None
-        """Its place in the archive, from before a call that failed."""
+        """The archive path of the last move, which may have taken effect even if the call failed."""
 
     async def load(self, what: Load) -> FileInfo | None:
         got = self.info.size
@@ -95,12 +96,12 @@ class RemoteFile(OpenFile):
                 with suppress(FileNotFoundError):
                     await self._access.call(self._folder.remove, self.path, self.info.tag)
         except ChangedError:
-            # Some stores say so of an object that is gone, as after a removal whose answer was lost.
+            # Some stores fail the condition for an object that is gone, as after a lost reply to a removal.
             return not await self._access.is_taken(self.path)
         return True
 
     async def _read(self, what: Load) -> int:
-        """How many bytes came. It stops once they are too many."""
+        """Returns how many bytes came. Stops early once they exceed the expected size."""
         chunks, digest, got = [], None if what is Load.BODY else hashlib.sha256(), 0
         spool = self._spool = _Spool(self._context.scratch) if what is Load.STREAM else None
         self.is_streamed = spool is not None
@@ -133,22 +134,22 @@ class RemoteFile(OpenFile):
         if self._removal is Removal.CONDITIONAL:
             return True
         if self._removal is Removal.NEITHER:
-            # This leaves a gap before the removal, which only unique names close.
-            return not await self.has_changed() if self.info.tag else await self._holds_body()
+            # The file could still be replaced between this check and its removal, hence `names_are_unique`.
+            return not await self.has_changed() if self.info.tag else await self._matches_body()
         if self._may_be_renamed and self.path != private and await self._access.is_taken(private):
             self.path = private
         if self.path != private:
-            # Renaming a newer version, perhaps in mid-upload, loses nothing but troubles its writer.
+            # Check first: renaming a newer version, perhaps in mid-upload, is safe but disturbs its writer.
             is_doubtful = self._was_read and time.monotonic() - self._read_at > _FRESH
             if is_doubtful and self._access.can_look and await self.has_changed():
                 return False
             self._may_be_renamed = True
             await self._access.call(self._folder.rename, self.path, private)
             self.path = private
-        return await self._holds_body()
+        return await self._matches_body()
 
-    async def _holds_body(self) -> bool:
-        """By its bytes, since a server's times are too coarse to tell two versions apart."""
+    async def _matches_body(self) -> bool:
+        """Whether the file still has the bytes that were sent. A server's times are too coarse to tell."""
         if self.is_streamed:
             digest = hashlib.sha256()
             async with aclosing(self._access.read(self.path, self.info)) as stream:
@@ -167,7 +168,7 @@ class RemoteFile(OpenFile):
         return offset == len(self.body)
 
     async def _place(self, destination: Destination) -> Placed | None:
-        """None if the file has gone."""
+        """Moves or copies the file into the archive. None if the file has gone."""
         is_copied = self._removal is not Removal.RENAME
         if placed := await self._earlier_place(is_copied):
             return placed
@@ -198,7 +199,7 @@ class RemoteFile(OpenFile):
                 await self._make(folder)
 
     async def _earlier_place(self, is_copied: bool) -> Placed | None:
-        """Where the last call put it, if that took effect."""
+        """Where the previous attempt put the file, if that attempt took effect."""
         if not (path := self._may_be_at):
             return None
         if not is_copied:
@@ -212,7 +213,7 @@ class RemoteFile(OpenFile):
 
     async def _copy_to(self, path: str) -> Placed:
         if not self._was_read:
-            await self._read(Load.BODY)  # A marker.
+            await self._read(Load.BODY)  # A marker, which is otherwise never read.
         body = self.body or b""
         if self.is_streamed and not self._folder.copies_by_itself:
             body = await asyncio.to_thread(self.read, 0, self.info.size)
@@ -227,4 +228,4 @@ class RemoteFile(OpenFile):
         except OUTAGES:
             raise
         except OSError:
-            pass  # It may be there already. If not, the move says so.
+            pass  # The folder may exist already. If it does not, the move reports that.

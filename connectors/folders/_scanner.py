@@ -1,4 +1,4 @@
-"""Lists the folder, looks at its files, and puts those in line that are to be sent."""
+"""Lists the folder, examines its files, and adds those that are to be sent to the backlog."""
 
 import asyncio
 import time
@@ -57,14 +57,14 @@ class Scanner:
         self._left_before: dict[str, Version] = {}
         self._former: dict[str, Entry | None] = {}
 
-    def begin(self, *, skip_newest: bool) -> None:
-        """What is found from now on waits until `end`, when its order is known.
+    def begin(self, *, postpone_newest: bool) -> None:
+        """Starts a scan. The files that it finds are not read until `end`, when their order is known.
 
-        A listing may show a file and miss one made just before it. With `skip_newest`, such files are left
-        for the next scan, so that the order holds.
+        A listing may show a new file and miss one made just before it. With `postpone_newest`, files changed
+        since the scan began are left for the next scan, so that the order holds.
         """
         self._inventory.let_go = set()
-        self._began_ns = time.time_ns() - CLOCK_TICK * 1e9 if skip_newest else None
+        self._began_ns = time.time_ns() - CLOCK_TICK * 1e9 if postpone_newest else None
         self._left_before, self.too_new = self.too_new, {}
 
     def end(self) -> None:
@@ -93,7 +93,7 @@ class Scanner:
             inventory.pass_over(name, f"a folder that cannot be read ({cause_of(error)}); the others go on")
         self._markers.note_listing(began, listing)
         new = self._to_look_at(listing)
-        # A change in a waiting file shows when it is read, unless the server tells only in listings.
+        # A change in a waiting file shows when it is read. Without `look`, only the listing shows it.
         for name in () if self._access.can_look else listing.told.keys() & inventory.backlog.entries.keys():
             entry, told = inventory.backlog.get(name), listing.told[name]
             if entry and isinstance(told, FileInfo) and told != entry.info:
@@ -103,7 +103,7 @@ class Scanner:
         return listing
 
     async def examine(self, names: Iterable[str], listing: Listing | None = None) -> None:
-        """Looks at these, and at all that wait to be looked at again."""
+        """Examines `names`, and every file in `inventory.altered`."""
         inventory = self._inventory
         self._former = dict(inventory.altered)
         inventory.altered.clear()
@@ -129,7 +129,7 @@ class Scanner:
         return {name: version for name, version in files.items() if not self._ledger.knows(name, version)}
 
     def _to_look_at(self, listing: Listing) -> Sequence[str]:
-        """Not the set itself, which would take four times the memory for as long as the looks last."""
+        """A list, since a set would take four times the memory while the files are examined."""
         new = listing.names.difference(self._ledger.present).difference(self._inventory.backlog.entries)
         return [*new.difference(self._inventory.ignored).union(listing.told)]
 
@@ -175,7 +175,7 @@ class Scanner:
         return not reason
 
     def _is_unsent(self, name: str, found: Found | Exception) -> bool:
-        """If not, the reason is noted."""
+        """Whether this is a file that has yet to be sent. Records any reason to ignore it or pass it over."""
         inventory = self._inventory
         if isinstance(found, FileInfo):
             try:
@@ -199,7 +199,7 @@ class Scanner:
 
     def _admit(self, name: str, found: FileInfo, markers: Mapping[str, Found | Exception]) -> None:
         inventory = self._inventory
-        reason = inventory.why_aside(name, found)
+        reason = inventory.why_deferred(name, found)
         if not (reason or found.size or self._settings.send_empty):
             reason = "empty, so taken for a placeholder; set source.send_empty to send it"
         if reason := reason or (
@@ -207,7 +207,7 @@ class Scanner:
         ):
             return inventory.pass_over(name, reason)
         inventory.is_sendable(name)
-        # Left only once for its ctime, or a file that is chmodded all the time would never be seen.
+        # Postpone each version only once, or a file that is chmodded all the time would never be queued.
         is_newest = self._began_ns and self._began_ns <= found.ctime_ns <= time.time_ns()
         if is_newest and self._left_before.get(name) != found.version:
             self.too_new[name] = found.version
@@ -215,13 +215,13 @@ class Scanner:
         return None if name in self.too_new else inventory.backlog.add(name, found, self._former.get(name))
 
     def _admit_from_archive(self, name: str, found: Found | Exception) -> None:
-        """It was whole and wanted once. If it cannot be looked at, its reading says why."""
+        """Queues an archived file to resend, without a new file's checks. Reading it reports any error."""
         if not (self._archive.is_wanted(name) and self._is_free(name)):
             return  # It was sent while this scan looked at it.
         info = found if isinstance(found, FileInfo) else FileInfo(0, 0)
         if info is found and info.version != self._archive.wanted[name].version:
             self._archive.is_lost(name, "has been changed since it was moved there")
-        elif not self._inventory.why_aside(name, info):
+        elif not self._inventory.why_deferred(name, info):
             self._inventory.backlog.add(name, info)
 
     def _why_not_entered(self, folder: str) -> str | None:

@@ -17,8 +17,8 @@ _SLOW_CALL = 0.0004
 _QUICK_CALL = 0.0001
 _FEW_CALLS = 16
 _LONGEST_WAIT = 0.005
-"""As long as Python lets any thread keep the event loop waiting."""
-_LOOK_EVERY = 0.02
+"""Python's own switch interval: any thread may already stall the event loop for this long."""
+_SUPERVISE_EVERY = 0.02
 
 
 class _Job(NamedTuple):
@@ -28,13 +28,13 @@ class _Job(NamedTuple):
 
 
 class Workers:
-    """One thread while calls are quick, since more would only compete for Python's lock; more as they slow.
+    """A thread pool that grows as calls slow down. Quick calls get one thread: more would fight for the GIL.
 
-    Waking a thread, or the event loop, costs more than a quick call does. So all the work of one turn of the
-    loop is handed over together, and comes back together.
+    Waking a thread, or the event loop, costs more than a quick call does. So all the work from one iteration
+    of the loop is handed over as a batch, and its results come back together.
 
-    While calls are quick, the loop waits a moment for the batch, or the two threads would pass Python's lock
-    to and fro at each call. It never waits for a thread that is still busy, so a hang costs it one moment.
+    While calls are quick, the loop blocks briefly for the batch, or the two threads would swap the GIL at
+    each call. It never blocks for a thread that is already busy, so a hung call stalls it only once.
     """
 
     def __init__(self, most: int, timeout: float = math.inf) -> None:
@@ -42,23 +42,27 @@ class Workers:
         self._timeout = timeout
         self._width = 1
         self._threads = self._awake = 0
-        self._alarms: SimpleQueue[bool] = SimpleQueue()
+        self._wakeups: SimpleQueue[bool] = SimpleQueue()
         self._asleep: SimpleQueue[SimpleQueue[bool]] = SimpleQueue()
-        """A thread that has run out of work puts here the alarms on which it sleeps."""
+        """A thread that runs out of work posts its wake-up queue here, which shows if it predates a `close`.
+        """
         self._is_quick = self._is_awaited = False
         self._gathered: list[_Job] = []
         self._queue: deque[_Job] = deque()
         self._done: deque[tuple[asyncio.Future[Any], Any, Exception | None]] = deque()
         self._deadlines: dict[asyncio.Future[Any], float] = {}
         self._timer: asyncio.TimerHandle | None = None
-        self._has_moved = False
+        self._has_progressed = False
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
         return asyncio.get_running_loop()
 
     def run(self, work: Callable[[], T], *, calls: int = 1, timeouts: float = 1) -> asyncio.Future[T]:
-        """It makes about so many system `calls`. After so many `timeouts` it fails, but may still go on."""
+        """Runs `work`, which makes about `calls` system calls, on a thread.
+
+        The future fails after `timeouts` times the timeout, though the work may still go on.
+        """
         loop = self._loop
         future: asyncio.Future[T] = loop.create_future()
         if not self._gathered:
@@ -68,21 +72,21 @@ class Workers:
         return future
 
     def run_unwatched(self, work: Callable[[], object]) -> None:
-        """For clearing up. Nobody waits for it, and it has no deadline."""
+        """Runs clean-up work that nobody awaits, with no deadline."""
         self.run(work, timeouts=math.inf)
 
     def close(self) -> None:
-        """The threads end once they have done what waits. Later work starts new ones."""
+        """Ends the threads once they have finished the queued work. Later work starts new ones."""
         if self._gathered:
             self._hand_over()
         for _ in range(self._threads):
-            self._alarms.put(False)
-        self._alarms, self._threads, self._awake = SimpleQueue(), 0, 0
+            self._wakeups.put(False)
+        self._wakeups, self._threads, self._awake = SimpleQueue(), 0, 0
 
     def _hand_over(self) -> None:
         batch, self._gathered = self._gathered, []
         self._queue.extend(batch)
-        self._timer = self._timer or self._loop.call_later(_LOOK_EVERY, self._look)
+        self._timer = self._timer or self._loop.call_later(_SUPERVISE_EVERY, self._supervise)
         is_free = self._width == 1 and not self._awake
         self._is_awaited = is_free and self._is_quick and all(job.calls <= _FEW_CALLS for job in batch)
         self._wake()
@@ -93,7 +97,7 @@ class Workers:
         with suppress(Empty):
             if self._awake:
                 self._asleep.put(self._asleep.get(timeout=_LONGEST_WAIT))
-        # First, so that whatever `_collect` misses is announced by its thread.
+        # Clear this first, so that a result that `_collect` misses is announced by its thread.
         self._is_awaited = False
         self._collect()
 
@@ -102,11 +106,11 @@ class Workers:
             if self._awake == self._threads and not self._start_thread():
                 return
             self._awake += 1
-            self._alarms.put(True)
+            self._wakeups.put(True)
 
     def _start_thread(self) -> bool:
         try:
-            threading.Thread(target=self._work, args=[self._alarms], daemon=True).start()
+            threading.Thread(target=self._work, args=[self._wakeups], daemon=True).start()
         except (RuntimeError, MemoryError) as error:
             while self._queue and not self._threads:
                 self._resolve(self._queue.popleft().future, None, error)
@@ -114,13 +118,13 @@ class Workers:
         self._threads += 1
         return True
 
-    def _work(self, alarms: SimpleQueue[bool]) -> None:
-        while alarms.get():
+    def _work(self, wakeups: SimpleQueue[bool]) -> None:
+        while wakeups.get():
             while self._do_next():
                 if self._width > 1:
-                    self._tell()
-            self._asleep.put(alarms)
-            self._tell()
+                    self._notify_loop()
+            self._asleep.put(wakeups)
+            self._notify_loop()
 
     def _do_next(self) -> bool:
         try:
@@ -138,16 +142,16 @@ class Workers:
             self._width = min(max(self._width + (each > _SLOW_CALL) - self._is_quick, 1), self._most)
         return True
 
-    def _tell(self) -> None:
+    def _notify_loop(self) -> None:
         if not self._is_awaited:
             with suppress(RuntimeError):  # The loop has ended.
                 self._loop.call_soon_threadsafe(self._collect)
 
     def _collect(self) -> None:
         while not self._asleep.empty():
-            self._awake -= self._asleep.get() is self._alarms
+            self._awake -= self._asleep.get() is self._wakeups
         while self._done:
-            self._has_moved = True
+            self._has_progressed = True
             self._resolve(*self._done.popleft())
         if self._queue:
             self._wake()
@@ -157,13 +161,13 @@ class Workers:
         if not future.done():
             future.set_exception(error) if error else future.set_result(result)
 
-    def _look(self) -> None:
-        """Work must not wait behind a call that takes long, nor anyone for a call that hangs."""
+    def _supervise(self) -> None:
+        """Adds threads if the queue is stuck behind a slow call, and fails calls past their deadline."""
         self._collect()
-        if self._queue and not self._has_moved:
+        if self._queue and not self._has_progressed:
             self._width = min(2 * max(self._width, self._awake), self._most)
             self._wake()
-        self._has_moved, now = False, time.monotonic()
+        self._has_progressed, now = False, time.monotonic()
         if late := [
             future for future, deadline in self._deadlines.items() if now > deadline or future.done()
         ]:
@@ -173,7 +177,7 @@ class Workers:
                 while self._queue[0].future.done():
                     if not (job := self._queue.popleft()).future.done():
                         self._queue.appendleft(job)
-        self._timer = self._loop.call_later(_LOOK_EVERY, self._look) if self._deadlines else None
+        self._timer = self._loop.call_later(_SUPERVISE_EVERY, self._supervise) if self._deadlines else None
 
 
 def no_answer(timeout: float) -> TimeoutError:

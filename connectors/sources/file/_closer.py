@@ -15,7 +15,7 @@ _MOST_WAITING = 128
 
 class Closer:
     def __init__(self, workers: Workers) -> None:
-        """`workers` are the folder's, for when no further thread can be started."""
+        """`workers` is the folder's pool, used if the closer cannot start a thread of its own."""
         self._loop = asyncio.get_running_loop()
         self._workers, self._spare = Workers(1), workers
         self._gathered: list[Callable[[], None]] = []
@@ -23,7 +23,7 @@ class Closer:
 
     @property
     def has_room(self) -> bool:
-        """Without it, a file is closed in the step that settles it."""
+        """If False, a file is closed as it is settled instead, which bounds the open descriptors."""
         return self._waiting < _MOST_WAITING
 
     def add(self, close: Callable[[], None]) -> None:

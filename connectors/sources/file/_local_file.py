@@ -1,4 +1,4 @@
-"""One version of a local file. Each step is one piece of work for a thread."""
+"""One version of a local file. Each step runs as one job on a worker thread."""
 
 import asyncio
 import hashlib
@@ -24,7 +24,7 @@ _COMPARISONS = 3
 
 
 class LocalFile(OpenFile):
-    """It keeps its descriptor open, so that its inode cannot be reused for another file meanwhile."""
+    """Keeps the file open, so that its inode cannot be reused for another file before it is settled."""
 
     def __init__(self, path: str, info: FileInfo, workers: Workers, closer: Closer) -> None:
         super().__init__(path, info)
@@ -126,7 +126,7 @@ class LocalFile(OpenFile):
             return False
         if self.body is None:
             return found.st_mtime_ns != self.info.mtime_ns
-        if not self._holds_body():
+        if not self._matches_body():
             return True
         self.info = info_of(found)
         return False
@@ -152,8 +152,8 @@ class LocalFile(OpenFile):
                 self.path = private
         except FileNotFoundError:
             return False
-        self._is_claimed = not self._seen or self._holds_what_was_sent()
-        # A network file system, which has no device of its own, cannot unlink an open file.
+        self._is_claimed = not self._seen or self._matches_what_was_sent()
+        # Close now on a network file system (major device 0), which cannot unlink an open file.
         if self._is_claimed and self._seen and not (os.major(self._seen.st_dev) and self._closer.has_room):
             self._close_descriptor()
         return self._is_claimed
@@ -165,12 +165,12 @@ class LocalFile(OpenFile):
             os.unlink(self.path)
         return True
 
-    def _holds_what_was_sent(self) -> bool:
-        """Compares the bytes, and again if the times moved meanwhile: a writer may have the file open."""
+    def _matches_what_was_sent(self) -> bool:
+        """Compares the bytes, and again if the times changed meanwhile: a writer may have the file open."""
         for _ in range(_COMPARISONS):
             try:
                 before = os.fstat(self._descriptor)
-                if not self._holds_body():
+                if not self._matches_body():
                     return False
                 after = os.stat(self.path)
             except OSError:
@@ -183,7 +183,7 @@ class LocalFile(OpenFile):
         name = os.path.basename(self.path)
         raise OSError(f"{name} keeps changing while it is compared with what was sent; stop what changes it")
 
-    def _holds_body(self) -> bool:
+    def _matches_body(self) -> bool:
         if self.body is None:
             return self._digest() == self.digest
         for offset in range(0, len(self.body), _CHUNK):

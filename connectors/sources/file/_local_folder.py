@@ -27,7 +27,7 @@ def info_of(found: os.stat_result) -> FileInfo:
 
 
 class LocalFolder(Folder):
-    """A file is read and settled by `LocalFile`, which keeps it open meanwhile."""
+    """Only lists and examines. `LocalFile` reads and settles each file, keeping it open in between."""
 
     looks_at_once = 100
 
@@ -44,7 +44,7 @@ class LocalFolder(Folder):
                 if len(page) < _PAGE:
                     return
         except BaseException:
-            # Its directory is closed when it is dropped, and that too may hang.
+            # Dropping the generator closes the directory, which may hang too, so do that on a thread.
             self._workers.run_unwatched([pages].clear)
             raise
 
@@ -62,7 +62,7 @@ class LocalFolder(Folder):
 
 
 def _pages(path: str) -> Iterator[dict[str, Found | None]]:
-    """The last is short, and comes after the directory has been closed."""
+    """The last page is not full, and is yielded after the directory has been closed."""
     with os.scandir(path) as entries:
         while len(page := _page(entries)) == _PAGE:
             yield page

@@ -13,7 +13,7 @@ from connectors.sources.file._local_folder import info_of
 
 
 def place(source: str, info: FileInfo, destination: Destination) -> Placed:
-    """The file may keep its old name too."""
+    """Links, copies or renames the file into the archive. The caller removes `source` if it remains."""
     for folder in destination.folders_to_make():
         with suppress(FileExistsError):
             os.mkdir(folder)
@@ -44,7 +44,7 @@ def _link(source: str, destination: Destination) -> str:
         except OSError as error:
             if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK):
                 raise
-        # Another user's file, or a file system without links.
+        # No hard link is possible: the file is another user's, or the file system has none.
         if not os.path.lexists(target):
             os.rename(source, target)
             break
@@ -52,9 +52,9 @@ def _link(source: str, destination: Destination) -> str:
 
 
 def _copy_across(source: str, destination: Destination) -> str:
-    """The copy is whole and on disk before it gets its name, and before the original goes."""
+    """Copies across file systems. The copy is synced before it is named, and before the original goes."""
     partial = f"{destination.folder}/.partial{os.path.basename(source)}"
-    # One that a crash left may be a second name of a finished copy, so it is not written to.
+    # A partial file left by a crash may be a hard link to a finished copy, so never write into it.
     _remove(partial)
     try:
         shutil.copy2(source, partial)

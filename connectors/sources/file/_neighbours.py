@@ -1,4 +1,4 @@
-"""The other daemons that read our directory. Each pins its reach there, and then looks at the others'."""
+"""Finds other daemons that read the same directory. Each posts its `Reach` there, and reads the others'."""
 
 import json
 import os
@@ -43,7 +43,7 @@ class Neighbours:
                 raise clash
 
     def take_warning(self) -> str | None:
-        """`join` runs on a thread, which must not log."""
+        """Returns the pending warning once. `join` cannot log it, since it runs on a worker thread."""
         warning, self._warning = self._warning, None
         return warning
 
@@ -53,12 +53,12 @@ class Neighbours:
             self._board = None
 
     def stages(self) -> Iterator[Stage]:
-        """For a probe, which pins nothing."""
+        """Reports clashes for `doorstep check`, without posting a notice."""
         with suppress(OSError), closing(NoticeBoard(self._folder)) as board:
             for state, reach in _running(board, self._group):
                 if os.path.realpath(state) == os.path.realpath(self._state):
                     continue
-                # Under systemd, this config's own daemon may have a state that a shell knows nothing of.
+                # An identical reach may be this config's own daemon, whose state directory systemd has set.
                 alike = reach == self._reach
                 whose = _daemon(state) + " (unless that is this config's own)" * alike
                 if clash := self._reach.clash(reach, whose):
@@ -67,7 +67,7 @@ class Neighbours:
 
 
 def _running(board: NoticeBoard, group: str) -> Iterator[tuple[str, Reach]]:
-    """Replicas of one `group` share the files, and so do not clash."""
+    """The other daemons' state directories and reaches. Not replicas in `group`, which share the files."""
     for text in board.others():
         with suppress(ValueError, KeyError, TypeError):
             notice = json.loads(text)

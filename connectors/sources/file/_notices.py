@@ -1,7 +1,7 @@
-"""Short texts that the processes on one host pin to a directory, without writing in it.
+"""Lets the processes on one host attach short texts to a directory, without writing in it.
 
-A text is spelt in advisory read locks on the directory: one for each byte, whose offset gives the byte's
-place and value. So it needs only the right to read, is seen by other users, and goes with its process.
+A text is encoded as advisory read locks on the directory: one per byte, whose offset gives the byte's
+position and value. So it needs only read access, other users can see it, and it ends with its process.
 """
 
 import fcntl
@@ -14,7 +14,7 @@ from pathlib import Path
 _FLOCK = struct.Struct("hhqqi4x")
 _VALUES = 256
 _SLOT = 2**28
-"""The range of offsets that one text has to itself."""
+"""The size of the range of offsets reserved for one text."""
 _SLOTS = 2**34
 
 
@@ -29,14 +29,14 @@ class NoticeBoard:
         return os.path.samestat(os.fstat(self._descriptor), os.stat(folder))
 
     def pin(self, text: bytes) -> None:
-        """From the last byte to the first, so that a reader finds all of it or nothing."""
+        """Locks the bytes from last to first, so that a reader finds the whole text or nothing."""
         start = secrets.randbelow(_SLOTS) * _SLOT
         for place, value in reversed(list(enumerate(text))):
             lock = _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, start + 2 * _VALUES * place + value, 1, 0)
             fcntl.fcntl(self._descriptor, fcntl.F_OFD_SETLK, lock)
 
     def others(self) -> Iterator[bytes]:
-        """The texts that were pinned through other boards. One that is just going may be cut short."""
+        """The texts that other boards have pinned. One whose process is exiting may be cut short."""
         unseen = [(0, _SLOTS * _SLOT)]
         while unseen:
             start, end = unseen.pop()
@@ -46,14 +46,14 @@ class NoticeBoard:
                 yield bytes(self._spelt_at(slot))
 
     def _spelt_at(self, slot: int) -> Iterator[int]:
-        # Places lie apart, since the kernel merges locks that touch.
+        # Leave a gap between positions, since the kernel merges adjacent locks.
         for start in range(slot, slot + _SLOT, 2 * _VALUES):
             if (found := self._lock_in(start, start + _VALUES)) is None:
                 return
             yield found - start
 
     def _lock_in(self, start: int, end: int) -> int | None:
-        """The offset of any one lock in that range. Another program's, on the whole directory, is none."""
+        """The offset of any one-byte lock in the range. A lock on the whole directory is ignored."""
         question = _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, start, end - start, 0)
         kind, _, offset, length, _ = _FLOCK.unpack(fcntl.fcntl(self._descriptor, fcntl.F_OFD_GETLK, question))
         return offset if kind != fcntl.F_UNLCK and length == 1 else None

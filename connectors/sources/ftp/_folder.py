@@ -26,7 +26,7 @@ from connectors.sources.ftp._settings import FtpSettings
 
 _LONGEST_LINE = 8192
 _MASK = re.compile("[?\ufffd]")
-_MASKED = Unusable("the server masks a character of its name, so it cannot be asked for; rename it")
+_UNFETCHABLE = Unusable("the server masks a character of its name, so it cannot be asked for; rename it")
 _UNIX_LINE = re.compile(r"(?P<kind>\S)\S{9}.*? \d+ \w{3} +\d\d? +(\d\d?:\d\d|\d{4}) (?P<name>.+)", re.DOTALL)
 _DOS_LINE = re.compile(r"[\d-]+ +[\d:]+[AP]?M? +((?P<folder><DIR>) +|\d+ )(?P<name>.+)")
 
@@ -40,17 +40,17 @@ class FtpFolder(Folder):
         await self._pool.run(lambda session: None)
 
     async def list(self, path: str) -> AsyncIterator[Mapping[str, Found | None]]:
-        doubtful: dict[str, Found | None] = {}
+        maybe_masked: dict[str, Found | None] = {}
         async with aclosing(self._pages(path)) as pages:
             async for page in pages:
-                doubtful |= {name: page.pop(name) for name in [*filter(_MASK.search, page)]}
+                maybe_masked |= {name: page.pop(name) for name in [*filter(_MASK.search, page)]}
                 yield page
-        for name in doubtful:
+        for name in maybe_masked:
             try:
                 await self.look(posixpath.join(path, name))
             except FileNotFoundError:
-                doubtful[name] = _MASKED
-        yield doubtful
+                maybe_masked[name] = _UNFETCHABLE
+        yield maybe_masked
 
     async def look(self, path: str) -> Found:
         return await self._pool.run(partial(_look, path))
@@ -102,7 +102,7 @@ class FtpFolder(Folder):
 
     async def _pages(self, path: str) -> AsyncGenerator[dict[str, Found | None], None]:
         def command(session: Session) -> str:
-            session.ask("CWD", path)  # LIST would take a path for a pattern.
+            session.ask("CWD", path)  # LIST would treat a path as a glob.
             return "MLSD" if session.has_facts else "LIST -a"
 
         parse = _from_facts if await self._pool.run(lambda session: session.has_facts) else _from_line
@@ -119,7 +119,7 @@ class FtpFolder(Folder):
         async with self._pool.connection() as connection:
             chunks = await connection.run(lambda session: session.fetch(command(session)))
             chunk = await connection.run(lambda _: next(chunks, None))
-            with connection.in_the_middle():
+            with connection.mid_transfer():
                 while chunk is not None:
                     yield chunk
                     chunk = await connection.run(lambda _: next(chunks, None))
@@ -158,7 +158,7 @@ def _from_facts(line: str) -> tuple[str, Found | None] | None:
 
 
 def _described(text: str) -> Found | None:
-    """None for the folder itself, and its parent."""
+    """Parses MLSD facts. None for the folder itself, and for its parent."""
     facts = dict(fact.lower().partition("=")[::2] for fact in text.split(";"))
     if (kind := facts.get("type")) == "file":
         return _info(facts.get("modify", ""), facts.get("size", ""))

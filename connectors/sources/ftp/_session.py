@@ -20,7 +20,7 @@ _LOGIN_LOST = ("421", "425", "426", "530")
 
 
 class Session(ftplib.FTP_TLS):
-    """Latin-1 carries a name's bytes unchanged, whatever they are."""
+    """Uses Latin-1, which carries a name's bytes unchanged in any encoding."""
 
     sock: socket.socket
 
@@ -47,16 +47,16 @@ class Session(ftplib.FTP_TLS):
 
     def spelt(self, path: str) -> str:
         if "\r" in path or "\n" in path:
-            raise UnspeakableError(errno.EINVAL, "FTP cannot name a file with a line break")
+            raise LineBreakError(errno.EINVAL, "FTP cannot name a file with a line break")
         return os.fsencode(posixpath.normpath(posixpath.join(self._home, path))).decode("latin-1")
 
     def fetch(self, command: str) -> Generator[bytes, None, None]:
-        """What a command sends on a data connection, which the server must confirm to be whole."""
+        """Yields a command's data. The last chunk comes only after the server has confirmed the transfer."""
         with self._open_data(command) as data, data.makefile("rb") as stream:
             while len(chunk := stream.read(_CHUNK)) == _CHUNK:
                 yield chunk
             self._end_tls(data)
-        # vsftpd calls it done, "but failed to open directory".
+        # vsftpd answers with success, "but failed to open directory".
         if "fail" in (reply := self.voidresp()).lower():
             raise ftplib.error_perm(f"550 {reply[4:]}")
         yield chunk
@@ -74,7 +74,7 @@ class Session(ftplib.FTP_TLS):
                     socket.socket.shutdown(connection, socket.SHUT_RDWR)
 
     def _open_data(self, command: str) -> socket.socket:
-        """Servers want the control connection's TLS session, as proof that this one is ours too."""
+        """Reuses the control connection's TLS session: servers require that, as proof of the same client."""
         data = ftplib.FTP.ntransfercmd(self, command)[0]
         if isinstance(self.sock, ssl.SSLSocket):
             data = self.context.wrap_socket(data, server_hostname=self.host, session=self.sock.session)
@@ -83,7 +83,7 @@ class Session(ftplib.FTP_TLS):
 
     def _end_tls(self, data: socket.socket) -> None:
         if isinstance(data, ssl.SSLSocket):
-            with suppress(OSError):  # Many servers close without a word.
+            with suppress(OSError):  # Many servers close without a TLS shutdown.
                 data.unwrap()
 
     def _log_in(self, settings: FtpSettings) -> None:
@@ -114,13 +114,13 @@ class Session(ftplib.FTP_TLS):
         return ""
 
 
-class UnspeakableError(OSError):
-    """A name that no command can carry."""
+class LineBreakError(OSError):
+    """A name with a line break, which no FTP command can carry."""
 
 
 def explained(error: Exception) -> Exception:
-    """A 550 stands for both a missing file and a forbidden one. Only its words tell, where they do."""
-    if isinstance(error, UnspeakableError | FileNotFoundError):
+    """Converts ftplib's errors. A 550 may mean missing or forbidden; only its text can tell which."""
+    if isinstance(error, LineBreakError | FileNotFoundError):
         return error
     reply = str(error)
     if not isinstance(error, ftplib.error_perm | ftplib.error_temp) or reply.startswith(_LOGIN_LOST):

@@ -18,11 +18,11 @@ from gateway_client import KeepAliveTransport, quoted
 from gateway_client._transport import BrokenError, Origin, Reply, Request, UnreachableError
 
 _WAITS = (0, 0.1, 0.5)
-"""Before each attempt. A store sheds load with 500 and 503, and closes idle connections unannounced."""
+"""The wait before each attempt. A store sheds load with 500 and 503, and silently closes idle connections."""
 _ROOM_FOR_AN_ERROR = 32 * 1024
 _SECRET_LASTS = 60.0
 _REFUSED_KEY = ("InvalidAccessKeyId", "InvalidToken", "ExpiredToken", "InvalidClientTokenId")
-_OF_THE_BUCKET = ("NoSuchBucket", "RequestTimeTooSkewed", "AuthorizationHeaderMalformed", "PermanentRedirect")
+_BUCKET_ERRORS = ("NoSuchBucket", "RequestTimeTooSkewed", "AuthorizationHeaderMalformed", "PermanentRedirect")
 
 
 class Bucket:
@@ -48,7 +48,7 @@ class Bucket:
         body: bytes = b"",
         limit: int = 0,
     ) -> Reply:
-        """`path` is a key after a slash. Of the reply's body, `limit` bytes and more are read."""
+        """`path` is "/" + the key. At least `limit` bytes of the reply's body are read, if it has them."""
         target = self._base + encoded(path)
         if query:
             target += "?" + "&".join(
@@ -88,19 +88,19 @@ class Bucket:
         return self._signer[0]
 
     def _failure(self, reply: Reply, *, is_listing: bool) -> Exception:
-        """A `ConnectionResetError` is worth another attempt."""
+        """The error for a failed reply. `send` retries a `ConnectionResetError`."""
         if reply.status < 300:
             return ConnectionResetError("the reply broke off")
         code, message = (_element(reply.body, name) for name in ("Code", "Message"))
         words = quoted(f"{reply.status} {code} {message}".strip(), [self._sign().secret]).rstrip(".")
-        # A proxy that rewrites one odd key's path spoils its signature, and no other.
+        # A bad signature on one object may come from a proxy that rewrites paths, so trust only a listing's.
         if code in _REFUSED_KEY or reply.status == 401 or (code == "SignatureDoesNotMatch" and is_listing):
             setting = self._settings.secret_setting("secret_access_key")
             return CredentialError(
                 f"The store refused the key ({words}). Correct source.access_key_id or source.{setting}, and "
                 "start the daemon again."
             )
-        if code in _OF_THE_BUCKET or 300 <= reply.status < 400:
+        if code in _BUCKET_ERRORS or 300 <= reply.status < 400:
             region = reply.header(b"x-amz-bucket-region")
             is_elsewhere = region and region != self._settings.region
             return ConnectionError(

@@ -16,7 +16,7 @@ from gateway_client._transport import Reply
 
 _CHUNK = 2 * 1024 * 1024
 _LARGEST_PAGE = 16 * 1024 * 1024
-_NO_OBJECTS_TAG = "0" * 32
+_IMPOSSIBLE_TAG = "0" * 32
 
 
 class S3Folder(Folder):
@@ -25,13 +25,13 @@ class S3Folder(Folder):
     def __init__(self, settings: S3Settings) -> None:
         self._settings = settings
         self._probe_name = probe_name()
-        """The same for each trial, so that one removes what an earlier, broken one has left."""
+        """Reused for each probe, so that a probe removes what an interrupted one left behind."""
         self._bucket = Bucket(settings)
         self._is_conditional = True
         self.proof = "certificate" if self._bucket.is_secure else ""
 
     async def connect(self) -> None:
-        with suppress(PermissionError):  # The key was accepted.
+        with suppress(PermissionError):  # A 403 means that the key itself was accepted.
             await self._page(self._settings.path_of(""), {"max-keys": "1"})
 
     async def list(self, path: str) -> AsyncIterator[Mapping[str, Found | None]]:
@@ -51,10 +51,10 @@ class S3Folder(Folder):
         return _info(modified, reply.header(b"content-length") or "", _tag_in(reply))
 
     async def read(self, path: str, info: FileInfo) -> AsyncIterator[bytes]:
-        """A large one comes in ranges, each of which must be of the same version."""
+        """Reads a large object in ranges, each on condition that its ETag is unchanged."""
         for start in range(0, max(info.size, 1), _CHUNK):
             ranged = {"range": f"bytes={start}-{start + _CHUNK - 1}"} if info.size > _CHUNK else {}
-            reply = await self._bucket.send("GET", path, _if_still(info.tag) | ranged, limit=info.size)
+            reply = await self._bucket.send("GET", path, _if_match(info.tag) | ranged, limit=info.size)
             if info.tag and _tag_in(reply) not in (info.tag, ""):
                 raise ChangedError
             yield reply.body
@@ -62,14 +62,14 @@ class S3Folder(Folder):
                 return
 
     async def removal(self, path: str) -> Removal:
-        """Some stores delete whatever `If-Match` says. Only a trial tells, with an object of our own."""
+        """Some stores ignore `If-Match` on a DELETE. The only way to tell is to try it on a probe object."""
         if self._settings.endpoint:
-            await self.connect()  # To the trial, a wrong key would look like a missing right.
+            await self.connect()  # First, since the probe would mistake a wrong key for a missing permission.
             self._is_conditional = await self._honours_conditions(posixpath.join(path, self._probe_name))
         return Removal.CONDITIONAL if self._is_conditional else Removal.NEITHER
 
     async def remove(self, path: str, tag: str = "") -> None:
-        await self._bucket.send("DELETE", path, _if_still(tag) if self._is_conditional else {})
+        await self._bucket.send("DELETE", path, _if_match(tag) if self._is_conditional else {})
 
     async def write(self, path: str, body: bytes) -> None:
         await self._bucket.send("PUT", path, body=body)
@@ -77,9 +77,9 @@ class S3Folder(Folder):
     async def copy(self, path: str, info: FileInfo, body: bytes, new_path: str) -> None:
         source = {"x-amz-copy-source": encoded(f"/{self._settings.bucket}{path}")}
         reply = await self._bucket.send(
-            "PUT", new_path, source | _if_still(info.tag, "x-amz-copy-source-if-match")
+            "PUT", new_path, source | _if_match(info.tag, "x-amz-copy-source-if-match")
         )
-        if b"<Error>" in reply.body:  # A copy that fails late has had its 200 already.
+        if b"<Error>" in reply.body:  # A copy that fails late still has the status 200.
             raise ConnectionError(f"the store could not copy {path}")
 
     async def aclose(self) -> None:
@@ -91,7 +91,7 @@ class S3Folder(Folder):
         except PermissionError:
             return False
         try:
-            await self._bucket.send("DELETE", probe, _if_still(_NO_OBJECTS_TAG))
+            await self._bucket.send("DELETE", probe, _if_match(_IMPOSSIBLE_TAG))
         except ChangedError:
             return True
         except ConnectionError:
@@ -104,7 +104,7 @@ class S3Folder(Folder):
         return False
 
     async def _page(self, path: str, more: Mapping[str, str]) -> tuple[dict[str, Found | None], str | None]:
-        """With the token for the next."""
+        """One page of a listing, and the continuation token for the next."""
         prefix = f"{path.rstrip('/')}/"[1:]
         query = {"list-type": "2", "prefix": prefix, "delimiter": "/", "encoding-type": "url", **more}
         reply = await self._bucket.send("GET", "/", query=query, limit=_LARGEST_PAGE)
@@ -127,7 +127,7 @@ def _parsed(xml: bytes, prefix: str) -> tuple[dict[str, Found | None], str | Non
         return key[len(prefix) :] if key.startswith(prefix) else f"/{key}"
 
     for element in root.iterfind(f"{space}Contents"):
-        if name := name_in(element, "Key"):  # An object named as the prefix only stands for the folder.
+        if name := name_in(element, "Key"):  # An object named like the prefix is only a folder marker.
             modified, size, tag = (element.findtext(space + f, "") for f in ("LastModified", "Size", "ETag"))
             page[name] = _info(datetime.fromisoformat(modified), size, tag)
     for element in root.iterfind(f"{space}CommonPrefixes"):
@@ -140,7 +140,7 @@ def _parsed(xml: bytes, prefix: str) -> tuple[dict[str, Found | None], str | Non
 
 
 def _info(modified: datetime, size: str, tag: str) -> FileInfo:
-    """In whole seconds, since only a listing has more."""
+    """Rounds the time down to seconds, since a HEAD gives no more than that."""
     return FileInfo(int(modified.timestamp()) * 10**9, int(size), encoded(tag.strip('"'), safe=""))
 
 
@@ -148,5 +148,5 @@ def _tag_in(reply: Reply) -> str:
     return encoded((reply.header(b"etag") or "").removeprefix("W/").strip('"'), safe="")
 
 
-def _if_still(tag: str, header: str = "if-match") -> dict[str, str]:
+def _if_match(tag: str, header: str = "if-match") -> dict[str, str]:
     return {header: f'"{tag}"'} if tag else {}

@@ -11,7 +11,7 @@ from connectors.sources.sftp._session import Session
 _PIECE = 32 * 1024
 _PIECES_AT_ONCE = 16
 _ONE_REPLY = 16 * 1024
-"""No server gives less than this in one reply, unless the file ends."""
+"""Every server returns at least this much in one reply, unless the file ends."""
 _TO_READ = uint32(0x01) + NO_ATTRIBUTES
 _TO_CREATE = uint32(0x02 | 0x08 | 0x20) + NO_ATTRIBUTES
 """Write, create, and refuse a taken name."""
@@ -27,12 +27,12 @@ class Client(Session):
             self.close_handle(handle)
 
     async def read(self, path: str, size: int) -> AsyncGenerator[bytes, None]:
-        """To the file's real end. `size` only says how much to ask for at once."""
+        """Reads to the file's real end. `size` only guides how much to request at once."""
         handle, offset, piece = await self.open(Kind.OPEN, _path(path) + _TO_READ), 0, _PIECE
         asked: list[tuple[int, asyncio.Future[bytes | None]]] = []
         try:
             if size < _ONE_REPLY:
-                # With a byte more than is due, the one reply also shows that the file ends there.
+                # Ask for one byte extra, so that a single reply also shows that the file ends there.
                 if not (data := await self._read_at(handle, 0, size + 1)):
                     return
                 yield data
@@ -44,7 +44,8 @@ class Client(Session):
                 for length, reply in asked:
                     pieces.append(data := await reply or b"")
                     if len(data) != length:
-                        piece = len(data)  # The server gives no more at once. The later replies leave a gap.
+                        # A short read is the server's limit. Later replies would leave a gap, so ask again.
+                        piece = len(data)
                         break
                 _cancel(asked)
                 if chunk := b"".join(pieces):
@@ -66,7 +67,7 @@ class Client(Session):
         except BaseException:
             self.close_handle(handle)
             raise
-        await self.ask(Kind.CLOSE, handle)  # Some servers store it only now.
+        await self.ask(Kind.CLOSE, handle)  # Some servers store the file only at CLOSE.
 
     async def real_path(self, path: str) -> str:
         names = await self.ask(Kind.REALPATH, _path(path))
@@ -79,7 +80,7 @@ class Client(Session):
         return self.ask(Kind.LSTAT, _path(path))
 
     def rename(self, path: str, new_path: str) -> Awaitable[None]:
-        """The protocol's own, which refuses a taken name. OpenSSH's `posix-rename` would overwrite."""
+        """The standard RENAME refuses an existing name. OpenSSH's `posix-rename` would overwrite."""
         return self.ask(Kind.RENAME, _path(path) + _path(new_path))
 
     def remove(self, path: str) -> Awaitable[None]:
@@ -100,7 +101,7 @@ def _path(path: str) -> bytes:
 
 
 def _spans(offset: int, size: int, piece: int) -> list[tuple[int, int]]:
-    """The next offsets and lengths to ask for. The one beyond `size` should meet the end."""
+    """The next offsets and lengths to request. The last, past `size`, should meet the end of the file."""
     spans = [(at, min(piece, size - at)) for at in range(offset, size, piece)[:_PIECES_AT_ONCE]]
     return [*spans, (max(offset, size), piece)][:_PIECES_AT_ONCE]
 

@@ -28,7 +28,7 @@ from connectors.sources.sftp._packets import Attributes
 from connectors.sources.sftp._settings import SftpSettings
 
 _PAGE = 1000
-_WITHHELD = (errno.EACCES, errno.ENOTSUP)
+_NOT_ALLOWED = (errno.EACCES, errno.ENOTSUP)
 
 
 class SftpFolder(Folder):
@@ -69,13 +69,13 @@ class SftpFolder(Folder):
         return await (await self._client()).real_path(path)
 
     async def removal(self, path: str) -> Removal:
-        """A server that can rename says that a file which is not there is not there."""
+        """Renames a missing file: a server that allows renaming answers "not found" rather than "denied"."""
         try:
             await self.rename(*(posixpath.join(path, probe_name()) for _ in range(2)))
         except ConnectionError:
             raise
         except OSError as error:
-            if error.errno in _WITHHELD:
+            if error.errno in _NOT_ALLOWED:
                 return Removal.NEITHER
         return Removal.RENAME
 
@@ -100,7 +100,7 @@ class SftpFolder(Folder):
             client.end("the connection was closed")
 
     async def _client(self) -> Client:
-        """Those who come during a login share it, and its failure."""
+        """The session, after logging in if needed. Concurrent callers share one login, and its failure."""
         login = self._login
         if login and login.done() and (client := _client_of(login)):
             return client
@@ -147,7 +147,7 @@ async def _has_stat(client: Client) -> bool:
     except ConnectionError:
         raise
     except OSError as error:
-        return error.errno not in _WITHHELD
+        return error.errno not in _NOT_ALLOWED
     return True
 
 

@@ -1,4 +1,4 @@
-"""Logs in to an SSH server that has proved who it is. Nothing in ~/.ssh, and no agent, takes part."""
+"""Logs in to an SSH server after verifying its host key. Uses nothing in ~/.ssh, and no agent."""
 
 import os
 import pwd
@@ -48,7 +48,7 @@ def known_hosts(settings: "SftpSettings") -> asyncssh.SSHKnownHosts:
 
 
 async def log_in(settings: "SftpSettings") -> asyncssh.SSHClientConnection:
-    """A server has a key of each kind, and a fingerprint does not tell its kind. So each is asked for."""
+    """A server has host keys of several types, and a fingerprint does not name its type, so each is tried."""
     _name_our_user()
     offered: list[asyncssh.SSHKey] = []
 
@@ -96,7 +96,7 @@ async def log_in(settings: "SftpSettings") -> asyncssh.SSHClientConnection:
 
 
 def _name_our_user() -> None:
-    """A container's user may have no name and no home. asyncssh insists on both, and here uses neither."""
+    """A container's user may have no name and no home. asyncssh requires both, but uses neither here."""
     try:
         pwd.getpwuid(os.getuid())
     except KeyError:

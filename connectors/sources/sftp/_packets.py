@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeAlias
 
 PROTOCOL = 3
 LARGEST_REQUEST = 34_000
-"""What every server must take. OpenSSH hangs up on one that is too large for it."""
+"""The size that every server must accept. OpenSSH hangs up on a request that is too large."""
 LARGEST_REPLY = 4 * 1024 * 1024
-"""Only a listing can come near it, from a server that does not page."""
+"""Only a listing can come near this size, from a server that does not page."""
 
 _HEAD = struct.Struct(">IBI")
 _UINT32, _UINT64 = struct.Struct(">I"), struct.Struct(">Q")
@@ -48,7 +48,7 @@ class Status(NamedTuple):
 
 
 class Attributes(NamedTuple):
-    """A server may leave out any of them."""
+    """A server may omit any of these."""
 
     size: int | None
     mode: int
@@ -61,7 +61,7 @@ Content: TypeAlias = Status | Attributes | list[tuple[bytes, Attributes]] | byte
 class Reply(NamedTuple):
     kind: int
     number: int
-    """That of its request. In the greeting, the protocol's version."""
+    """The id of the request. In a VERSION reply, the protocol's version instead."""
     content: Content
 
 
@@ -78,7 +78,7 @@ def request(kind: Kind, number: int, fields: bytes) -> bytes:
 
 
 class Parser:
-    """It keeps one unfinished reply at most. After a `ProtocolError` it is of no use."""
+    """Splits a byte stream into replies. It cannot be used again after a `ProtocolError`."""
 
     def __init__(self) -> None:
         self._buffer = bytearray()
@@ -105,7 +105,7 @@ class Parser:
 
 
 class _Fields:
-    """Reading past the end raises `struct.error`. What is left over is a later version's, and is ignored."""
+    """Reading past the end raises `struct.error`. Trailing bytes are for later versions, and are ignored."""
 
     def __init__(self, data: bytes) -> None:
         self._data = data

@@ -1,7 +1,7 @@
 """Requests and their replies on one SFTP channel.
 
-asyncssh's own client sends an SSH packet for each request, which costs more than all else that a small file
-needs. Here the requests of one turn of the event loop share a packet.
+asyncssh's own client sends an SSH packet for each request, which is most of the cost of a small file. Here
+the requests from one iteration of the event loop share a packet.
 """
 
 import asyncio
@@ -35,11 +35,11 @@ _ANSWERS = {
     Kind.LSTAT: Kind.ATTRS,
     Kind.STAT: Kind.ATTRS,
 }
-"""The others get only a status."""
+"""The reply type for each request that returns data. Other requests get only a status."""
 
 
 class Session(asyncssh.SSHClientSession[bytes]):
-    """Its caller limits the requests under way, and ends it when one takes too long."""
+    """The caller must limit the requests in flight, and end the session if one takes too long."""
 
     def __init__(self) -> None:
         self.why_ended: str | None = None
@@ -73,7 +73,7 @@ class Session(asyncssh.SSHClientSession[bytes]):
         return future
 
     async def open(self, kind: Kind, fields: bytes) -> bytes:
-        """A handle, as a field. If the caller is cancelled, it is closed: a server has only so many."""
+        """Returns an encoded handle. Closes it if the caller is cancelled, since servers limit handles."""
         opening = self.ask(kind, fields)
         try:
             return string(await opening)
@@ -83,7 +83,7 @@ class Session(asyncssh.SSHClientSession[bytes]):
             raise
 
     def close_handle(self, handle: bytes) -> None:
-        """It is sent before whatever follows, and nothing waits for its reply."""
+        """Sends CLOSE ahead of any later request, without waiting for its reply."""
         self._send(request(Kind.CLOSE, self._next_number(), handle))
 
     def end(self, why: str) -> None:
@@ -96,7 +96,7 @@ class Session(asyncssh.SSHClientSession[bytes]):
             self._connection.abort()
 
     def data_received(self, data: bytes, datatype: int | None) -> None:
-        if datatype is None and not self.why_ended:  # Otherwise it is the server's stderr.
+        if datatype is None and not self.why_ended:  # Any other datatype is the server's stderr.
             try:
                 for reply in self._parser.feed(data):
                     self._take(reply)
@@ -141,7 +141,7 @@ class Session(asyncssh.SSHClientSession[bytes]):
 
 
 def _outcome(asked: Kind, reply: Reply) -> Any:
-    """Raises what concerns all requests, and returns what concerns this one."""
+    """The request's result, or its `OSError`. Raises if the whole session has failed."""
     due, status = _ANSWERS.get(asked), reply.content
     if reply.kind == due:
         return reply.content

@@ -18,7 +18,7 @@ from connectors.sources.smb._settings import SmbSettings
 
 T = TypeVar("T")
 Session = dict[str, Any]
-"""The keywords that make a call of `smbclient` use one login."""
+"""The keyword arguments that make an `smbclient` call use one particular login."""
 
 _CHUNK = 1024 * 1024
 _PAGE = 1000
@@ -30,7 +30,7 @@ _ERRNO = {
     NtStatus.STATUS_NO_SUCH_FILE: errno.ENOENT,
 }
 _SESSION_ENDED = (0xC00000C9, 0xC0000203, 0xC000035C)
-"""The share was withdrawn, or the session deleted or expired."""
+"""The share was deleted, or the session was deleted or has expired."""
 _LOGIN_REFUSED = (*range(0xC000006A, 0xC0000073), 0xC0000064, 0xC000015B, 0xC0000193, 0xC0000224, 0xC0000234)
 """A wrong name or password; an account that is restricted, expired, disabled or locked out."""
 
@@ -46,7 +46,7 @@ class SmbFolder(Folder):
     async def list(self, path: str) -> AsyncIterator[Mapping[str, Found | None]]:
         async with self._pool.connection() as connection:
             entries = await connection.run(lambda session: smbclient.scandir(self._unc(path), **session))
-            with connection.in_the_middle():
+            with connection.mid_transfer():
                 while page := await connection.run(lambda _: _page(entries)):
                     yield page
 
@@ -54,17 +54,18 @@ class SmbFolder(Folder):
         found = await self._call(smbclient.stat, path)
         if stat.S_ISDIR(found.st_mode):
             return Subfolder()
-        return FileInfo(found.st_mtime_ns // 1000 * 1000, found.st_size)  # A listing has microseconds.
+        # Match a listing, which has only microseconds.
+        return FileInfo(found.st_mtime_ns // 1000 * 1000, found.st_size)
 
     async def read(self, path: str, info: FileInfo) -> AsyncIterator[bytes]:
-        """It shares the file with no writer, so it fails while one has the file open."""
+        """Opens the file without write sharing, so this fails while a writer has it open."""
 
         def open_file(session: Session) -> Any:
             return smbclient.open_file(self._unc(path), "rb", buffering=0, share_access="rd", **session)
 
         async with self._pool.connection() as connection:
             file = await connection.run(open_file)
-            with connection.in_the_middle():
+            with connection.mid_transfer():
                 while chunk := await connection.run(lambda _: file.read(min(info.size + 1, _CHUNK))):
                     yield chunk
                 await connection.run(lambda _: file.close())
