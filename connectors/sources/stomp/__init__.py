@@ -51,7 +51,7 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
 
     def __init__(self, settings: StompSettings, context: Context) -> None:
         if lease := context.share.lease:
-            # The broker must take a frozen replica's messages back before another gets those behind them.
+            # The broker must requeue a frozen replica's messages before its successor gets later ones.
             heartbeat = min(settings.heartbeat, max(1.0, lease / _BEATS_IN_A_LEASE))
             settings = settings.model_copy(update={"heartbeat": heartbeat})
         super().__init__(settings, context)
@@ -65,7 +65,7 @@ class StompConnector(BaseConnector[StompSettings, StompItem]):
 
     @staticmethod
     def sharing(settings: StompSettings) -> Sharing:
-        """A broker deals out messages without regard to our keys."""
+        """`order_by` needs a single consumer, since a broker distributes messages without regard to keys."""
         return Sharing.ONE_AT_A_TIME if settings.order_by else Sharing.BY_SOURCE
 
     @cached_property

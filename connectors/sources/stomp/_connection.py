@@ -19,7 +19,7 @@ from connectors.sources.stomp._stomp_py import protocol_over
 
 _MISSED_BEATS = 4
 """ActiveMQ skips a beat after each message, so a healthy gap can be two."""
-_GOODBYE_SILENCE = 2.0
+_DISCONNECT_SILENCE = 2.0
 _STALLED_FRAME = 5.0
 _ARTEMIS_BYTES_PER_MESSAGE = 10240
 _PING_TRANSACTION = "ping"
@@ -37,14 +37,14 @@ class Connection(asyncio.Protocol):
         """The broker's name and version, such as `RabbitMQ/4.2.5`, if it gives them."""
         self.on_message: Callable[[Frame], None] = lambda _: None
         self.on_headers: Callable[[Frame], None] = lambda _: None
-        """Hears of a message whose body has yet to arrive."""
+        """Called when a message's headers have arrived, but not yet its body."""
         self.on_end: Callable[[BrokerError], None] = lambda _: None
         self.active_at = time.monotonic()
-        """When anything but a heartbeat last went either way."""
+        """When anything but a heartbeat was last sent or received."""
         self.unconfirmed_acks = False
-        """An ACK has been sent, and no answer to anything after it has come."""
+        """True from sending an ACK until a later receipt shows that the broker has handled it."""
         self._last_ack_before = 0
-        """The number of the first receipt that was asked for after it."""
+        """The number of the first receipt requested after the last ACK."""
         self._settings = settings
         self._passcode: str | None = None
         self._reader = FrameReader(scratch, used_headers=used_headers)
@@ -53,7 +53,7 @@ class Connection(asyncio.Protocol):
         self._answers: dict[str, asyncio.Future[Frame | None]] = {}
         self._outgoing = b""
         self._receipts = 0
-        self._pulse: asyncio.Task[None] | None = None
+        self._heartbeats: asyncio.Task[None] | None = None
         self._heard = False
         self._paused = False
         self._unfinished: Frame | None = None
@@ -68,7 +68,7 @@ class Connection(asyncio.Protocol):
         except SettingError as error:
             raise BrokerError(error.cause, error.remedy) from None
         except TimeoutError:
-            raise self._mute() from None
+            raise self._no_answer() from None
         except OSError as error:
             raise network_failure(error) from None
         beat = round(settings.heartbeat * 1000)
@@ -77,12 +77,12 @@ class Connection(asyncio.Protocol):
         self._protocol.connect(headers=headers | {"heart-beat": f"{beat},{beat}"})
         connected = await self._wait_for("CONNECTED", settings.connect_timeout)
         if connected is None or self.ended:
-            raise self._end(self._mute())
+            raise self._end(self._no_answer())
         if connected.headers.get("version") != "1.2":
             raise self._end(BrokerError("it does not speak STOMP 1.2", "Upgrade the broker."))
         self.server = connected.headers.get("server", "")
         theirs, ours = _negotiated(beat, connected.headers.get("heart-beat", ""))
-        self._pulse = asyncio.create_task(self._keep_alive(ours, theirs))
+        self._heartbeats = asyncio.create_task(self._keep_alive(ours, theirs))
 
     async def subscribe(self, destination: str, prefetch: int) -> None:
         settings = self._settings
@@ -95,12 +95,12 @@ class Connection(asyncio.Protocol):
             headers |= {"durable": "true", "auto-delete": "false"}
             headers |= {"activemq.subscriptionName": durable, "durable-subscription-name": durable}
         headers |= settings.subscribe_headers
-        # Asked for a receipt, ActiveMQ starts with a prefetch of 0. When it raises that, it wakes only the
-        # queue of this very name, so the backlog of the queues behind a wildcard would stay where it is.
+        # Asked for a receipt, ActiveMQ starts with a prefetch of 0. On raising that, it wakes only the queue
+        # with this exact name, so the queues behind a wildcard would not deliver their backlog.
         if not spans_activemq_queues(self.server, destination):
             headers["receipt"] = self._new_receipt()
         self._protocol.subscribe(destination, durable or "doorstep", "client-individual", headers)
-        await (self._sign_of_service(headers["receipt"]) if "receipt" in headers else self.ping())
+        await (self._await_response(headers["receipt"]) if "receipt" in headers else self.ping())
 
     def browse(self, destination: str) -> None:
         """Has ActiveMQ Classic show the first message that a subscription could get, without taking it."""
@@ -114,24 +114,24 @@ class Connection(asyncio.Protocol):
         self.unconfirmed_acks, self._last_ack_before = True, self._receipts + 1
 
     async def ping(self) -> None:
-        """A round trip, by an empty transaction: a stalled connection also looks like an empty queue."""
-        await self._sign_of_service(self._send_ping())
+        """Makes a round trip, with an empty transaction, to tell an empty queue from a stalled connection."""
+        await self._await_response(self._send_ping())
 
     def after_round_trip(self, callback: Callable[[bool], None]) -> None:
-        """Calls back with True once the broker has handled all that was sent, or with False at the end."""
+        """Calls back with True once the broker has handled all that was sent, or False if the link ends."""
         answer = self._answers[self._send_ping()] = asyncio.get_running_loop().create_future()
         answer.add_done_callback(lambda _: callback(answer.result() is not None))
         if self.ended:
             answer.set_result(None)
 
     async def close(self, give_up_at: float = 0) -> bool:
-        """True if the broker confirmed it, so that no ACK was lost in a buffer.
+        """Disconnects. True if the broker confirmed that, which shows that no ACK was lost in a buffer.
 
         A broker may read nothing until it has sent all that was prefetched. So while bytes flow, the wait
         goes on until `give_up_at`.
         """
         try:
-            return bool(self._pulse) and not self.ended and await self._say_goodbye(give_up_at)
+            return bool(self._heartbeats) and not self.ended and await self._disconnect(give_up_at)
         finally:
             self.abort()
 
@@ -153,15 +153,17 @@ class Connection(asyncio.Protocol):
             transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
 
     def data_received(self, data: bytes) -> None:
-        # Any byte counts as life, so that a large frame may take its time.
+        # Any byte counts as a heartbeat, so that a large frame does not time out.
         self._heard = True
         if len(data) > 64 or data.strip(b"\r\n"):
             self.active_at = time.monotonic()
         self._handle(self._reader.feed(data))
 
     def connection_lost(self, error: Exception | None) -> None:
-        remedy = "" if self._pulse else "Check the port, and whether it needs TLS or a client certificate."
-        if self._pulse and "transformation" in self._settings.subscribe_headers:
+        remedy = (
+            "" if self._heartbeats else "Check the port, and whether it needs TLS or a client certificate."
+        )
+        if self._heartbeats and "transformation" in self._settings.subscribe_headers:
             remedy = _TRANSFORMATION_REMEDY
         closed = BrokerError("the broker closed the connection", remedy)
         self._end(network_failure(error) if isinstance(error, OSError) else closed)
@@ -175,7 +177,7 @@ class Connection(asyncio.Protocol):
                     raise complaint(frame.headers.get("message", ""), frame.body or b"", self._passcode)
                 if frame.command == "MESSAGE":
                     if is_artemis(self.server) and "message-id" in frame.headers:
-                        # Its token is the id. It sends its own `ack` last, after any that a publisher set.
+                        # Artemis acks by message id. A publisher's `ack` header would hide its own.
                         frame.headers["ack"] = frame.headers["message-id"]
                     self.on_message(frame)
                 else:
@@ -194,14 +196,14 @@ class Connection(asyncio.Protocol):
             self.unconfirmed_acks = False
         self._resolve(name, frame)
 
-    async def _say_goodbye(self, give_up_at: float) -> bool:
-        assert self._pulse
-        self._pulse.cancel()  # A broker that closes with a heartbeat unread resets, and its receipt is lost.
+    async def _disconnect(self, give_up_at: float) -> bool:
+        assert self._heartbeats
+        self._heartbeats.cancel()  # An unread heartbeat makes the broker reset, which loses the receipt.
         self._protocol.send_frame("DISCONNECT", {"receipt": (receipt := self._new_receipt())})
         answer = self._answers[receipt] = asyncio.get_running_loop().create_future()
         self.active_at = time.monotonic()
-        give_up_at = max(give_up_at, self.active_at + _GOODBYE_SILENCE)
-        while (left := min(give_up_at, self.active_at + _GOODBYE_SILENCE) - time.monotonic()) > 0:
+        give_up_at = max(give_up_at, self.active_at + _DISCONNECT_SILENCE)
+        while (left := min(give_up_at, self.active_at + _DISCONNECT_SILENCE) - time.monotonic()) > 0:
             await asyncio.wait([answer], timeout=left)
             if answer.done():
                 return answer.result() is not None
@@ -212,12 +214,12 @@ class Connection(asyncio.Protocol):
         self._protocol.abort(_PING_TRANSACTION, receipt=(receipt := self._new_receipt()))
         return receipt
 
-    async def _sign_of_service(self, receipt: str) -> None:
-        """A message will do too: the receipt may be behind one that takes longer than any deadline."""
+    async def _await_response(self, receipt: str) -> None:
+        """Waits for the receipt. A message counts too, since the receipt may be stuck behind a huge one."""
         before = self._reader.messages_begun
         answered = await self._wait_for(receipt, self._settings.connect_timeout)
         if self.ended or not (answered or self._reader.messages_begun > before):
-            raise self._end(self._mute())
+            raise self._end(self._no_answer())
 
     async def _wait_for(self, name: str, deadline: float) -> Frame | None:
         if not self.ended:
@@ -232,7 +234,7 @@ class Connection(asyncio.Protocol):
             waiting.set_result(frame)
 
     async def _keep_alive(self, ours: float, theirs: float) -> None:
-        """Silence is counted in turns of this loop, so that our own stall is not blamed on the broker."""
+        """Counts silence in iterations of this loop, so that our own stall is not blamed on the broker."""
         turn = min(interval / 2 for interval in (ours, theirs, 2) if interval)
         silent = unsent = 0.0
         while True:
@@ -248,7 +250,7 @@ class Connection(asyncio.Protocol):
                 self._handle(self._reader.stop_waiting())
 
     def _write(self, data: bytes) -> None:
-        """The frames of one turn of the event loop go in one write, which spares the broker too."""
+        """Joins the frames from one iteration of the event loop into one write, to spare both ends."""
         if not self._outgoing:
             asyncio.get_running_loop().call_soon(self._flush)
         self._outgoing += data
@@ -263,20 +265,20 @@ class Connection(asyncio.Protocol):
         self._receipts += 1
         return str(self._receipts)
 
-    def _mute(self) -> BrokerError:
+    def _no_answer(self) -> BrokerError:
         deadline = self._settings.connect_timeout
         return BrokerError(f"no answer within {deadline:g} s", "Check the address, and whether it needs TLS.")
 
     def _end(self, reason: BrokerError) -> BrokerError:
-        """Returns the first reason for which it ended."""
+        """Ends the connection. Returns the first reason that was given for ending it."""
         if not self.ended:
             self._flush()
             self.ended = reason
             self.on_end(reason)
-            if self._pulse:
-                self._pulse.cancel()
+            if self._heartbeats:
+                self._heartbeats.cancel()
             if self._transport:
-                # No TLS goodbye: a silent peer would never answer it.
+                # Skip the TLS shutdown: a silent peer would never answer it.
                 self._transport.abort()
             for name in list(self._answers):
                 self._resolve(name, None)

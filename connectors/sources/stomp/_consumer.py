@@ -16,8 +16,8 @@ from connectors.sources.stomp._standby import watch
 from connectors.sources.stomp._subscription import Subscription
 
 _LONGEST_GIVE_BACK = 30.0
-"""How long a refused message lies at the broker, where an operator can remove it."""
-_PROVEN_AFTER = 5.0
+"""The longest that a held message is left at the broker, where an operator can remove it."""
+_STABLE_AFTER = 5.0
 
 
 class Consumer:
@@ -31,7 +31,7 @@ class Consumer:
         self._prefetch = Prefetch(queue.full_prefetch)
         self._task: asyncio.Task[None] | None = None
         self._leaving: asyncio.Task[None] | None = None
-        self._holding_off = False
+        self._is_waiting_to_subscribe = False
         self._failures = 0
         self._turned_away = 0
 
@@ -41,8 +41,8 @@ class Consumer:
         return self._task
 
     def retry(self) -> None:
-        if self._holding_off:
-            self.exposure.dared = True
+        if self._is_waiting_to_subscribe:
+            self.exposure.is_forced = True
 
     async def stop(self) -> None:
         if self._task:
@@ -65,7 +65,7 @@ class Consumer:
                     raise CredentialError(
                         f"{denial(address, error)}. {denial_remedy(self.queue.settings)}"
                     ) from None
-                # With --once, a queue that cannot be had is a failure.
+                # With --once, another exclusive consumer is a failure, not a reason to stand by.
                 if error.is_taken and not self.queue.context.once:
                     await self._stand_by()
                     continue
@@ -76,15 +76,15 @@ class Consumer:
                 await self._leave_time_for_removal()
 
     async def _until_subscribing_is_safe(self) -> None:
-        """Each subscription spends a delivery of whatever it prefetches."""
+        """Each subscription counts against the delivery limit of every message that it prefetches."""
         context, exposure = self.queue.context, self.exposure
         while True:
-            why = None if exposure.dared else exposure.why_not_subscribe()
-            if why and not self._holding_off:
+            why = None if exposure.is_forced else exposure.why_not_subscribe()
+            if why and not self._is_waiting_to_subscribe:
                 context.log.warning("not_subscribing", detail=why)
-            if why or self._holding_off:
-                self.queue.trouble, self._holding_off = why, bool(why)
-            all_saved = context.safeguard() or exposure.dared
+            if why or self._is_waiting_to_subscribe:
+                self.queue.trouble, self._is_waiting_to_subscribe = why, bool(why)
+            all_saved = context.safeguard() or exposure.is_forced
             if all_saved and not why and self.queue.state is not SinkState.UNAVAILABLE:
                 return
             await asyncio.sleep(0.1)
@@ -98,7 +98,7 @@ class Consumer:
             return
         away = min(self.queue.settings.hold_limit, _LONGEST_GIVE_BACK)
         detail = f"The held message can be removed from {self.queue.destination} for the next {away:g} s."
-        if uncopied:  # No safety copy shows in the status that the queue is still stuck.
+        if uncopied:  # It has no safety copy, so nothing else in the status shows that the queue is stuck.
             self.queue.trouble = f"{uncopied.identity} was given back: {MISSING_CONTENT}"
         context.log.warning("given_back", detail=detail)
         await context.rest(away)
@@ -111,7 +111,7 @@ class Consumer:
         subscription = self.subscription = Subscription(
             connection, self.queue, self._arrival, guard, self._prefetch
         )
-        subscribed = lookout = None
+        subscribed = standby_watch = None
         try:
             await connection.open(address, client_id=self.queue.settings.durable_subscription)
             if warning := prefix_warning(connection.server, self.queue.destination):
@@ -121,19 +121,19 @@ class Consumer:
             context.log.info("subscribed", broker=str(address), queue=self.queue.destination)
             may_be_standby = self.queue.settings.is_exclusive and not context.once
             if may_be_standby and can_browse(connection.server, self.queue.destination):
-                lookout = asyncio.create_task(watch(self.queue, subscription, address))
+                standby_watch = asyncio.create_task(watch(self.queue, subscription, address))
             return await subscription.run()
         finally:
-            if lookout:
-                lookout.cancel()
-            if subscription.acknowledged or (subscribed and time.monotonic() - subscribed > _PROVEN_AFTER):
+            if standby_watch:
+                standby_watch.cancel()
+            if subscription.acknowledged or (subscribed and time.monotonic() - subscribed > _STABLE_AFTER):
                 self._failures = 0
             # A stop must not cut this short.
             self._leaving = asyncio.create_task(subscription.leave())
             await asyncio.shield(self._leaving)
 
     async def _stand_by(self) -> None:
-        """RabbitMQ does not say when its exclusive consumer has gone, so this asks again and again."""
+        """RabbitMQ does not say when its exclusive consumer has gone, so keep retrying, with backoff."""
         context = self.queue.context
         self._turned_away = self._turned_away + 1 if self.queue.standby else 1
         self.queue.trouble, self.queue.standby = None, "another consumer has the queue to itself"

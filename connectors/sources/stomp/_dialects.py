@@ -1,4 +1,4 @@
-"""Where the brokers differ, and how to tell which of them is speaking."""
+"""Where the brokers differ, and how to tell them apart."""
 
 import re
 from collections.abc import Mapping
@@ -32,13 +32,13 @@ def spans_activemq_queues(server: str, destination: str) -> bool:
 
 
 def can_browse(server: str, destination: str) -> bool:
-    """Only ActiveMQ Classic. RabbitMQ ignores `browser:true`, and so would spend a delivery."""
+    """True only for ActiveMQ Classic. RabbitMQ ignores `browser:true`, and would count a real delivery."""
     is_one_queue = destination.startswith("/queue/") and not _SEVERAL_QUEUES.search(destination)
     return server.startswith("ActiveMQ/") and is_one_queue
 
 
 def may_lack_content(headers: Mapping[str, str]) -> bool:
-    """Of an empty body: whether it may stand for content which STOMP cannot carry, such as a JMS map."""
+    """Whether an empty body may stand for content that STOMP cannot carry, such as a JMS map."""
     if is_rabbitmq_id(headers.get("ack", "")) or headers.get("content-length", "").strip() == "0":
         return False
     # A STOMP publisher can make nothing but text and bytes, unless it asks for a transformation.

@@ -1,4 +1,4 @@
-"""What a broker's complaint means, and what to do about it."""
+"""What a broker's errors mean, and their remedies."""
 
 import re
 import ssl
@@ -41,11 +41,11 @@ class BrokerError(Exception):
 
 
 class IntakeError(BrokerError):
-    """This process cannot take in what the broker sent, and another try would end the same way."""
+    """This process cannot read what the broker sent, and a retry would fail in the same way."""
 
 
 def complaint(summary: str, body: bytes, passcode: str | None) -> BrokerError:
-    """From an ERROR frame. Of its body only the first line is kept: ActiveMQ sends a stack trace."""
+    """The error for an ERROR frame. Keeps only the body's first line, since ActiveMQ sends a stack trace."""
     first_line = body.strip().partition(b"\n")[0].decode(errors="replace")
     words = first_line if summary in first_line else f"{summary}: {first_line}".removesuffix(": ")
     denied = _REFUSED_CREDENTIAL.search(words) is not None
@@ -73,5 +73,6 @@ def denial(address: Address, error: BrokerError) -> str:
 def denial_remedy(settings: StompSettings) -> str:
     passcode = settings.secret_setting("passcode")
     remedy = f"Check source.login, source.{passcode} and source.vhost, and the user's rights to the queue."
-    # A refusal does not name the broker, and a hint given only for a backslash would betray the passcode.
+    # Always give this hint: a refusal does not name the broker, and giving it only for a backslash would leak
+    # part of the passcode.
     return f"{remedy} On Artemis, a login or passcode cannot have a backslash."

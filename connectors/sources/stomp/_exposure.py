@@ -1,7 +1,7 @@
-"""What a queue that counts deliveries may already have counted against messages with no safety copy.
+"""Tracks how much of a queue's delivery limit the messages with no safety copy may have used up.
 
-Such a queue counts every unacknowledged message at the end of a connection, whether or not it ever arrived.
-So the count is written before a subscription, and cleared only by one that ends with all of them copied.
+Such a queue counts a delivery for every unacknowledged message when a connection ends, even one that never
+arrived. So the tally is written before subscribing, and cleared only once all such messages have copies.
 """
 
 import sqlite3
@@ -29,7 +29,7 @@ MIGRATIONS = (
 _TOLERATED_FAILURES = 2
 _BEATS_TO_NOTICE = 3.2
 _BLOCKED_SEND = 60.0
-"""RabbitMQ gives up a send after half of this."""
+"""How long a blocked broker may take to notice a dead connection: twice RabbitMQ's send timeout."""
 _NOT_SUBSCRIBING = "Not subscribing, since the queue may drop a message that has no safety copy"
 _REMEDY = "Mend that or remove the message at the broker, then run `doorstep retry`."
 
@@ -37,21 +37,22 @@ _REMEDY = "Mend that or remove the message at the broker, then run `doorstep ret
 @dataclass(frozen=True)
 class Tally:
     subscriptions: int
-    """How many deliveries a message may have spent without getting a copy."""
+    """How many deliveries a message may have used up without getting a safety copy."""
     counts: bool | None
-    """Whether the queue counts deliveries. Only a message that comes back shows it."""
+    """Whether the queue counts deliveries. None until a redelivered message shows it."""
     fruitless: int
-    """Subscriptions that asked for one returned message, and broke before its headers came."""
+    """How many subscriptions asked for one redelivered message, and broke before its headers came."""
     interrupted: bool
-    """One ended just as the next returned message was due. That is weaker evidence, so it counts once."""
+    """A subscription broke just as the next redelivery was due. That is weaker evidence, so it counts once.
+    """
     cuts: int
-    """How often one large message may have been cut off on its way here."""
+    """How many times a large message may have been cut off in transfer."""
     unfit_size: int
     """The size of a message for whose copy the disk had no room."""
     obstacle: str
     """Why a message cannot be copied at all."""
     busy: bool = False
-    """The broker was sending so much that it may have been blocked, and then it misses no heartbeat."""
+    """The broker may have been blocked in sending, in which case it does not notice missed heartbeats."""
 
 
 _COLUMNS = ", ".join(Tally.__annotations__)
@@ -72,14 +73,14 @@ class Exposure:
         self._context = context
         self._db = db
         self._destination = destination
-        # The row without a name is for any queue that has none yet. Without that one, assume the worst.
+        # The unnamed row is the default for a queue that has none. If it is missing too, assume the worst.
         query = f"SELECT {_COLUMNS} FROM exposure WHERE queue IN (?, '') ORDER BY queue DESC"
         row = db.execute(query, [destination]).fetchone()
         self.tally = Tally(*row) if row else Tally(2, None, 0, False, 0, 0, "")
         self._stored: Tally | None = None
         self._write_error = ""
-        self.dared = False
-        """An operator allows one subscription, whatever it costs."""
+        self.is_forced = False
+        """Set by `doorstep retry`: allow one subscription, even if the queue may then drop a message."""
         self._heartbeat = heartbeat
         self._lingers_until = 0.0
         self._dead_connections = 0
@@ -88,7 +89,7 @@ class Exposure:
 
     @property
     def may_linger(self) -> bool:
-        """Whether the broker may still keep messages for an earlier connection, not knowing it is dead."""
+        """Whether the broker may still reserve messages for a dead connection that it has not noticed."""
         return time.monotonic() < self._lingers_until
 
     def connection_died(self) -> None:
@@ -97,12 +98,12 @@ class Exposure:
         self._lingers_until = max(self._lingers_until, time.monotonic() + to_notice)
 
     def message_returned(self) -> None:
-        """So the broker has noticed an end. Of several, it does not show which."""
+        """A redelivery shows that the broker has noticed a dead connection, but not which of several."""
         if self._dead_connections == 1:
             self._lingers_until = 0
 
     def update(self, **changes: Any) -> bool:
-        """False if the disk refuses. The change then holds in memory, and is written with the next."""
+        """False if the write fails. The change then stays in memory, and is written with the next one."""
         self.tally = replace(self.tally, **changes)
         if self.tally != self._stored:
             values = (self._destination, *astuple(self.tally))
@@ -112,14 +113,14 @@ class Exposure:
                 self._write_error = str(error)
                 return False
             self._stored = self.tally
-            # This syncs it. The next write also reuses the log's space, and so works on a full disk.
+            # The checkpoint syncs the write. It lets the next write reuse the WAL's space on a full disk.
             with suppress(sqlite3.Error):
                 self._db.execute("PRAGMA busy_timeout = 0")
                 self._db.execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
         return True
 
     def why_not_subscribe(self) -> str | None:
-        """The cause and the remedy."""
+        """Why subscribing could lose a message, with the remedy. None if it is safe."""
         tally = self.tally
         if not tally.subscriptions:
             return None
@@ -138,16 +139,18 @@ class Exposure:
         return f"{_NOT_SUBSCRIBING}: the state cannot be written ({self._write_error}). Free some space."
 
     def spend(self, subscriptions: int) -> bool:
-        """Before a subscription. False if it cannot be recorded, and so must not be made."""
+        """Records a subscription before it is made. False if the write fails: then do not subscribe."""
         before = self.tally
-        last_chance = {"fruitless": 0, "interrupted": True, "cuts": 1, "obstacle": ""} if self.dared else {}
+        last_chance = (
+            {"fruitless": 0, "interrupted": True, "cuts": 1, "obstacle": ""} if self.is_forced else {}
+        )
         if not self.update(subscriptions=subscriptions, **last_chance):
             self.tally = before
             return False
-        self.dared = False
+        self.is_forced = False
         return True
 
     def reset(self, subscriptions: int = 0, **changes: Any) -> None:
-        """No returned message is without a copy."""
+        """Clears the tally, once every redelivered message has a safety copy."""
         failures = {"fruitless": 0, "interrupted": False, "cuts": 0, "unfit_size": 0}
         self.update(subscriptions=subscriptions, **failures, **changes)

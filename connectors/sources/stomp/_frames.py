@@ -27,16 +27,16 @@ class Frame:
     command: str
     headers: dict[str, str]
     body: bytes | None = None
-    """None if it is over the memory guard."""
+    """None if the body is over the memory guard."""
     size: int = 0
     spool: BinaryIO | None = None
-    """Where such a body is instead, unless it could not be kept."""
+    """A temporary file with a body that is over the memory guard, unless that could not be written."""
     flaw: str | None = None
-    """Why it cannot be posted: the end of the body is only a guess, or a header in use is too large."""
+    """Why the frame cannot be posted: the end of its body is a guess, or a header in use is too large."""
 
 
 class FrameReader:
-    """`used_headers` are those that the settings name. They survive in a header block of any size."""
+    """`used_headers` are those that the settings name. They are kept even from an oversized header block."""
 
     def __init__(
         self, scratch: Path, memory_guard: int = MEMORY_GUARD, used_headers: Sequence[str] = ()
@@ -50,11 +50,11 @@ class FrameReader:
         """A message's headers are arriving, and `messages_begun` has counted it."""
         self._sieve: HeaderSieve | None = None
         self._frame: Frame | None = None
-        """The frame whose body is arriving. Its size counts what has left the buffer."""
+        """The frame whose body is arriving. Its `size` counts the bytes already spilled from the buffer."""
         self._announced: int | None = None
         self._searched = 0
         self._ending = b"\0"
-        """Most brokers add a line feed, which tells the end of a frame from a NUL in its text."""
+        """What ends a frame. Most brokers add a line feed, which tells the end from a NUL in the body."""
 
     @property
     def mid_frame(self) -> bool:
@@ -75,7 +75,7 @@ class FrameReader:
             yield self._finish(frame, end)
 
     def stop_waiting(self) -> Iterator[Frame]:
-        """Only heartbeats have come for a while. If the frame looks complete, its length was a lie."""
+        """After only heartbeats have come for a while, ends a frame whose content-length is too large."""
         if self._frame and self._announced and self._buffer.endswith(b"\n") and b"\0\n" in self._buffer:
             last_nul = self._buffer.rindex(0)
             if _HEARTBEATS.fullmatch(self._buffer, last_nul + 1):
@@ -104,7 +104,7 @@ class FrameReader:
         if not self._in_headers and buffer.startswith(b"MESSAGE"):
             self._in_headers = True
             self.messages_begun += 1
-        # A NUL ends nothing here: brokers pass one on in a header's value as it is.
+        # A NUL does not end the headers: brokers pass one through unescaped in a header's value.
         end = _HEADERS_END.search(buffer, max(self._searched - 2, 0), HEADER_LIMIT)
         if end:
             frame = Frame(*parse_block(buffer[: end.start()]))
@@ -162,7 +162,7 @@ class FrameReader:
     def _spill_if_large(self, frame: Frame) -> None:
         count = self._searched if self._announced is None else len(self._buffer)
         large = max(self._announced or 0, frame.size + count) > self._memory_guard
-        # A little stays in memory, where `stop_waiting` can see that a huge length was a lie.
+        # Spill only in chunks, so that `stop_waiting` can find the end of a short body with a huge length.
         if large and count >= min(_SPILL_SIZE, self._memory_guard):
             self._spill(frame, count)
 

@@ -1,7 +1,7 @@
 """Keeps one subscription from making its queue drop a message that has no safety copy.
 
-A message may spend its first delivery uncopied, since copying every one would cost a sync each. If any may
-have done so, messages are taken one at a time, and each is copied, until none that came back is left.
+A message's first delivery is not copied, since that would cost a sync each. If a connection may have ended
+with such messages, they are taken one at a time, and each is copied, until no redelivery is left.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _LARGE = 64 * 1024
 class Guard:
     def __init__(self, exposure: Exposure, connection: Connection, queue: Queue) -> None:
         self.behind = exposure.tally.subscriptions > 0
-        """Returned messages without a copy may still be to come."""
+        """True while redelivered messages with no safety copy may still come."""
         self._exposure = exposure
         self._connection = connection
         self._context = queue.context
@@ -38,9 +38,9 @@ class Guard:
         """Set while a large message is counted as cut off, in case it kills this process."""
         self._is_arriving = False
         self._copying = True
-        """Until a copy fails: each that the disk refuses stays in memory."""
+        """False once a copy fails, since each copy that cannot be written stays in memory."""
         self._largest_left: int | None = None
-        """Of the messages that go back untaken and uncopied."""
+        """The size of the largest message that goes back to the broker with no copy, unseen by the pump."""
 
     @property
     def may_count(self) -> bool:
@@ -59,7 +59,7 @@ class Guard:
         )
 
     def allows_wide_prefetch(self, *, passes_held: bool) -> bool:
-        """Taken singly, one held message stops all. To avoid that, a second delivery may go uncopied."""
+        """At a prefetch of 1, a held message blocks all. `passes_held` risks one more uncopied delivery."""
         return not (self.may_count and self.behind and self._spent_before >= 1 + passes_held)
 
     def before_subscribing(self, prefetch: int) -> None:
@@ -72,7 +72,7 @@ class Guard:
         self._begun = True
 
     def began(self, frame: Frame) -> None:
-        """The headers of a message are here, and its body is on its way."""
+        """Called when a message's headers have arrived, and its body is on its way."""
         self._has_heard = self._is_arriving = True
         if self.may_count and not (self._single or self._exposure.tally.busy):
             self._exposure.update(busy=True)
@@ -82,7 +82,7 @@ class Guard:
         elif count and length.isdecimal() and int(length[:18]) >= _LARGE:
             before = self._exposure.tally.cuts if self._cuts_before is None else self._cuts_before
             self._cuts_before = before
-            # Its count shows whether it can be the message that was cut off before.
+            # A message cannot have been cut off more often than it was delivered.
             self._exposure.update(cuts=max(before, min(before + 1, count)))
 
     def received(self, item: StompItem) -> None:
@@ -92,20 +92,20 @@ class Guard:
             self._exposure.message_returned()
             self._learn(counts=item.endangered)
         else:
-            self.nothing_more_has_returned()  # A queue hands out what came back before anything new.
+            self.nothing_more_has_returned()  # A queue sends its redeliveries before any new message.
         if not item.is_copyable and self.may_count:
             why = "STOMP does not carry its content" if item.lacks_content else "it is too large for the disk"
             self._exposure.update(obstacle=f"{item.identity} cannot be copied, as {why}")
 
     def can_send_back(self, item: StompItem) -> bool:
-        """Whether it is safe to end the subscription with this message, which has just come, untaken."""
+        """Whether it is safe to end the subscription before the pump has taken this newly arrived message."""
         self.review([])
         return not self.may_count or (item.is_copyable and not self._context.copies.lack_of_room(item.size))
 
     def goes_back_untaken(self, item: StompItem, *, on_purpose: bool = False) -> None:
         if not self.may_count:
             return
-        # With a delivery limit of 0, the queue drops even a new one.
+        # With a delivery limit of 0, the queue drops even a message on its first delivery.
         item.endangered |= on_purpose
         if not (item.endangered and self._copying):
             self._largest_left = max(self._largest_left or 0, item.size)
@@ -125,7 +125,7 @@ class Guard:
             self._exposure.update(busy=False)
 
     def review(self, untaken: Sequence[StompItem]) -> None:
-        """Brings the tally up to date, so that a crash finds it so."""
+        """Brings the stored tally up to date, in case of a crash."""
         if not self.may_count:
             return
         if self._cuts_before is not None and not (self._is_arriving or untaken):
@@ -140,16 +140,17 @@ class Guard:
             self.behind, self._cuts_before = False, None
             self._exposure.reset(subscriptions=1)
 
-    def ended(self, *, received_all: bool, broke_at_once: bool, said_goodbye: bool) -> None:
-        """`received_all`: the broker has handed out nothing that did not arrive.
+    def ended(self, *, received_all: bool, broke_at_once: bool, disconnected_cleanly: bool) -> None:
+        """Updates the tally at the end of a subscription.
 
-        `broke_at_once`: the connection was lost as soon as the broker had room for a message.
+        `received_all` means that every message that the broker sent has arrived. `broke_at_once` means that
+        the connection was lost as soon as the broker could send a message.
         """
         if not (self._begun and self.may_count):
             return
         self.review([])
         exposure, connection = self._exposure, self._connection
-        if not said_goodbye:
+        if not disconnected_cleanly:
             exposure.connection_died()
         all_copied = self._largest_left is None and self._context.copies.largest_missing(self._line) is None
         if isinstance(connection.ended, IntakeError):

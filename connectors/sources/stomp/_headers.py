@@ -15,7 +15,7 @@ _ALWAYS_USED = (
     *("transformation", "message", "receipt-id", *DELIVERY_COUNTS),
 )
 _PROPERTIES = ("amqp-message-id", "content-type")
-"""RabbitMQ puts these after any header that imitates them, so the last one counts."""
+"""For these headers the last value counts: RabbitMQ sends the real one after any that imitates it."""
 
 _STOMP_NAMES = {
     **dict.fromkeys(("jmscorrelationid", "correlation_id"), "correlation-id"),
@@ -33,7 +33,7 @@ _STOMP_NAMES = {
     "app_id": "app-id",
     "user_id": "user-id",
 }
-"""What publishers know by its JMS or AMQP name, in lower case, and how a broker spells it over STOMP."""
+"""Maps a header's JMS or AMQP name, in lower case, to its name over STOMP."""
 
 _HEADER = re.compile(r"\n([^:\n]+):(.*)")
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", "\r": r"\r", ":": r"\c"})
@@ -85,7 +85,7 @@ class HeaderSieve:
         return [name for name, line in self._lines.items() if line is None]
 
     def consume(self, buffer: bytearray) -> bool:
-        """Removes from the buffer what it has read. True once the block has ended."""
+        """Consumes header lines from the buffer. True once the block has ended."""
         while (end := buffer.find(b"\n", self._searched)) >= 0:
             line = bytes(buffer[:end])
             del buffer[: end + 1]
@@ -111,7 +111,7 @@ class HeaderSieve:
 
 
 def add_spellings(headers: dict[str, str], wanted: Iterable[str]) -> None:
-    """Gives a header the name by which the config asks for it: a JMS or AMQP one, or another case."""
+    """Adds each wanted header under the config's name for it, be that a JMS or AMQP name or another case."""
     for name in wanted:
         if name not in headers:
             spellings = (name.lower(), _STOMP_NAMES.get(name.lower()))
@@ -120,7 +120,7 @@ def add_spellings(headers: dict[str, str], wanted: Iterable[str]) -> None:
 
 
 def delivery_count(headers: Mapping[str, str]) -> int | None:
-    """How often a quorum queue has handed the message out before. It says so from the second time on."""
+    """How many times a quorum queue has delivered the message before. None unless it says so."""
     if headers.get("redelivered") != "true":
         return None
     if (count := next((headers[name] for name in DELIVERY_COUNTS if name in headers), None)) is None:

@@ -52,14 +52,14 @@ class StompItem(RawItem):
         super().__init__(_ARTEMIS_CONSUMER_PREFIX.sub("", identity) if from_broker else identity, frame.size)
         self.frame = frame
         self.stable = chosen != "ack" and not (from_broker and is_rabbitmq_id(identity))
-        """RabbitMQ's own id names a delivery, not a message."""
+        """Whether the identity survives redelivery. RabbitMQ's own id names a delivery, not a message."""
         broker_id = headers.get("message-id", "")
         if not is_rabbitmq_id(broker_id):
             self.serial = _ARTEMIS_CONSUMER_PREFIX.sub("", broker_id) or None
         self.lacks_content = (
             not frame.size and may_lack_content(headers) and (bool(frame.flaw) or not trust_empty)
         )
-        """The content may have stayed at the broker, so the empty body must never stand for the message."""
+        """True if the real content may be at the broker, so the empty body must not be sent or copied."""
         self.received = time.monotonic()
         self.returned = {"true": True, "false": False}.get(headers.get("redelivered", ""))
         count = delivery_count(headers)
@@ -74,12 +74,12 @@ class StompItem(RawItem):
 
     @property
     def fingerprint(self) -> str:
-        """With the content's hash even where the identity is stable, since publishers do reuse ids."""
+        """Includes the content's hash even if the identity is stable, since publishers do reuse ids."""
         return f"{self._content_hash} {self.identity if self.stable else ''}"
 
     @property
     def is_taken(self) -> bool:
-        """Whether it has reached the pump."""
+        """Whether the pump has taken this item."""
         return self.on_withdrawal is not None
 
     @property
@@ -93,12 +93,13 @@ class StompItem(RawItem):
         return self.serial is not None or self._is_later_delivery(deliveries)
 
     def _is_later_delivery(self, deliveries: int | None) -> bool:
-        # Had the queue dropped the earlier one at its limit, no twin's count could be past that one's.
+        # A count above the earlier item's rules out a twin: had the queue dropped that item at its limit, no
+        # message could have a higher count.
         outlasted = not self.endangered or (deliveries is not None and (self.deliveries or 0) > deliveries)
         return bool(self.returned) and outlasted
 
     def confirm_settling(self, callback: Callable[[bool], None]) -> None:
-        # Without an identity, what returns after a doubtful ACK may as well be a twin, and must be sent.
+        # Without a stable identity, a redelivery after a lost ACK may be a twin, so it is sent anyway.
         self.after_round_trip(callback) if self.stable and self.after_round_trip else callback(True)
 
     async def settle_at_source(self) -> None:
@@ -111,9 +112,9 @@ class StompItem(RawItem):
 
     @cached_property
     def _content_hash(self) -> str:
-        """Of all that the door would see, less what changes with each delivery."""
+        """A hash of all that the door would see, except the headers that change with each delivery."""
         if self.lacks_content:
-            return "unknown"  # No stored copy of an empty body, nor a note that one was accepted, may match.
+            return "unknown"  # Must not match the copy or the record of a message that is really empty.
         headers = self.frame.headers
         used = self.forwarded | {name: headers[name] for name in self.template_headers if name in headers}
         lasting = sorted(pair for pair in used.items() if pair[0] not in _PER_DELIVERY)

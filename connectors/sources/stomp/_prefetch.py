@@ -3,14 +3,15 @@
 from collections import deque
 
 _SOCKET_BUFFERS = 4 * 1024 * 1024
-"""A broker that has more than this to send has to wait for the connector."""
+"""A broker with more than this to send blocks until the connector reads."""
 _LOWERED_BYTES = 16 * 1024 * 1024
 
 
 class Prefetch:
-    """RabbitMQ reads neither ACKs nor heartbeats while it is sending, and hangs up if that takes too long.
+    """Lowers the prefetch after large messages have broken a connection.
 
-    With the same prefetch, the same large messages would then come again without end.
+    RabbitMQ reads neither ACKs nor heartbeats while it is sending, and hangs up if that takes too long. With
+    the same prefetch, the same large messages would then be redelivered for ever.
     """
 
     def __init__(self, full: int) -> None:
@@ -25,11 +26,11 @@ class Prefetch:
 
     @property
     def largest(self) -> int:
-        """The size of the largest of the latest messages."""
+        """The size of the largest recent message."""
         return max(self._sizes, default=0)
 
     def lower(self) -> bool:
-        """After a connection was lost with ACKs on their way. False if size cannot have been the cause."""
+        """For a connection that was lost with unconfirmed ACKs. False if size cannot have been the cause."""
         total = sum(self._sizes)
         if self.count == 1 or total < _SOCKET_BUFFERS:
             return False

@@ -1,14 +1,14 @@
-"""stomp.py speaks the protocol; the socket is ours.
+"""stomp.py encodes the frames that are sent; Doorstep handles the socket.
 
-Its own transport drops a frame after two heartbeats in one read, cuts one at a NUL in a header, and has
-no deadlines, no size limit and no way to notice that a TLS peer has gone.
+stomp.py's own transport drops a frame after two heartbeats in one read, and cuts one at a NUL in a header. It
+has no deadlines, no size limit and no way to notice that a TLS peer has gone.
 """
 
 import logging
 import os
 from collections.abc import Callable
 
-# Importing it would otherwise look up this host's name, which can take as long as DNS likes.
+# Importing stomp.py would otherwise look up this host's name, which can block on DNS.
 os.environ.setdefault("STOMP_SKIP_HOSTNAME_SCAN", "1")
 
 from stomp.protocol import Protocol12
@@ -17,7 +17,7 @@ from stomp.utils import parse_headers
 
 __all__ = ["Protocol12", "parse_headers", "protocol_over"]
 
-# At DEBUG it logs the passcode and every body.
+# At DEBUG, stomp.py logs the passcode and every body.
 logging.getLogger("stomp.py").disabled = True
 
 

@@ -1,4 +1,4 @@
-"""One subscription on one connection. Its messages can be acknowledged nowhere else, so they end with it."""
+"""One subscription on one connection. When it ends, its messages are withdrawn: no other can ack them."""
 
 import asyncio
 import time
@@ -24,9 +24,9 @@ _LOOK_INTERVAL = 0.1
 _PROMPT = 0.25
 """A queue that has a message usually begins to send it within this time."""
 _QUIET = 1.0
-"""STOMP cannot ask whether a queue is empty. It is taken to be, after this long without a message."""
+"""STOMP cannot ask whether a queue is empty. Assume that it is after this long without a message."""
 _LOADED_IN_A_SECOND = 4 * 1024 * 1024
-"""A busy broker is silent while it loads a large message, so it gets a second more for each of these."""
+"""A broker is silent while it loads a large message, so allow one more second for each this many bytes."""
 _AT_ONCE = 0.05
 _LEAVING_DEADLINE = 15.0
 _LEAVING = "the connector is leaving the broker"
@@ -44,9 +44,9 @@ class Subscription:
         self.received = 0
         self.acknowledged = 0
         self.left_without_content: StompItem | None = None
-        """A message that it held when it ended, and of which there can be no safety copy."""
+        """A message that was unsettled when the subscription ended, and cannot have a safety copy."""
         self.widening = False
-        """It has ended only to make way for one with the full prefetch, which cannot be changed."""
+        """True if the subscription ended only to raise the prefetch, which is fixed at SUBSCRIBE."""
         self._connection = connection
         self._queue = queue
         self._settings = queue.settings
@@ -77,7 +77,7 @@ class Subscription:
         await self._connection.subscribe(self._queue.destination, self._prefetch)
         self._busy_at = time.monotonic()
         if self._guard.behind and self._prefetch == 1 and not self.received:
-            # A message that breaks the connection does so at once. A later break is the network's.
+            # A message that breaks the connection does so at once. A later break is blamed on the network.
             self._on_trial = True
             await asyncio.sleep(_AT_ONCE)
             if not (self.received or self._connection.receiving):
@@ -85,7 +85,7 @@ class Subscription:
             self._on_trial = self._connection.receiving
 
     async def run(self) -> bool:
-        """Returns when it should be made anew: True after a give-back. A lost connection raises."""
+        """Returns when it is time to resubscribe: True after a give-back. Raises if the link is lost."""
         flushed = 0.0
         connection, guard = self._connection, self._guard
         while not self._over.is_set():
@@ -122,12 +122,12 @@ class Subscription:
         event = self._arrived.popleft()
         if isinstance(event, StompItem):
             self._count(-event.size - _OVERHEAD)
-            if self._guard.behind:  # Once the pump has copied it, and before it is posted.
+            if self._guard.behind:  # Review after the pump has copied the item, and before it posts it.
                 asyncio.get_running_loop().call_soon(self._review)
         return event
 
     async def leave(self) -> None:
-        """Ends the connection. First it takes in what is still on its way, where that needs a copy."""
+        """Ends the connection, after receiving any messages in transit that need a safety copy."""
         connection, guard = self._connection, self._guard
         give_up_at, was_alive = time.monotonic() + _LEAVING_DEADLINE, not connection.ended
         just_acknowledged = self.acknowledged and not (self._window_is_full or self._is_quiet(_AT_ONCE))
@@ -144,7 +144,7 @@ class Subscription:
             await asyncio.sleep(0.01)
         confirmed = await connection.close(give_up_at if connection.unconfirmed_acks else 0)
         received_all = self._window_is_full or (confirmed and self._is_quiet(_PROMPT))
-        guard.ended(received_all=received_all, broke_at_once=broke_at_once, said_goodbye=confirmed)
+        guard.ended(received_all=received_all, broke_at_once=broke_at_once, disconnected_cleanly=confirmed)
         if was_alive and connection.unconfirmed_acks:
             self._context.log.warning(
                 "acks_unconfirmed",
@@ -199,7 +199,7 @@ class Subscription:
         if order_by := settings.order_by:
             item.key = frame.headers.get(order_by, "")
         if queue.line:
-            # A key takes no lane, which the queues would share. Each one's prefetch limits it instead.
+            # An item with a key uses no lane, which all queues share. Its queue's prefetch limits it.
             in_turn = item.key if order_by else "" if self._context.sink.window == 1 else self.received
             item.line, item.key = queue.line, f"{queue.line}\0{in_turn}"
             item.is_key_nominal = not order_by
@@ -213,7 +213,7 @@ class Subscription:
             destination = headers.get("destination", destination)
         item.labels = {"queue": printable(queue_name(destination))}
         if self._context.sink.placeholders:
-            # All of them, so that a parked message can still be replayed after a template is corrected.
+            # Keep every header, so that a parked message can still be replayed after a template is corrected.
             item.values = {f"header.{name}": value for name, value in headers.items()}
             item.values["queue"], item.template_headers = (
                 queue_name(destination),
@@ -240,10 +240,10 @@ class Subscription:
             self._guard.review([item for item in self._unsettled if not item.is_taken])
 
     def _may_be_wide(self, *, flowing: bool = False) -> bool:
-        # Whatever else is prefetched beside a held message would lose a delivery at each give-back.
+        # Each message prefetched beside a held one would use up a delivery at every give-back.
         passes_held = self._queue.passes_held
         wanted = passes_held or flowing or self._queue.state is SinkState.FLOWING
-        # ActiveMQ puts a message that comes back alone behind those that came back before it.
+        # ActiveMQ puts a message that is given back alone behind earlier ones, which would change the order.
         wanted = wanted or (self._context.sink.runs_ahead and not self._guard.may_count)
         return wanted and self._guard.allows_wide_prefetch(passes_held=passes_held)
 
@@ -254,8 +254,8 @@ class Subscription:
             self._over.set()
 
     def _may_give_back(self) -> bool:
-        """Only in trouble, and once all that the pump has is safe from a broker that counts deliveries."""
-        # A message without its content has no copy, but ActiveMQ Classic takes it back for ever.
+        """Only if the sink refuses or is down, and no unsettled message can be lost at a delivery limit."""
+        # A message without content has no copy, but ActiveMQ Classic never drops one that is given back.
         uncounted = not self._guard.may_count
         keepable = all(item.is_copyable or (item.lacks_content and uncounted) for item in self._unsettled)
         return self._queue.state is not SinkState.FLOWING and keepable and self._context.safeguard()
@@ -270,7 +270,7 @@ class Subscription:
         return time.monotonic() - self._busy_at > seconds
 
     async def proves_quiet(self) -> bool:
-        """A stalled connection is quiet too."""
+        """Whether the queue was quiet long enough to count as empty. A ping rules out a stalled link."""
         quiet = _QUIET + self._wanted.largest / _LOADED_IN_A_SECOND
         if not self._is_quiet(quiet):
             return False
