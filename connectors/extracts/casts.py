@@ -13,7 +13,7 @@ _SHOWN = 80
 
 
 def cast(found: Column, declared: Column) -> str:
-    """Both types are in DuckDB's own spelling."""
+    """SQL that casts `found` to the declared type. Both types are in DuckDB's own spelling."""
     value, type = sql_identifier(found.name), declared.type
     if found.type == type:
         return value
@@ -23,7 +23,7 @@ def cast(found: Column, declared: Column) -> str:
 
 
 def cast_text(text: str, declared: Column) -> str:
-    """`text` is an expression. An empty text gives NULL."""
+    """`text` is an SQL expression. An empty string gives NULL."""
     type = declared.type
     before, after = f"the column {declared.name} holds '", f"', which does not fit its type {type}"
     misfit = f"error({sql_text(before)} || left({text}, {_SHOWN}) || {sql_text(after)})"
@@ -31,12 +31,12 @@ def cast_text(text: str, declared: Column) -> str:
 
 
 def storable(type: str) -> str:
-    """Parquet has no 128-bit integer, which is what a sum gives, and DuckDB would write a float."""
+    """Replaces HUGEINT, which a sum gives: parquet has no such type, and DuckDB would write a float."""
     return re.sub(r"\bU?HUGEINT(?=$|[,)\[])", "DECIMAL(38,0)", type)
 
 
 def _exact(text: str, type: str) -> str:
-    """NULL for what does not fit. A cheap test picks out the few values that need a close look."""
+    """SQL that casts `text`, or gives NULL if that would be inexact. Cheap tests come first."""
     plain = f"TRY_CAST({text} AS {type})"
     if (decimal := _DECIMAL.fullmatch(type)) or _WHOLE.fullmatch(type):
         scale = int(decimal[1]) if decimal else 0
@@ -61,7 +61,7 @@ def _exact_time(text: str, type: str, plain: str) -> str:
         midnight = f"TRY_CAST({text} AS TIMESTAMP) = {plain}"
         return f"CASE WHEN strlen({text}) <= 10 THEN {plain} WHEN {midnight} THEN {plain} END"
     if type == "TIMESTAMP":
-        # The plain cast drops an offset, where this one gives the time in UTC.
+        # The plain cast would drop an offset, so convert to UTC instead.
         zoned = f"regexp_matches({text}, ':\\d\\d(\\.\\d+)? ?[-+A-Za-z]')"
         unspaced = f"regexp_replace({text}, ' ([-+]\\d)', '\\1')"
         in_utc = f"CAST(TRY_CAST({unspaced} AS TIMESTAMPTZ) AS TIMESTAMP)"

@@ -35,21 +35,21 @@ _OWN_TABLES = {
 
 @dataclass
 class Claims:
-    """What an earlier master gave to whom."""
+    """Which source owned each table name and remote alias in the previous master."""
 
     tables: dict[str, tuple[str, str]] = field(default_factory=dict)
-    """The source and its spelling, by the name in lower case."""
+    """The owning source and its spelling of the name, by the name in lower case."""
     remotes: list[tuple[str, Remote]] = field(default_factory=list)
 
 
 @contextmanager
 def previous_master(reader: Reader, master: Path) -> Iterator[Claims | None]:
-    """Attached as `PREVIOUS`, if there is one. Raises `ExtractError` if the file is something else."""
+    """Attaches any existing master as `PREVIOUS`. Raises `ExtractError` if the file is no master."""
     if not os.path.isfile(master):
         yield None
         return
     with tempfile.TemporaryDirectory(prefix="doorstep-") as scratch:
-        # A copy, because DuckDB's shell opens a file for writing, which locks out every reader.
+        # Use a copy: DuckDB's shell opens a file for writing, which locks out every reader.
         copy = Path(shutil.copyfile(master, Path(scratch, "master.duckdb")))
         try:
             yield _read_claims(reader, master, copy)
@@ -73,7 +73,7 @@ def _read_claims(reader: Reader, master: Path, copy: Path) -> Claims:
 
 
 class Catalog:
-    """Fills the reader's own database. Errors in writing that are DuckDB's, not `ExtractError`."""
+    """Fills the reader's own database. A failed write raises DuckDB's error, not `ExtractError`."""
 
     def __init__(self, reader: Reader, claims: Claims, neighbours: list[Path]) -> None:
         self.problems: list[str] = []
@@ -102,12 +102,12 @@ class Catalog:
         self._aliases = {r.alias.lower(): (source, r) for source, r in self._claims.remotes if source in kept}
 
     def add(self, extracts: dict[str, Path]) -> None:
-        """Once only, since it confines the reader."""
+        """Adds the extracts' views. Can be called only once, since it confines the reader."""
         listings = {name: found for name, folder in extracts.items() if (found := self._open(name, folder))}
         misled = self._attach_remotes(listings)
         self._reader.confine(self._neighbours)
-        held = self._still_held(extracts, listings)
-        self._owners |= {key: source for key, (source, _) in held.items()}
+        owned = self._still_owned(extracts, listings)
+        self._owners |= {key: source for key, (source, _) in owned.items()}
         viewed: set[str] = set()
         for source, listing in listings.items():
             for entry in listing.entries:
@@ -115,7 +115,7 @@ class Catalog:
                     self._add_view(source, listing, entry, viewed, is_misled=source in misled)
                 except ExtractError as error:
                     self._skip(f"the table {entry.name} of {source}", error)
-        for key, (source, name) in held.items():
+        for key, (source, name) in owned.items():
             if key not in viewed:
                 self._insert("_tables", source, *Entry(name, None, None, None, None, None), False)
 
@@ -128,10 +128,10 @@ class Catalog:
             self._skip(f"the source {source}", error)
             return None
 
-    def _still_held(
+    def _still_owned(
         self, extracts: dict[str, Path], listings: dict[str, Listing]
     ) -> dict[str, tuple[str, str]]:
-        """A broken source keeps its names: otherwise a query would silently read another's rows."""
+        """A broken source keeps its table names, or a query would silently read another source's rows."""
         listed = {
             (source, (entry.name or "").lower())
             for source, listing in listings.items()
@@ -144,7 +144,7 @@ class Catalog:
         }
 
     def _attach_remotes(self, listings: dict[str, Listing]) -> set[str]:
-        """Gives the sources whose views would read another's database under their own alias."""
+        """Attaches the remotes. Returns the sources whose alias now names another source's database."""
         earlier = {(source, remote.alias) for source, remote in self._claims.remotes}
         wanted = [(source, remote) for source, listing in listings.items() for remote in listing.remotes]
         attached: set[str] = set()

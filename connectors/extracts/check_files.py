@@ -1,4 +1,4 @@
-"""The contract's rules that the file system alone can answer."""
+"""The rules for an extract that can be checked from the file system alone."""
 
 import os
 import stat
@@ -10,7 +10,7 @@ from connectors.extracts.faults import Finding, warning
 from connectors.extracts.folders import DATABASE, format_version
 
 NEWEST_FORMAT = 68
-"""That of DuckDB 1.5."""
+"""The storage format of DuckDB 1.5."""
 _AGNES_OWN = ("keboola", "bigquery", "jira")
 
 
@@ -32,7 +32,7 @@ class DataFiles:
 
 
 def identities(paths: Iterable[Path]) -> list[object]:
-    """They change when a file is replaced or written."""
+    """Values that change when one of the files is replaced or written."""
     found = [(path, _status(path)) for path in paths]
     return [(path, status and (status.st_ino, status.st_size, status.st_mtime_ns)) for path, status in found]
 
@@ -59,7 +59,7 @@ def check_database_file(extract: Path) -> Iterator[Finding]:
 
 
 def check_modes(extract: Path, files: Iterable[Path], table: str = "") -> Iterator[Finding]:
-    """Of the files and the folders down to them. One finding stands for all with the same mode."""
+    """Checks the modes of the files and their folders. One finding covers all with the same mode."""
     inside = {path for file in files for path in (file, *file.parents) if path.is_relative_to(extract)}
     wrong: dict[int, list[Path]] = {}
     for path in sorted(inside - {extract} if table else inside):
@@ -78,7 +78,7 @@ def check_modes(extract: Path, files: Iterable[Path], table: str = "") -> Iterat
 
 
 def check_strays(extract: Path, stored: Collection[str], listed: Collection[str]) -> Iterator[Finding]:
-    """`stored` are the tables that should have files here, and `listed` are all of `_meta`."""
+    """`stored` are the tables that should have files here; `listed` are all the tables in `_meta`."""
     unlisted = set()
     for path in _files(extract, ".parquet", ".parquet.lock"):
         name = path.relative_to(extract)
@@ -98,7 +98,7 @@ def check_strays(extract: Path, stored: Collection[str], listed: Collection[str]
 
 
 def _files(folder: Path, *suffixes: str) -> list[Path]:
-    """`os.walk` passes over a folder that a daemon removes meanwhile."""
+    """Uses `os.walk`, which tolerates a folder that a daemon removes meanwhile."""
     paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
     return sorted(path for path in paths if path.name.endswith(suffixes) and os.path.isfile(path))
 

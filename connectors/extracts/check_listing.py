@@ -1,4 +1,4 @@
-"""The contract's rules for `_meta` and `_remote_attach`, and for names across extracts."""
+"""The rules for `_meta` and `_remote_attach`, and for names across extracts."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -57,7 +57,7 @@ def _wrong_values(entry: Entry, has_remotes: bool) -> Iterator[tuple[str, str]]:
 
 
 def check_remotes(reader: Reader, listing: Listing) -> Iterator[Finding]:
-    """Attaches those that are allowed."""
+    """Checks the remotes, and attaches those that are allowed."""
     aliases = set()
     for remote in listing.remotes:
         if remote.secrets:
@@ -83,7 +83,7 @@ def check_remotes(reader: Reader, listing: Listing) -> Iterator[Finding]:
 
 
 def check_clashes(source: str, listings: dict[str, Listing]) -> Iterator[Finding]:
-    """A clash of two is reported for the later one in name order."""
+    """A clash between two extracts is reported for the later one in name order."""
     earlier = {other: listing for other, listing in listings.items() if other < source}
     owners = {(e.name or "").lower(): other for other, listing in earlier.items() for e in listing.entries}
     for entry in listings[source].entries:

@@ -1,4 +1,4 @@
-"""Whether a table's view, its files and its row of `_meta` tell the same story."""
+"""Whether a table's view, its files and its row of `_meta` agree."""
 
 import glob
 import os
@@ -33,7 +33,7 @@ class _Rows:
 
 @dataclass(frozen=True)
 class StoredTable:
-    """One that is not remote."""
+    """A table whose rows are in the extract, not in a remote database."""
 
     reader: Reader
     extract: Path
@@ -42,7 +42,7 @@ class StoredTable:
     entry: Entry
     files: DataFiles
     view_paths: Sequence[str] | None
-    """None if it is no view, but a table within the database."""
+    """The paths that the view reads. None for a table stored inside the database."""
     reader_dir: Path | None
 
     def check(self) -> Iterator[Finding]:
@@ -91,7 +91,7 @@ class StoredTable:
             yield Finding("its view and its files hold different values", _FINAL_ROWS, self.name)
 
     def _digest(self, rows: _Rows, as_text: frozenset[str], failure: str) -> tuple[int, int | None]:
-        """It reads every value, and does not depend on their order."""
+        """The row count, and a checksum of every value that does not depend on row order."""
         cells = ", ".join(
             f"CAST({sql_identifier(name)} AS VARCHAR)" if name in as_text else sql_identifier(name)
             for name in sorted(rows.columns)
@@ -125,7 +125,7 @@ class StoredTable:
             return _Rows(view, (), columns_of(self.reader, view))
 
     def _parquet(self, paths: Sequence[Path]) -> _Rows:
-        """As an analyst's client reads them, which has none of the folders above the extract."""
+        """Reads the files as an analyst's client would, without the folders above the extract."""
         keys = frozenset(key for path in paths for key in _hive_keys(path.parent.relative_to(self.extract)))
         above = _hive_keys(self.extract) - keys if keys else set()
         sql = f"read_parquet(?, union_by_name = true, hive_partitioning = {bool(keys)})"
@@ -150,7 +150,7 @@ class StoredTable:
         return path
 
     def _matches(self, pattern: str) -> list[Path]:
-        """Only the extract's own folder is searched. What a pattern means outside is left to DuckDB."""
+        """The files that a view's glob matches. Globs outside the extract's folder are left to DuckDB."""
         path = self._here(pattern)
         for literal in (path, Path(re.sub(r"\[([*?[])\]", r"\1", str(path)))):  # As written, or unescaped.
             if os.path.isfile(literal):

@@ -13,7 +13,7 @@ class ExtractError(Exception):
 
 
 class NotHereError(ExtractError):
-    """This machine lacks something. The extract may be sound."""
+    """This machine lacks something that the extract needs. The extract itself may be sound."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Finding:
     remedy: str
     table: str = ""
     is_error: bool = True
-    """Otherwise a warning: the contract is kept, or could not be checked here."""
+    """False for a warning: the extract follows the rules, or could not be checked here."""
 
     def __str__(self) -> str:
         return printable(f"{self.table}{': ' if self.table else ''}{self.cause}. {self.remedy}")

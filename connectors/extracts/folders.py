@@ -15,12 +15,12 @@ def is_extract(folder: Path) -> bool:
 
 
 def absolute(path: Path) -> Path:
-    """Links stay, since a link's name is the source's."""
+    """Leaves links unresolved, since a link's name is the source's name."""
     return Path(os.path.abspath(path))
 
 
 def extracts_in(folder: Path) -> list[Path]:
-    """In name order, with the folders that look meant to be extracts and are not."""
+    """The extracts in name order, including folders that are named like one but have no database."""
     try:
         entries = sorted(absolute(folder).iterdir())
     except OSError as error:
@@ -37,7 +37,7 @@ def extracts_in(folder: Path) -> list[Path]:
 
 
 def extracts_at(folder: Path) -> list[Path]:
-    """`folder` is one extract's, or holds at least one."""
+    """`folder` is either one extract, or a folder with at least one."""
     if is_extract(folder):
         return [absolute(folder)]
     found = extracts_in(folder)
@@ -64,7 +64,7 @@ def check_source_name(name: str, neighbours: list[Path]) -> None:
 
 
 def format_version(database: Path) -> int | None:
-    """None if it is no DuckDB file."""
+    """The file's storage format, or None if it is not a DuckDB file."""
     with database.open("rb") as file:
         header = file.read(20)
     return int.from_bytes(header[12:], "little") if header[8:12] == b"DUCK" else None

@@ -1,4 +1,4 @@
-"""A query's values as text. DuckDB writes each one, since Python's types would round some."""
+"""A query's values as text. DuckDB formats them, since Python's types would round some."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _NEEDS_QUOTES = re.compile(r'[",\r\n]|^$')
 
 
 def as_text(value: str, kind: DuckDBPyType) -> str:
-    """SQL that makes one text of the value, whatever its type."""
+    """SQL that casts the whole value to text, whatever its type."""
     return f"CAST({value} AS VARCHAR)"
 
 
@@ -41,7 +41,7 @@ def as_text_tree(value: str, kind: DuckDBPyType) -> str:
 
 
 def csv_line(cells: Iterable[str | None], escape: Callable[[str], str] = str) -> str:
-    """NULL is nothing and empty text is `""`, which the `csv` module cannot do before Python 3.12."""
+    """Writes NULL as nothing and empty text as `""`, which the `csv` module cannot do before Python 3.12."""
     return ",".join("" if cell is None else _csv_cell(escape(cell)) for cell in cells)
 
 
@@ -89,13 +89,13 @@ def _json(value: Any, kind: DuckDBPyType) -> str:
             return _json_array(zip(value, (field for _, field in fields), strict=True))
         case "varchar" if str(kind) == "JSON" and _is_json(value):
             return re.sub(r"[^ -~]", lambda m: " " if m[0] in "\t\r\n" else json.dumps(m[0])[1:-1], value)
-        case "decimal":  # One with no whole digits is written as .5
+        case "decimal":  # DuckDB writes 0.5 as .5, which is not JSON.
             return re.sub(r"^(-?)\.", r"\g<1>0.", value)
     return value if kind.id in _BARE and _JSON_SCALAR.fullmatch(value) else json.dumps(value)
 
 
 def _is_json(text: str) -> bool:
-    """DuckDB's JSON allows NaN and a trailing comma."""
+    """Whether the text is strict JSON. DuckDB also allows NaN and a trailing comma."""
     try:
         json.loads(text, parse_constant=int)
     except (ValueError, RecursionError):

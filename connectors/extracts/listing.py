@@ -1,4 +1,4 @@
-"""What an attached extract says that it holds. This is as lax as Agnes; `verify` is strict."""
+"""The tables that an attached extract lists. As lax as Agnes's reader; `verify` is strict."""
 
 from dataclasses import dataclass
 from datetime import datetime

@@ -20,9 +20,9 @@ TIMEOUT = 60.0
 class Rebuilt:
     master: Path
     script: Path
-    """It attaches the master and all that its views read."""
+    """An SQL script that attaches the master and everything that its views read."""
     views: dict[str, str]
-    """The source of each."""
+    """The source of each view, by the view's name."""
     problems: list[str]
     """What was skipped and why, in printable sentences."""
     warnings: list[str]

@@ -1,8 +1,8 @@
-"""The names of an extract's folder that its reader can attach. It needs no DuckDB."""
+"""Which folder names a reader can attach as a source. This module needs no DuckDB."""
 
 from connectors.contract import SQL_NAME, usable_name
 
-# The reader uses the name unquoted, so these fail: keywords of DuckDB 1.5 or 2.0, and catalogs that it has.
+# The reader uses the name unquoted, so these fail: keywords of DuckDB 1.5 or 2.0, and its built-in catalogs.
 _TAKEN = """
     all analyse analyze and anti any array as asc asof asymmetric at authorization binary both by case
     cast check collate collation column concurrently constraint create cross database default

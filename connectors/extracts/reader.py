@@ -24,7 +24,7 @@ _WRITING_STEP = re.compile(r'"name":\s*"(ENABLE_\w+)')
 
 
 def is_utf8(text: str) -> bool:
-    """Other bytes in a path or an argument reach Python as surrogates."""
+    """Invalid UTF-8 in a path or an argument reaches Python as surrogates."""
     return not re.search(r"[\ud800-\udfff]", text)
 
 
@@ -33,7 +33,7 @@ def relation(source: str, table: str) -> str:
 
 
 class Reader:
-    """Attach what is needed, then `confine` it, and only then touch a view."""
+    """Attach what is needed, then call `confine`, and only then query a view."""
 
     def __init__(self, db: duckdb.DuckDBPyConnection, allowed: Allowed, timeout: float) -> None:
         self.db = db
@@ -72,7 +72,7 @@ class Reader:
         return self.db.execute(sql, parameters).fetchall()
 
     def without_tokens(self, value: Any) -> Any:
-        """DuckDB's own tables can show the options of an attach."""
+        """Masks tokens in a result, since DuckDB's system tables can show the options of an ATTACH."""
         if self._tokens and isinstance(value, list | tuple):
             return tuple(map(self.without_tokens, value))
         return _masked(value, self._tokens) if isinstance(value, str) else value
@@ -108,17 +108,18 @@ class Reader:
             self.db.execute(remote.attach_statement("?"), [token] if token else [])
 
     def confine(self, folders: Iterable[Path]) -> None:
-        """A view is someone else's SQL, which could otherwise read any file of ours."""
-        if not self._has_extension:  # An extension needs the outside, and DuckDB has one switch for it all.
+        """Limits file access to `folders`: a view is untrusted SQL, which could otherwise read any file."""
+        # An extension needs network access, and DuckDB has one switch for all external access.
+        if not self._has_extension:
             paths = [*map(str, folders), *map(os.path.abspath, self.allowed.folders)]
             paths = list(filter(is_utf8, [*paths, *map(os.path.realpath, paths)]))
-            # DuckDB holds a view's pattern against the list before it expands it.
+            # DuckDB checks a view's glob against this list before expanding it, so list escaped paths too.
             self.rows("SET allowed_directories = ?", [*paths, *map(glob.escape, paths)])
             self.db.execute("SET enable_external_access = false")
         self.db.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
 
     def bind(self, select: str, *parameters: object) -> None:
-        """Plans it without reading a row."""
+        """Plans the SELECT without reading a row, and refuses one that could write files."""
         plan = self.rows(f"EXPLAIN (FORMAT json) {select}", *parameters)[0][1]
         if writing := _WRITING_STEP.search(plan):
             raise ExtractError(f"it calls {writing[1].lower()}(), which can write files", "Remove that call.")
@@ -147,14 +148,14 @@ class Reader:
         self._has_extension = True
 
     def _quoted(self, error: Exception) -> str:
-        """Less the statement that DuckDB appends, which is ours and may hold part of a URL."""
+        """The error without the statement that DuckDB appends, which may contain part of a URL."""
         text = _masked(str(error).partition("\n\nLINE ")[0], self._tokens | self._passwords)
         return " ".join(text.split())[:_LONGEST_QUOTE]
 
 
 @contextmanager
 def new_reader(allowed: Allowed, timeout: float) -> Iterator[Reader]:
-    """In memory: connecting to a path would give the database that this process opened there before."""
+    """Uses an in-memory database: DuckDB would reuse one that this process had opened at a path."""
     with (
         tempfile.TemporaryDirectory(prefix="doorstep-") as spill,
         closing(duckdb.connect(config={"temp_directory": spill})) as db,

@@ -33,12 +33,12 @@ class Remote(NamedTuple):
 
     @property
     def secrets(self) -> list[str]:
-        """Those in its URL, where none belongs."""
+        """The secrets in the URL, which should have none."""
         return [(password or value).strip("'") for password, value in _SECRET_IN_URL.findall(self.url)]
 
     @property
     def sends_token(self) -> bool:
-        """BigQuery's extension takes none: it finds Google's credentials itself."""
+        """BigQuery's extension takes no token: it finds Google's credentials itself."""
         return bool(self.token_env) and self.extension != "bigquery"
 
     def masked(self) -> "Remote":
@@ -48,7 +48,7 @@ class Remote(NamedTuple):
         return (self.extension, self.masked().url) == (other.extension, other.masked().url)
 
     def attach_statement(self, token: str) -> str:
-        """`token` is an expression that gives it."""
+        """`token` is an SQL expression for the token."""
         options = f"TYPE {sql_identifier(self.extension)}, READ_ONLY"
         if self.sends_token:
             options += f", TOKEN {token}"
@@ -62,7 +62,7 @@ class Allowed:
     extensions: tuple[str, ...] = EXTENSIONS
     token_envs: tuple[str, ...] = TOKEN_ENVS
     hosts: tuple[str, ...] = ()
-    """Those that may be sent a token. Without any, all may."""
+    """The hosts that may be sent a token. If empty, any host may."""
     folders: tuple[str, ...] = ()
     """Where files may be read, besides the extracts' own folders."""
     install: bool = False
@@ -94,7 +94,7 @@ class Allowed:
                 "If you trust it, list it in AGNES_REMOTE_ATTACH_EXTENSIONS.",
             )
         if remote.token_env and remote.token_env not in self.token_envs:
-            # Not quoted: some secrets are all capitals and digits.
+            # Don't quote the name: some secrets are all capitals and digits.
             raise ExtractError(
                 f"token_env of {remote.alias} is not an allowed variable",
                 f"Use one of {', '.join(self.token_envs)}, or list it in AGNES_REMOTE_ATTACH_TOKEN_ENVS.",
@@ -111,7 +111,7 @@ def _listed(variable: str) -> tuple[str, ...]:
 
 
 def _hosts(url: str) -> set[str]:
-    """With and without its port. None if there is a user's name, where parsers disagree on the host."""
+    """The URL's host, with and without its port. Empty if it has a user name, where parsers disagree."""
     try:
         parts = urlsplit(url)
     except ValueError:

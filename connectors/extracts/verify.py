@@ -19,10 +19,10 @@ from connectors.extracts.remotes import Allowed
 from connectors.extracts.view_paths import paths_in
 
 PAUSE = 2.0
-"""Nothing makes `_meta` and the files change together. This long, they may differ."""
+"""`_meta` and the files cannot change atomically, so they may disagree for this long."""
 MOST_LOOKS = 12
 _STRAYS = ""
-"""The subject that is no table."""
+"""The key for findings about stray files, which belong to no table."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,11 @@ class Report:
 
 
 class _Doubt(NamedTuple):
-    """What a publish under way would explain as well."""
+    """Findings that a publish in progress could also explain."""
 
     findings: list[Finding]
     state: object = None
-    """It differs if the subject has been published since."""
+    """A value that changes when the table is published again."""
 
 
 @dataclass
@@ -102,7 +102,7 @@ class _Inspection:
         return look
 
     def confirmed(self, doubts: dict[str, _Doubt]) -> Iterator[Finding]:
-        """The findings that outlast a pause in which their subject was not published."""
+        """The findings that persist after a pause in which their table was not published."""
         for _ in range(MOST_LOOKS - 1):
             if not doubts:
                 return
@@ -132,7 +132,7 @@ class _Inspection:
     ) -> dict[str, _Doubt]:
         stored = {}
         for entry in listing.entries:
-            with suppress(ExtractError):  # `check_entries` has reported it.
+            with suppress(ExtractError):  # `check_entries` has reported that error.
                 if entry.query_mode != "remote":
                     stored[listing.usable_name(entry)] = entry
         doubts = {}
@@ -171,7 +171,7 @@ def _check_paths(paths: dict[str, list[str]], reader_dir: Path | None, extract: 
 
 
 def _check_remote_views(reader: Reader, source: str, listing: Listing) -> Iterator[Finding]:
-    """They are bound and not read, since reading may cost money."""
+    """Binds the remote views without reading them, since reading may cost money."""
     for entry in listing.entries:
         if entry.query_mode == "remote" and entry.name in listing.relations:
             try:

@@ -13,7 +13,7 @@ _FILE_NAME = re.compile(r"/|\.(parquet|csv|tsv|json|jsonl|ndjson|gz)$")
 
 
 def paths_in(reader: Reader, create_view: str) -> list[str]:
-    """Those written out. One that the view computes is not found."""
+    """The literal paths in a view. A path that the view computes is not found."""
     [(tree,)] = reader.rows("SELECT json_serialize_sql(?)", _HEAD.sub("", create_view, count=1))
     paths: list[str] = []
 
@@ -29,7 +29,7 @@ def paths_in(reader: Reader, create_view: str) -> list[str]:
 
 
 def _arguments(call: dict[str, Any]) -> list[dict[str, Any]]:
-    """As DuckDB 1.5 spells them, or else 2.0."""
+    """A call's arguments, in the syntax tree of DuckDB 1.5 or of 2.0."""
     return call.get("children") or [argument["expression"] for argument in call.get("arguments", ())]
 
 

@@ -15,7 +15,7 @@ _OLDEST_FORMAT = "v1.0.0"
 
 
 def make_folder(path: Path) -> None:
-    """The reader is another user, so the umask has no say."""
+    """Makes a folder that anyone can read, whatever the umask, since the reader is another user."""
     if not path.is_dir():
         make_folder(path.parent)
         path.mkdir(exist_ok=True)
@@ -30,14 +30,14 @@ def seal(path: Path) -> None:
 
 @contextmanager
 def new_database(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
-    """It replaces `path` if the block ends well. The caller keeps other writers away."""
+    """Builds a database that replaces `path` if the block succeeds. The caller locks out other writers."""
     staged = path.with_name(f"{path.name}.tmp")
     _remove(staged, _wal(staged))
     try:
         config = {"storage_compatibility_version": _OLDEST_FORMAT, "threads": "1"}
         with closing(duckdb.connect(staged, config={**config, "autoinstall_known_extensions": False})) as db:
             yield db
-            db.execute("CHECKPOINT")  # Closing would too, but hides a full disk.
+            db.execute("CHECKPOINT")  # Closing would checkpoint too, but would hide a full disk.
         seal(staged)
         _remove(_wal(path))  # A reader would replay a crashed writer's log into the new file.
         staged.replace(path)
@@ -48,7 +48,7 @@ def new_database(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
 
 @contextmanager
 def locked(path: Path, deadline: float) -> Iterator[None]:
-    """Raises `TimeoutError` if another holds it for that many seconds."""
+    """Raises `TimeoutError` if another process holds the lock for `deadline` seconds."""
     with path.open("a") as lock:
         give_up_at = time.monotonic() + deadline
         while True:

@@ -13,14 +13,14 @@ LARGEST_BATCH = 8 * 1024 * 1024
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Frame:
-    """What stands around records: a CSV header, a JSON array's brackets or an XML element's tags."""
+    """The text that surrounds records: a CSV header, a JSON array's brackets or an XML element's tags."""
 
     opening: bytes
     closing: bytes = b""
 
 
 class Run(NamedTuple):
-    """Records in a row that share their frames, the outermost of which comes first."""
+    """Consecutive records that have the same frames. The outermost frame comes first."""
 
     frames: tuple[Frame, ...]
     records: list[bytes]
@@ -33,7 +33,7 @@ class Document(NamedTuple):
 
 
 class Batcher:
-    """For one member."""
+    """Groups one member's records into parts, within the limits on count and size."""
 
     def __init__(
         self, document: Document, member: str, first: int, *, batch: int, ceiling: int | None, limit: int
@@ -71,7 +71,7 @@ class Batcher:
                 self._add(frames, record, 1)
 
     def _add(self, frames: tuple[Frame, ...], joined: bytes, count: int) -> bool:
-        """Whether they fit. A record that is alone always does."""
+        """Adds the records if they fit, and says so. A single record always fits an empty part."""
         if self._count and frames == self._open:
             lead, closing = self._document.joiner, self._closing
         else:

@@ -1,4 +1,4 @@
-"""Finds where CSV records end. The `csv` module gives fields, from which the bytes cannot be had back."""
+"""Finds where CSV records end. The `csv` module gives only fields, not a record's original bytes."""
 
 import re
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ class _Grammar:
     def __init__(self, separators: bytes) -> None:
         slots = {b"sep": re.escape(separators), b"quoted": _QUOTED, b"short": _QUOTED_IN_ONE_LINE}
         slots[b"start"] = rb"(?:(?<![^%(sep)b\r\n])|(?<=[%(sep)b] ))" % slots
-        # Text after a closing quote is harmless within a line. Across lines it betrays a quote left open.
+        # Text after a closing quote is harmless within one line. Across lines, it shows an unclosed quote.
         quotes = rb'%(start)b(?:%(quoted)b(?= *[%(sep)b\r\n])|%(short)b)|(?!%(start)b)"' % slots
         fields = rb'[^"\r\n]*+(?>(?:%b)[^"\r\n]*+)*+' % quotes
         self.has_blank_separator = any(bytes([each]).isspace() for each in separators)
@@ -53,7 +53,7 @@ class _Reader:
         self._stated = separator
         self._grammar = _Grammar(separator or _USUAL_SEPARATORS)
         self._used = 0
-        """How much of the window has been given out."""
+        """How many bytes of the window have been consumed."""
 
     def runs(self, text: Text) -> Iterator[Run]:
         header = self._header()
@@ -77,7 +77,7 @@ class _Reader:
         return None
 
     def _first_records(self, header: bytes) -> list[bytes]:
-        """Refuses to repeat a title in each part, and to send the real header as a record."""
+        """The first few records. Raises if the supposed header looks like a title above the real one."""
         line = self._window.line_at(self._used - len(header))
         rows: list[bytes] = []
         size = 0
@@ -107,7 +107,7 @@ class _Reader:
         window = self._window
         while True:
             count = None
-            if window.is_grown and (row := self._next_row()):  # Which shrinks it again.
+            if window.is_grown and (row := self._next_row()):  # `_next_row` shrinks the window again.
                 yield [row]
             if self._used == 0 and b'"' not in window.data:
                 records, self._used = whole_lines(window)
@@ -115,7 +115,7 @@ class _Reader:
             else:
                 records = self._grammar.record.findall(window.data, self._used)
                 if records and (not records[-1] or window.data.endswith(b"\r")):
-                    records.pop()  # It is unfinished, or an LF may follow.
+                    records.pop()  # The last record is unfinished, or an LF may follow.
                 self._used += sum(map(len, records))
             yield records
             if window.is_last:
@@ -137,7 +137,7 @@ class _Reader:
         self._used = 0
 
     def _check_quotes(self, row: bytes, must_close: bool) -> None:
-        """Of a row that may be unfinished."""
+        """Raises if the row, which may be unfinished, has an unclosed quote."""
         fields = self._grammar.fields.match(row)
         if not fields or not row.startswith(b'"', fields.end()):
             return
@@ -151,11 +151,11 @@ class _Reader:
 
 
 def _separators_in(row: bytes) -> bytes:
-    """All that it has outside quotes: to pick one could cut a quoted line break in two."""
+    """Every usual separator that the row has outside quotes: guessing only one could split a quoted field."""
     unquoted = re.sub(_QUOTED, b"", row)
     return bytes(separator for separator in _USUAL_SEPARATORS if separator in unquoted)
 
 
 def _may_be_title(header: bytes) -> bool:
-    """A spreadsheet pads its title with empty cells."""
+    """Whether only the first cell is filled, as when a spreadsheet pads its title row."""
     return not _separators_in(header.rstrip(b" \r\n" + _USUAL_SEPARATORS))

@@ -21,7 +21,7 @@ class _Decompressor(Protocol):
 
 
 class _Gzip:
-    """Keeps the input that it has not used yet, as the other two do."""
+    """Keeps its unconsumed input, as the bzip2 and xz decompressors do."""
 
     def __init__(self) -> None:
         self._inflater = zlib.decompressobj(16 + zlib.MAX_WBITS)
@@ -39,7 +39,7 @@ class _Gzip:
 
 
 def decompressed(chunks: Chunks, kind: Compression) -> Chunks:
-    """Of one stream or several in a row, which zeros may follow."""
+    """Decompresses one stream or several concatenated ones, which may be padded with zeros."""
     begin, failure = _codec(kind)
     decompressor, has_output = begin(), False
     for data in chunks:

@@ -15,15 +15,15 @@ _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 class Entry(NamedTuple):
     name: str
-    """As the archive has it."""
+    """The name as the archive spells it."""
     chunks: Chunks | None
-    """None for a folder. They must be read, if at all, before the next entry is asked for."""
+    """None for a folder. Can be read only until the next entry is requested."""
     is_special: bool = False
     """A link, a device or the like."""
 
 
 def member_name(entry: Entry, archive: str) -> str | None:
-    """Its path below `archive`, or None if it is not to be sent."""
+    """The entry's path below `archive`, or None if the entry is ignored."""
     path = entry.name.replace("\\", "/")  # Some Windows programs write these.
     steps = [step for step in path.split("/") if step not in ("", ".")]
 

@@ -32,7 +32,7 @@ class PartsError(Exception):
 
 @contextmanager
 def within(member: str) -> Iterator[None]:
-    """Names the member in an error that names none further in."""
+    """Adds the member's name to a `PartsError`, unless the error already names a nested member."""
     try:
         yield
     except PartsError as error:

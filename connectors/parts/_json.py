@@ -1,4 +1,4 @@
-"""Finds the elements of a JSON array. The `json` module's scanner checks each, and its bytes are kept."""
+"""Finds the elements of a JSON array. The `json` module's scanner checks each; its bytes stay as they are."""
 
 import json
 import re
@@ -38,10 +38,10 @@ class _Reader:
         decoder = json.JSONDecoder(parse_int=len, parse_float=len, parse_constant=_refuse_constant)
         self._scan: Callable[[str, int], tuple[object, int]] = decoder.scan_once  # type: ignore[attr-defined]
         self._text = ""
-        """The window as Latin-1, so that an index is also that of the byte."""
+        """The window decoded as Latin-1, so that a character's index equals its byte offset."""
         self._at = 0
         self._kept: bytearray | None = None
-        """Of the value that is being taken, what has left the window."""
+        """The start of the value being taken, once that has left the window."""
         self._kept_from = 0
         self._kept_line = 0
         self._has_array = False
@@ -76,12 +76,12 @@ class _Reader:
         for _ in self._items("["):
             yield Run(_BRACKETS, self._take_while_in_window())
             record = self._take()
-            if self._peek() not in (",", "]"):  # Until then, a number may have been cut short.
+            if self._peek() not in (",", "]"):  # Without its delimiter, a number may be truncated.
                 raise self._invalid("expected , or ]")
             yield Run(_BRACKETS, [record])
 
     def _take_while_in_window(self) -> list[bytes]:
-        """The fast path: the elements that a comma follows."""
+        """The fast path: takes the elements in the window that are followed by a comma."""
         self._peek()
         records = []
         data, text, at, scan, comma_at = self._window.data, self._text, self._at, self._scan, _COMMA.match
@@ -90,12 +90,12 @@ class _Reader:
                 records.append(data[at:end])
                 at = comma.end()
         except (StopIteration, ValueError, RecursionError):
-            pass  # `_take` meets it again, and reads on or explains.
+            pass  # `_take` retries this element, and reads on or reports the error.
         self._at = at
         return records
 
     def _items(self, opening: str) -> Iterator[None]:
-        """Stops before each item of an array or object, for the caller to read it."""
+        """Yields before each item of an array or object, for the caller to read that item."""
         self._expect(opening)
         if self._peek() != _CLOSING[opening]:
             yield
@@ -123,7 +123,7 @@ class _Reader:
         return bytes(kept)
 
     def _skip(self, depth: int) -> None:
-        """Passes one value of any size. What does not fit the window is walked item by item."""
+        """Moves past one value of any size. A value larger than the window is walked item by item."""
         opening = self._peek()
         if opening not in _CLOSING:
             self._at = self._end_of_scalar()

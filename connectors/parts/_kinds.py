@@ -48,7 +48,7 @@ def media_type(content_type: str | None) -> str:
 
 
 def packing_of(name: str | None, content_type: str | None = None) -> Packing | None:
-    """The content type counts only where there is no name."""
+    """Decides by the name's ending, or by the content type if there is no name."""
     lowered = name.lower() if name else _ENDINGS.get(media_type(content_type), "")
     return next((packing for ending, packing in _PACKINGS.items() if lowered.endswith(ending)), None)
 
@@ -62,6 +62,6 @@ def content_type_of(name: str) -> str:
 def _types_by_ending() -> dict[str, str]:
     import mimetypes
 
-    # Python's own table: the machine's would make a part depend on where it is made.
+    # Python's built-in table, so that every machine gives a part the same type.
     built_in = mimetypes.MimeTypes().types_map[True]
     return built_in | {".ndjson": NDJSON, ".jsonl": NDJSON, ".xml": "application/xml"}

@@ -23,11 +23,11 @@ def split_lines(chunks: Chunks, settings: PartsSettings, content_type: str) -> D
 
 
 def whole_lines(window: Window) -> tuple[list[bytes], int]:
-    """The lines that are sure to have ended, and how many bytes they take."""
+    """The window's complete lines, and their total size."""
     if window.is_grown and (first := _BREAK.search(window.data)):
         window.shrink_to(first.end())
     data = window.data
-    # `readlines` is the faster by far, but knows only LF.
+    # `readlines` is much faster, but splits only at LF.
     lines = data.splitlines(keepends=True) if b"\r" in data else io.BytesIO(data).readlines()
     if lines and not window.is_last and not data.endswith(b"\n"):
         return lines, len(data) - len(lines.pop())

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 @dataclass(frozen=True, slots=True)
 class Part:
     member: str
-    """Its path inside the archive, nested ones joined by "/". Empty if the parent is no archive."""
+    """The member's path inside the archive, with nested archives joined by "/". Empty if there is no archive.
+    """
     first: int
     """The number of its first record within the member, from 1. A whole member is one record."""
     count: int

@@ -21,7 +21,7 @@ def parts_of(
     batch: int,
     ceiling: int | None,
 ) -> Iterator[Part]:
-    """The same parts for the same bytes and arguments. `batch` takes the place of the setting.
+    """Deterministic: the same bytes and arguments give the same parts. `batch` overrides the setting.
 
     The stream is read from its start, and left open. An archive is read through once, to check it, before its
     first part. Bad input raises `PartsError`; an OSError of the stream passes unchanged.
@@ -44,18 +44,18 @@ def parts_of(
                 for part in parts:
                     next_record[member] = part.first + part.count
                     yield part
-                    del part  # Or it would be held while the next is built.
+                    del part  # Free this part before the next is built.
     except OutageError as outage:
         error = outage.error
     else:
         return
-    raise error  # Out here, it gains no context.
+    raise error  # Raised outside the handler, so that the wrapper is not chained to it.
 
 
 def _members(
     parent: Seekable, name: str, content_type: str | None, settings: PartsSettings
 ) -> Iterator[tuple[str, Chunks, str]]:
-    """The name, bytes and content type of each."""
+    """The name, bytes and content type of each member."""
     if settings.unpack and (packing := packing_of(name, content_type)):
         from connectors.parts._unpack import members_of
 

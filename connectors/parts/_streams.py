@@ -10,14 +10,14 @@ Chunks = Iterator[bytes]
 
 
 class OutageError(Exception):
-    """Carries the stream's own OSError past `zipfile`, which would take it for damage."""
+    """Wraps the stream's own OSError, which `zipfile` would otherwise mistake for a damaged archive."""
 
     def __init__(self, error: OSError) -> None:
         self.error = error
 
 
 class OverBudgetError(Exception):
-    """A library was about to hold more of an archive's index than it may."""
+    """A library tried to load more of an archive's index than its budget allows."""
 
 
 class _Budgeted:
@@ -32,7 +32,7 @@ class _Budgeted:
 
 
 class Seekable(_Budgeted):
-    """Keeps a damaged archive's offsets from the stream, so that any OSError of that is an outage."""
+    """Keeps a damaged archive's bad offsets from the stream, so that any OSError from it is an outage."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
@@ -79,7 +79,7 @@ class Seekable(_Budgeted):
 
 
 class Forward(_Budgeted):
-    """Chunks as a file that can only move on."""
+    """Presents chunks as a file that can only seek forward."""
 
     def __init__(self, chunks: Chunks) -> None:
         self._chunks = chunks

@@ -13,7 +13,7 @@ _DAMAGE = (tarfile.TarError, OverBudgetError, ValueError, IndexError, RecursionE
 
 
 class _StrictHeader(tarfile.TarInfo):
-    """`tarfile` takes a missing or damaged header for the archive's end."""
+    """Raises on a missing or damaged header, which `tarfile` would mistake for the archive's end."""
 
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
@@ -33,7 +33,7 @@ def tar_entries(chunks: Chunks) -> Iterator[Entry]:
         is_plain = header.isreg() and not header.issparse()
         content = _content(file, header.size) if is_plain else None
         yield Entry(header.name, content, is_special=not is_plain and not header.isdir())
-    # Reading on reaches the checksum of the compression around it, and finds what a zeroed header would hide.
+    # Read to the end, to verify the compression's checksum and to find data hidden behind a zeroed header.
     while rest := file.read(_LARGEST_HEADERS):
         if rest.strip(b"\0"):
             raise damaged("tar", "goes on after its end")

@@ -1,4 +1,4 @@
-"""Checks a member's encoding, and gives the splitters bytes in which ASCII stands for itself."""
+"""Checks a member's encoding, and gives the splitters ASCII-compatible bytes."""
 
 import codecs
 import re
@@ -33,10 +33,10 @@ class Text:
         self._encoding = marks.get(mark, self._encoding)
         self._is_ascii_based = _is_ascii_based(self._encoding)
         self._is_converted = self._encoding != "utf-8" and (as_utf8 or not self._is_ascii_based)
-        if self._is_ascii_based and b"\0" in head[:2]:  # UTF-16 would pass as valid, and be cut apart.
+        if self._is_ascii_based and b"\0" in head[:2]:  # UTF-16 would pass as valid, and be split wrongly.
             raise self._undecodable(line=1)
         self.chunks = self._checked(chain([next(chunks)[len(mark) :]], chunks))
-        """Without a byte order mark. What is valid comes out before the error for what is not."""
+        """The text without a byte order mark. All valid text is yielded before a decoding error is raised."""
 
     @property
     def charset(self) -> str:
@@ -45,7 +45,7 @@ class Text:
         return re.sub(r"-(?=[lb]e$)", "", name).replace("euc_", "euc-")
 
     def restored(self, records: list[bytes]) -> list[bytes]:
-        """As the member has them."""
+        """The records in the member's original encoding."""
         return [each.decode().encode(self._encoding) for each in records] if self._is_converted else records
 
     def _checked(self, chunks: Chunks) -> Chunks:

@@ -1,4 +1,4 @@
-"""The walk through an archive and those in it, within the limits."""
+"""Walks an archive and the archives nested in it, within the limits."""
 
 import tempfile
 from collections.abc import Iterator
@@ -17,11 +17,11 @@ _ALWAYS_ALLOWED = 32 * 1024 * 1024
 class Member(NamedTuple):
     name: str
     chunks: Chunks
-    """To be read to their end before the next member is asked for."""
+    """Must be read to the end before the next member is requested."""
 
 
 def members_of(parent: Seekable, name: str, packing: Packing, settings: PartsSettings) -> Iterator[Member]:
-    """Reads the archive twice: a checksum comes after its bytes, when records would already have left."""
+    """Reads the archive twice, first to check it: a checksum comes too late to hold records back."""
     for member in _Walk(parent, settings).members(name, packing):
         _read_through(member, count_lines=settings.split is not None)
     yield from _Walk(parent, settings).members(name, packing)

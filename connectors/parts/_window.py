@@ -15,7 +15,7 @@ class Window:
         self.limit = limit
         self._chunks = filter(None, chunks)
         self._put_back: list[bytes] = []
-        """The next chunk is the last."""
+        """Chunks to read again, as a stack: the last is read first."""
         self._line = 1
         self._follows_cr = False
         self._failure: PartsError | None = None
@@ -25,7 +25,7 @@ class Window:
         return len(self.data) > _GROWN * _streams.CHUNK
 
     def shrink_to(self, end: int) -> None:
-        """Puts back what was read past a long record. As many short ones, it would take far more memory."""
+        """Puts back the data read past a long record, which takes far more memory as many short records."""
         data, size = self.data, _streams.CHUNK
         if starts := range(end + size, len(data), size):
             self._put_back += [data[start : start + size] for start in reversed(starts)]
@@ -39,7 +39,7 @@ class Window:
         return self._line + breaks - (self._follows_cr and offset > 0 and data.startswith(b"\n"))
 
     def advance(self, used: int, lines: int | None = None) -> None:
-        """Drops `used` bytes and reads on. The rest is an unfinished record. `lines` saves counting them."""
+        """Drops `used` bytes, keeps the unfinished record, and reads on. `lines` counts those dropped."""
         if used:
             self._line = self.line_at(used) if lines is None else self._line + lines
             self._follows_cr = self.data.endswith(b"\r", 0, used)
@@ -47,7 +47,7 @@ class Window:
         kept = len(self.data)
         if kept > self.limit:
             raise too_long(self.limit, line=self._line)
-        # A long record is scanned anew each time, so the window doubles.
+        # Double the window, since a long record is rescanned after each read.
         pieces = self._read(max(1, min(kept, self.limit + 1 - kept)))
         if self._failure and not pieces:
             self._failure.line = self.line_at(kept)
@@ -55,7 +55,7 @@ class Window:
         self.data = b"".join([self.data, *pieces])
 
     def _read(self, wanted: int) -> list[bytes]:
-        """An error waits until the records before it are out."""
+        """An error is deferred until the records before it have been yielded."""
         pieces = []
         while wanted > 0 and self._put_back:
             pieces.append(self._put_back.pop())

@@ -1,4 +1,4 @@
-"""Finds the elements of an XML document. Expat checks it, and each record's bytes are kept."""
+"""Finds the records of an XML document. Expat checks it, and each record's bytes stay unchanged."""
 
 import codecs
 import re
@@ -29,7 +29,7 @@ def split_xml(chunks: Chunks, settings: PartsSettings, _content_type: str) -> Do
 
 
 def _stated_encoding(head: bytes) -> str | None:
-    """XML has two ways to state it: UTF-16's byte order mark, and the declaration."""
+    """The encoding that UTF-16's byte order mark, or else the XML declaration, states."""
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     if not (declared := _DECLARED.match(head)):
@@ -52,20 +52,20 @@ class _Reader:
         parser.ordered_attributes = True
         parser.StartDoctypeDeclHandler = self._refuse_dtd
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
-        if hasattr(parser, "SetReparseDeferralEnabled"):  # It would blur how far the parser has come.
+        if hasattr(parser, "SetReparseDeferralEnabled"):  # Deferral would make the byte index unreliable.
             parser.SetReparseDeferralEnabled(False)
         self._offset = 0
-        """Where the window starts, as the parser counts."""
+        """The parser's byte index of the window's start."""
         self._ancestors = [_DECLARATION]
         self._ancestors_size = 0
         self._depth = 0
-        """Within a record. 0 is outside of any."""
+        """The nesting depth within the current record, or 0 outside any record."""
         self._record_start = 0
         self._runs: list[Run] = []
         self._run: Run | None = None
         self._has_record = False
         self._has_others = False
-        """Elements below the root that are no records."""
+        """Whether there are elements below the root that are not records."""
 
     def runs(self) -> Iterator[Run]:
         window, used = self._window, 0
@@ -82,7 +82,7 @@ class _Reader:
             raise self._error(f'the document has no element "{self._at}"', "Correct parts.at.")
 
     def _runs_in(self, data: bytes) -> Iterator[Run]:
-        """An error waits until the records before it are out."""
+        """An error is deferred until the records before it have been yielded."""
         failure = self._parse(data)
         yield from self._runs
         if failure:
@@ -90,7 +90,7 @@ class _Reader:
         self._runs, self._run = [], None
 
     def _parse(self, data: bytes) -> PartsError | None:
-        """No data is the document's end."""
+        """Empty `data` means the end of the document."""
         try:
             self._parser.Parse(data, not data)
         except ExpatError as error:
@@ -101,7 +101,7 @@ class _Reader:
         return self._check_names() if len(self._names) > self._names_checked else None
 
     def _check_names(self) -> PartsError | None:
-        """Expat never forgets one."""
+        """Limits the distinct names, since expat keeps each in memory for the whole document."""
         self._names_checked = len(self._names)
         if len(self._names) > _MOST_NAMES:
             excess = f"over {_MOST_NAMES:,} different names"
@@ -152,7 +152,7 @@ class _Reader:
     def _end_record(self) -> None:
         data = self._window.data
         start, end = self._record_start - self._offset, self._parser.CurrentByteIndex - self._offset
-        # The parser stands after `<a/>`, but before `</a>`.
+        # The parser's index is after `<a/>`, but before `</a>`.
         if not data.endswith(b"/>", 0, end) or self._start_tag(start).end() != end:
             end = data.index(b">", end) + 1
         if self._run is None:

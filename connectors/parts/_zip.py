@@ -32,7 +32,7 @@ def zip_entries(file: Seekable, max_members: int) -> Iterator[Entry]:
     finally:
         file.budget = None
     with archive:
-        # Cut short, an archive can end in one that it stores, which `zipfile` would take for the whole.
+        # A truncated archive may end in a nested zip, which `zipfile` would mistake for the whole.
         first = min((info.header_offset for info in archive.infolist()), default=archive.start_dir)
         if first > _SPANNING_MARK:
             raise damaged("zip", "is truncated, or has other data before it")
@@ -47,7 +47,7 @@ def zip_entries(file: Seekable, max_members: int) -> Iterator[Entry]:
 
 
 def _check_header(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> None:
-    """No checksum covers a name, but it is written twice. Damage to it must not pass for litter."""
+    """Compares the name's two copies, since no checksum covers it. A damaged name could pass for litter."""
     if _refusal(info) is None:
         try:
             archive.open(info).close()

@@ -12,7 +12,7 @@ PAGE_REMEDY = (
 async def probe_stages(door: Door) -> list[Stage]:
     settings = door.settings
     answer = await (door.probe() if settings.probe else door.reach())
-    # Only the platform's own door is known to answer a HEAD as it would a post.
+    # Only the platform's door is known to answer a HEAD as it would a POST.
     is_platform = settings.probe and not (settings.endpoint or door.url_varies)
     no_flow = [Stage("flow", Verdict.SKIPPED)] if is_platform else []
     reached = Stage("reachable", Verdict.PASSED, door.address)
@@ -55,7 +55,7 @@ def ceiling_stage(door: Door, ceiling: int, flow_files: PathTemplate | None) -> 
 
 
 def is_denial(answer: Answer) -> bool:
-    """A status that the settings moved to "stop" is about posts; a probe may get it for being a HEAD."""
+    """Only a real refusal counts: a status that `door.outcomes` maps to "stop" may be just for the HEAD."""
     return answer.outcome is Outcome.STOP and answer.status in (None, 401, 403)
 
 

@@ -29,7 +29,7 @@ from gateway_client.template import Lookup, PathTemplate
 PROBE_DEADLINE = 2.0
 """A door that is slow to answer the probe must not delay the start."""
 _FLOWS_REMEMBERED = 1024
-_OF_ONE_MESSAGE = frozenset({"name", "stem", "path", "identity", "correlation", "member", "part"})
+_UNIQUE_TO_A_MESSAGE = frozenset({"name", "stem", "path", "identity", "correlation", "member", "part"})
 
 
 class DoorSink(Sink):
@@ -45,8 +45,8 @@ class DoorSink(Sink):
         self.url_varies = door.url_varies
         url_and_flow = Template(f"{settings.queue_url} {settings.flow or ''}", placeholders)
         in_url = set(url_and_flow.names) - {"connector"}
-        self._names_messages = not in_url.isdisjoint(_OF_ONE_MESSAGE)
-        self._names_nothing_else = in_url <= _OF_ONE_MESSAGE
+        self._names_messages = not in_url.isdisjoint(_UNIQUE_TO_A_MESSAGE)
+        self._names_nothing_else = in_url <= _UNIQUE_TO_A_MESSAGE
         self._names_paths = "path" in in_url
         self.reworded: Callable[[str], str] = lambda advice: advice
         self._log = log
@@ -73,7 +73,7 @@ class DoorSink(Sink):
                 family_is_all=self._names_nothing_else and not (self._names_paths and lookup("dir")),
             )
         except TemplateError:
-            return Destination()  # Its attempt says why.
+            return Destination()  # The delivery attempt reports the error.
 
     def describe(self, message: Message, correlation: str) -> str:
         method, url, headers, form = self.door.preview(self.door.lookup(message, correlation))
@@ -112,7 +112,7 @@ class DoorSink(Sink):
         def shared(name: str) -> str | None:
             if name == "path":
                 return posixpath.join(lookup("dir") or "", "*")
-            return "*" if name in _OF_ONE_MESSAGE else lookup(name)
+            return "*" if name in _UNIQUE_TO_A_MESSAGE else lookup(name)
 
         return self.door.target(shared)
 

@@ -1,4 +1,4 @@
-"""What follows a publish: a rebuild of the master, a call to a URL. Neither holds up the next publish."""
+"""After a publish, rebuilds the master and calls `extract.notify`. Neither delays the next publish."""
 
 import asyncio
 from contextlib import suppress
@@ -15,7 +15,7 @@ _BACKOFF = Backoff(1, 60)
 
 
 class Announcer:
-    """Publishes that come while one is being announced are announced together."""
+    """Publishes that happen during an announcement share the next one."""
 
     def __init__(self, settings: ExtractSettings, name: str, log: Log) -> None:
         self._settings = settings
@@ -32,7 +32,7 @@ class Announcer:
             self._task = asyncio.create_task(self._run())
 
     async def aclose(self) -> None:
-        """What is still due gets one more try."""
+        """Makes one last attempt at a pending announcement."""
         self._closing.set()
         if self._task:
             with suppress(TimeoutError):

@@ -1,4 +1,4 @@
-"""What the two kinds of source that give messages have in common."""
+"""How batches of messages or entities become tables."""
 
 from collections.abc import Sequence
 from typing import Protocol, TypeVar
@@ -13,15 +13,15 @@ RowT = TypeVar("RowT")
 class Batches(Protocol[RowT]):
     window: int
     tables: list[str]
-    """The names of those that are there from the start."""
+    """The names of the tables that exist from the start."""
 
     def row(self, message: Message, correlation: str) -> RowT:
-        """Raises if the message cannot be stored, so that it alone is refused."""
+        """Raises if the message cannot be stored, so that only this message is refused, not its batch."""
 
     def retype(self, folder: Folder, engine: Engine) -> list[Change]:
-        """What it takes for the stored tables to have the types that the settings say."""
+        """The changes that give the stored tables the column types that the settings ask for."""
 
     def prepare(self, folder: Folder, engine: Engine) -> list[Change]:
-        """What it takes for the tables to be there, laid out as the settings say."""
+        """The changes that create any missing tables, and partition them as the settings ask."""
 
     def stage(self, rows: Sequence[RowT], folder: Folder, engine: Engine) -> list[Change]: ...

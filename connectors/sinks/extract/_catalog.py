@@ -54,10 +54,10 @@ class Entry:
     query_mode: QueryMode = "local"
     extracted_at: float = 0
     parts: dict[str, Part] = field(default_factory=dict)
-    """By their paths below `data/`."""
+    """The table's files, by path below `data/`."""
     remote: RemoteTable | RemoteCall | None = None
     exported: bool = False
-    """Its source can give all of it again."""
+    """True if the source can export the whole table again."""
 
     @property
     def rows(self) -> int:
@@ -72,7 +72,7 @@ _ENTRIES = TypeAdapter(list[Entry])
 
 
 def read_catalog(path: Path, scratch: Path) -> list[Entry]:
-    """From a copy, which no reader's lock and no stray log can affect."""
+    """Reads a copy of the file, so that neither a reader's lock nor a stray WAL file can interfere."""
     copy = shutil.copyfile(path, scratch / "catalog")
     with closing(duckdb.connect(copy, read_only=True)) as db:
         if ("_doorstep",) not in db.execute("SHOW TABLES").fetchall():
@@ -86,7 +86,7 @@ def read_catalog(path: Path, scratch: Path) -> list[Entry]:
 
 
 def write_catalog(path: Path, entries: list[Entry], files_of: Callable[[Entry], Iterable[Path]]) -> None:
-    """A view keeps only the names that it reads, so stand-ins will do for files and services."""
+    """A view stores only the names that it reads, so stubs can replace the real files and services here."""
     attaches = dict.fromkeys(entry.remote.attach for entry in entries if entry.remote)
     aliases = {attach: _alias(path.parent.name, attach, number) for number, attach in enumerate(attaches)}
     with new_database(path) as db:
@@ -117,7 +117,7 @@ def write_catalog(path: Path, entries: list[Entry], files_of: Callable[[Entry], 
 
 
 def _alias(source: str, attach: Attach, number: int) -> str:
-    """The reader has one set of aliases for all its sources."""
+    """Includes the source's name, since the reader has one namespace of aliases for all sources."""
     ending = f"_{attach.extension}{number or ''}"
     return source[: LONGEST_NAME - len(ending)] + ending
 

@@ -25,12 +25,12 @@ def file_list(paths: Iterable[Path]) -> str:
 
 
 def parquet(paths: Iterable[Path]) -> str:
-    """A `key=value` anywhere in a path would otherwise add a column."""
+    """SQL for these files. Hive partitioning is off, or any `key=value` in a path would add a column."""
     return f"read_parquet({file_list(paths)}, hive_partitioning := false, union_by_name := true)"
 
 
 class Engine:
-    """For one publish. Any thread may `interrupt` it."""
+    """One DuckDB for one publish. Any thread may `interrupt` it."""
 
     def __init__(self, staging: Path, scratch: Path, memory: int, *, frugal: bool) -> None:
         threads = min(len(os.sched_getaffinity(0)), memory // _MEMORY_FOR_A_THREAD)
@@ -64,7 +64,7 @@ class Engine:
         return Staged(path, rows)
 
     def load(self, table: str, columns: Sequence[Column], lines: Sequence[bytes]) -> None:
-        """A temporary table from lines of JSON, which DuckDB reads far faster than Python's values."""
+        """Creates a temporary table from JSON Lines, which DuckDB reads far faster than Python values."""
         path = next(self._paths)
         with path.open("wb") as file:
             file.writelines(lines)

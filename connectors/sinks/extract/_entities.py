@@ -1,4 +1,4 @@
-"""The tables of an API source. A batch rewrites only the parts that hold, or held, one of its entities."""
+"""The tables of an API source. A batch rewrites only the files that have, or had, one of its entities."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -55,17 +55,19 @@ class Entities:
     def stage(self, rows: Sequence[EntityRows], folder: Folder, engine: Engine) -> list[Change]:
         newest = {row.id: row for row in rows}.values()
         engine.load("changed", [Column("id")], [row.id_line for row in newest])
-        held = {name: self._holding(name, "id", folder, engine) for name in self._main_tables(folder)}
-        former_months = {month for months in held.values() for month in months}
+        affected = {
+            name: self._months_with_changes(name, "id", folder, engine) for name in self._main_tables(folder)
+        }
+        former_months = {month for months in affected.values() for month in months}
         for name in self._detail_tables(folder):
-            held[name] = self._holding(name, "entity_id", folder, engine, among=former_months)
+            affected[name] = self._months_with_changes(name, "entity_id", folder, engine, among=former_months)
 
         shapes, changes = self._shapes(), []
-        for name in sorted(shapes.keys() | held.keys()):
+        for name in sorted(shapes.keys() | affected.keys()):
             shape = shapes.get(name)
             entry = self._entry(name, shape, folder) if shape else folder.entries[name]
             coming = [(row.month, line) for row in newest if shape for line in row.lines.get(shape, ())]
-            if months := held.get(name, set()) | {month for month, _ in coming}:
+            if months := affected.get(name, set()) | {month for month, _ in coming}:
                 engine.load("batch", entry.columns, [line for _, line in coming])
                 parts = {self._key(name, month): month for month in months}
                 files = {key: self._rewrite(entry, key, m, folder, engine) for key, m in parts.items()}
@@ -73,14 +75,14 @@ class Entities:
         return changes
 
     def _rewrite(self, entry: Entry, key: str, month: str, folder: Folder, engine: Engine) -> Staged:
-        """A part that ends up empty stays, so that no table is ever without a file."""
+        """Rewrites one part. An empty part is kept, so that every table has at least one file."""
         query = f"SELECT * FROM batch WHERE {self._in(month)}"
         if key in entry.parts:
             kept = f"{entry.columns[0].name} NOT IN (SELECT id FROM changed)"
             query += f" UNION ALL BY NAME SELECT * FROM {folder.rows(entry.name, [key])} WHERE {kept}"
         return engine.write(query)
 
-    def _holding(
+    def _months_with_changes(
         self, table: str, id: str, folder: Folder, engine: Engine, among: Collection[str] | None = None
     ) -> set[str]:
         """The months in which the table has rows of the changed entities."""
@@ -96,7 +98,7 @@ class Entities:
         return {self._prefix + shape.name: shape for shape in (*list(self._kinds.values()), *DETAILS)}
 
     def _main_tables(self, folder: Folder) -> list[str]:
-        """Also those of kinds that a plugin gave in an earlier run."""
+        """The table of each entity kind, including kinds that a plugin gave only in an earlier run."""
         return [
             name
             for name, entry in folder.entries.items()

@@ -48,13 +48,13 @@ _FIELDS: dict[str, tuple[type, tuple[Column, ...]]] = {
     "thread": (ThreadFields, _columns(replies="BIGINT")),
 }
 LISTS = tuple({column for column in (*_ACCESS, *_ISSUE, *_PAGE) if column.type.endswith("[]")})
-"""The columns that hold a list, in whichever table."""
+"""The list-valued columns of all tables."""
 _ENTITY = TypeAdapter(Entity)
 
 
 @dataclass(frozen=True)
 class Shape:
-    """One table, less its prefix."""
+    """One table's definition. The name lacks its prefix."""
 
     name: str
     description: str
@@ -97,7 +97,7 @@ def shape_of(kind: str) -> Shape:
 class EntityRows(NamedTuple):
     id: str
     month: str
-    """That of its creation, which its details share."""
+    """The month of the entity's creation, also used for its comments, attachments and links."""
     lines: dict[Shape, list[bytes]]
     """Empty for a deletion."""
 
@@ -107,7 +107,7 @@ class EntityRows(NamedTuple):
 
 
 def rows_of(body: bytes, shapes: dict[str, Shape]) -> EntityRows:
-    """`shapes` learns any new kind."""
+    """Adds a shape to `shapes` if the entity is of a new kind."""
     entity = _ENTITY.validate_json(body)
     month = _utc(entity.created).isoformat()[:7] if entity.created else UNKNOWN_MONTH
     lines: dict[Shape, list[bytes]] = {}
@@ -121,7 +121,7 @@ def rows_of(body: bytes, shapes: dict[str, Shape]) -> EntityRows:
 
 
 def _own_row(entity: Entity) -> dict[str, Any]:
-    """`extra` takes the fields of a plugin's own, which have no columns."""
+    """The entity's own row. A plugin's custom fields have no columns, and go in `extra`."""
     is_typed = entity.kind in _FIELDS and isinstance(entity.fields, _FIELDS[entity.kind][0])
     fields = vars(entity.fields) if is_typed else {"extra": entity.fields}
     return {

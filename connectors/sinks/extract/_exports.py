@@ -56,7 +56,7 @@ def stage_table(table: Table, name: str, folder: Folder, engine: Engine, *, comp
 
 
 def _spelt(engine: Engine, column: Column) -> str:
-    """DuckDB's own spelling, so that nothing but a type gets into SQL."""
+    """The column's type as DuckDB spells it, so that nothing but a type can get into the SQL."""
     try:
         return storable(str(engine.db.sqltype(column.type)))
     except duckdb.Error:

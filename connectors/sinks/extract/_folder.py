@@ -23,7 +23,7 @@ _LOCK_DEADLINE = 1.0
 @dataclass(frozen=True)
 class Change:
     entry: Entry
-    """With the parts that stay."""
+    """The table's new entry, listing only the parts that are kept."""
     files: Mapping[str, Staged] = field(default_factory=dict)
     """New parts, by their paths below `data/`."""
 
@@ -48,10 +48,10 @@ class Folder:
         self._log = log
         self._lock = ExitStack()
         self._unlinked: set[str] = set()
-        """Tables whose files in `data/` may be behind the catalog."""
+        """Tables whose files in `data/` may be older than the catalog says."""
 
     def open(self) -> None:
-        """Takes the folder, and learns what it holds."""
+        """Locks the folder, and reads its catalog."""
         path = self.catalog.parent
         make_folder(path)
         try:
@@ -85,9 +85,9 @@ class Folder:
         return parquet(self.file(table, key) for key in (self.entries[table].parts if keys is None else keys))
 
     def adopt(self, engine: Engine) -> None:
-        """Takes over the tables in `data/` that the catalog has lost."""
+        """Adds the tables in `data/` that are missing from the catalog."""
         oldest_first = sorted(self.data.iterdir(), key=lambda path: path.stat().st_mtime)
-        # Of two layouts of one table, the newer stays.
+        # If a table exists both partitioned and as one file, the newer wins.
         for name, path in {path.name.removesuffix(".parquet"): path for path in oldest_first}.items():
             files = sorted(path.rglob("*.parquet")) if path.is_dir() else [path] * (path.name != name)
             if files and name not in self.entries and SQL_NAME.fullmatch(name):
@@ -110,7 +110,7 @@ class Folder:
                     raise DamagedPartError(self, key) from None
 
     def drop(self, tables: Collection[str]) -> None:
-        """They leave the catalog with the next commit."""
+        """Removes the tables from `data/`. They leave the catalog with the next commit."""
         for table in tables:
             self._remove_layout(table, partitioned=self.entries.pop(table).is_partitioned)
             self._unlinked.discard(table)
@@ -161,7 +161,7 @@ class Folder:
             sync(self.data)
 
     def _with_files(self, entry: Entry) -> Entry:
-        """A copy of the folder may have left `versions/` out."""
+        """Restores the entry's files in `versions/` from `data/`, since a copied folder may lack them."""
         parts = {}
         for key, part in entry.parts.items():
             version = self._versions / version_name(key, part)

@@ -32,7 +32,7 @@ _PARTS_SEARCHED_FOR_REPEATS = 32
 
 class Messages:
     window = 500
-    """The file source keeps each open, and a process may be allowed only 1,024."""
+    """The file source keeps each waiting file open, and a process may be allowed only 1,024."""
 
     def __init__(self, prefix: str, *, complex_as_text: bool) -> None:
         self._columns = as_text(_COLUMNS) if complex_as_text else _COLUMNS
@@ -68,7 +68,7 @@ class Messages:
         return [Change(entry, {self._key(1): engine.write(self._decoded)})]
 
     def stage(self, rows: Sequence[bytes], folder: Folder, engine: Engine) -> list[Change]:
-        """A repeat is dropped. Publishers do reuse ids, so it takes the same bytes too to be one."""
+        """Drops duplicates. Publishers do reuse ids, so a duplicate must also have the same bytes."""
         entry = self._entry(folder.entries[self._name])
         keys = list(entry.parts)
         engine.load("batch", self._as_loaded, rows)
@@ -94,5 +94,5 @@ class Messages:
 
 
 def _utf8(text: str) -> str:
-    """A name may hold bytes that are no UTF-8, which are then written as `\\xNN`."""
+    """Writes any bytes that are not UTF-8 as `\\xNN`."""
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""The other extracts in a folder. Their reader has one namespace for the tables of all."""
+"""The other extracts in a folder. Their reader puts all their tables in one namespace."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -22,7 +22,7 @@ def taken_names(extract: Path, tables: Collection[str]) -> Iterator[str]:
 
 
 def _tables_of(extract: Path) -> set[str]:
-    """None of one that cannot be read, since the reader skips it too."""
+    """An unreadable extract counts as empty, since the reader ignores it too."""
     with suppress(ExtractError), new_reader(Allowed(), _DEADLINE) as reader:
         reader.attach_extract(extract, "other")
         return {entry.name.lower() for entry in read_listing(reader, "other").entries if entry.name}

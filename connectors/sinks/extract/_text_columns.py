@@ -14,7 +14,7 @@ def as_text(columns: Iterable[Column]) -> tuple[Column, ...]:
 
 
 def converted(found: Iterable[Column], wanted: Iterable[Column]) -> str:
-    """A select list that loses nothing, to text or back. Bytes get `\\xNN` escapes; the rest is JSON."""
+    """A lossless select list, to text or back: bytes with `\\xNN` escapes, the rest as JSON."""
     types, selected = dict(wanted), []
     for name, type in found:
         value = column = sql_identifier(name)
@@ -26,7 +26,7 @@ def converted(found: Iterable[Column], wanted: Iterable[Column]) -> str:
 
 
 def retyped(table: str, wanted: Iterable[Column], folder: Folder, engine: Engine) -> list[Change]:
-    """Rewrites a table that was stored under the other value of the setting."""
+    """Rewrites a table that was stored before `complex_as_text` was changed."""
     entry, types = folder.entries[table], dict(wanted)
     columns = tuple(Column(name, types.get(name, type)) for name, type in entry.columns)
     if columns == entry.columns:

@@ -1,7 +1,7 @@
 """The files that views read.
 
-DuckDB opens a parquet file again in the middle of a query, and fails if it has been replaced. So views read
-files here that stay as they are, and `data/` holds hard links to the newest.
+DuckDB reopens a parquet file in the middle of a query, and fails if it has been replaced. So views read
+unchanging files in `versions/`, and `data/` holds hard links to the newest.
 """
 
 import os
@@ -13,22 +13,22 @@ from connectors.sinks.extract._catalog import Part
 
 KEPT_FOR = 300.0
 _SLOTS = 32
-"""Names come round again, which bounds the files and lets a reader stay attached for ever."""
+"""Version numbers wrap around, which bounds the number of files and keeps an old reader's paths valid."""
 
 
 def version_name(key: str, part: Part) -> str:
-    """It does not end in `.parquet`, so nobody takes it for data to hand out."""
+    """The name does not end in `.parquet`, so that no tool mistakes the file for published data."""
     return f"{key.replace('/', '~')}.{part.version % _SLOTS}"
 
 
 def retire(folder: Path, current: Mapping[str, Part], older_than: float) -> None:
-    """A replaced version gives way to a link to the newest, for readers that attached long ago."""
+    """Replaces each old version with a symlink to the newest, for readers that attached long ago."""
     in_use = {version_name(key, part) for key, part in current.items()}
     for file in list(os.scandir(folder)):
         key = file.name.rpartition(".")[0].replace("~", "/")
         if file.name in in_use or (key in current and file.is_symlink()):
             continue
-        # Its ctime moved when its link in data/ was replaced.
+        # The ctime shows when this version's link in data/ was replaced.
         if time.time() - file.stat(follow_symlinks=False).st_ctime < older_than:
             continue
         if key in current:

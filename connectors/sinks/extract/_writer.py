@@ -30,7 +30,7 @@ class Writer:
         self._engine: Engine | None = None
 
     async def publish(self, stage: Stager) -> list[Change]:
-        """It is durable when this returns. If this raises, the extract is as it was, or has all of it."""
+        """The change is durable when this returns. If this raises, the extract has all of it or none."""
         async with self._turn:
             writing = asyncio.ensure_future(asyncio.to_thread(self._write, stage))
             try:
@@ -39,7 +39,7 @@ class Writer:
                 raise OSError(f"it took over {self._settings.timeout:g} s; raise extract.timeout") from None
             finally:
                 while not writing.done():
-                    with suppress(duckdb.Error):  # It may have been closed just now.
+                    with suppress(duckdb.Error):  # The engine may have just been closed.
                         if self._engine:
                             self._engine.interrupt()
                     await asyncio.wait([writing], timeout=_INTERRUPT_EVERY)

@@ -41,9 +41,9 @@ from gateway_client import quoted
 
 CEILING = 32 * 1024 * 1024
 _LINGER = 1.0
-"""How long a batch waits to fill while its source has not said that it has caught up."""
+"""How long a batch waits to fill, unless the source says that it has caught up."""
 _LEAST_GAP = 0.2
-"""After a publish, so that a burst of webhooks is coalesced."""
+"""The pause after a publish, so that a burst of webhooks becomes one batch."""
 _TIDY_EVERY = 60.0
 
 
@@ -125,7 +125,7 @@ class ExtractSink(Sink):
 
     async def deliver(self, item: Item, correlation: str) -> Answer:
         if not self._worker:
-            await self.open()  # A replay comes without a daemon.
+            await self.open()  # A replay with no daemon has not called `open`.
             self.flush()
         try:
             if isinstance(item, Table):
@@ -260,7 +260,7 @@ class ExtractSink(Sink):
 
 
 def _in_brief(error: duckdb.Error) -> str:
-    """Without the SQL and the whole line of CSV that DuckDB quotes, which would crowd out the cause."""
+    """DuckDB's error without the SQL and the line of CSV that it quotes, which would crowd out the cause."""
     words = str(error).removeprefix("Invalid Input Error: ").partition("\n\nLINE ")[0]
     return " ".join(line for line in words.splitlines() if line and not line.startswith("Original Line:"))
 
