@@ -1,4 +1,4 @@
-"""How an API is asked, and what its answers mean. Runs, sweeps and probes are built on this."""
+"""The interface of an API source, on which runs, sweeps and probes are built."""
 
 import hashlib
 from abc import abstractmethod
@@ -35,22 +35,23 @@ class Api(BaseConnector[SettingsT, Any]):
         self.scope: dict[str, CatalogEntry] = {}
         """The containers that are read, by id."""
         self.catalog_gap = ""
-        """Why the last catalog is known to lack containers, with the remedy. None of them is then deleted."""
+        """Why the last catalog is incomplete, with the remedy. If set, no missing container is deleted."""
 
     async def identify(self) -> Person:
-        """Whom the token stands for. It must fail for a token that is not valid.
+        """The account that the token belongs to. Must fail for an invalid token.
 
-        Without it, only a 401 shows that a token has died, and each token has a budget of its own.
+        Unless this is overridden, only a 401 shows that a token is invalid, and each token gets its own
+        budget.
         """
         return Person(hashlib.sha256(repr(self.headers()).encode()).hexdigest(), "not asked for")
 
     @abstractmethod
     def fetch(self, since: datetime | None, container: CatalogEntry) -> AsyncIterator[Found | Touched]:
-        """All in the container that changed at `since` or later. More does no harm."""
+        """Everything in the container that changed at `since` or later. Yielding more does no harm."""
 
     @abstractmethod
     async def fetch_one(self, id: str) -> Found | None:
-        """None, or a `NotFoundError`, if it is gone or lies outside `scope`."""
+        """Returns None, or raises `NotFoundError`, if the item is gone or lies outside `scope`."""
 
     @abstractmethod
     def normalize(self, raw: Found) -> Entity:
@@ -58,12 +59,12 @@ class Api(BaseConnector[SettingsT, Any]):
 
     @property
     def base_url(self) -> str:
-        """What the paths of requests follow."""
+        """The URL that request paths are appended to."""
         return self.settings.url
 
     @property
     def site(self) -> str:
-        """Within what an id is unique."""
+        """The namespace within which ids are unique."""
         return self.settings.url
 
     @property
@@ -75,7 +76,7 @@ class Api(BaseConnector[SettingsT, Any]):
         return cost(reply) if callable(cost) else cost
 
     def recipe(self, container: CatalogEntry) -> tuple[object, ...]:
-        """What else decides how a container's entities come out. When it changes, all are read again."""
+        """Any other values that shape the container's entities. When they change, all are read again."""
         return ()
 
     def headers(self) -> dict[str, str]:
@@ -109,7 +110,7 @@ class Api(BaseConnector[SettingsT, Any]):
         return catalog
 
     async def read_catalog(self) -> list[CatalogEntry]:
-        """A container with no id goes by its name."""
+        """A container that has no id uses its name as one."""
         self.catalog_gap = ""
         return [replace(entry, id=entry.id or entry.name) for entry in await self.list_catalog()]
 

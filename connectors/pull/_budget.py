@@ -1,4 +1,4 @@
-"""How fast one key may go. Pure arithmetic, on a state that several processes take turns with."""
+"""An adaptive rate limit for one key. Pure arithmetic, on a state that several processes share."""
 
 import math
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from connectors.pull._reply import Quota
 FORGOTTEN_AFTER = 6 * 3600.0
 
 _SLACK = 0.05
-"""A sleeper who wakes late may make up this much."""
+"""A caller that wakes late may catch up by this many seconds."""
 _FAST = 0.4
 _CAUTION = 0.002
 _CAREFREE = _FAST / _CAUTION
@@ -22,8 +22,8 @@ _SLOWEST = 1 / 600
 class Budget:
     """The rate halves on overload, climbs back fast to what was sustained, and then probes with caution.
 
-    Halving alone averages 75% of a limit. And the rate at an overload says little, since a burst allowance
-    hides the limit for a while: what got through between two overloads is the better measure.
+    Halving alone would average 75% of a limit. And a burst allowance hides the limit for a while, so the
+    throughput between two overloads is a better measure than the rate at an overload.
     """
 
     rate: float
@@ -31,9 +31,9 @@ class Budget:
     next_at: float = 0
     paused_until: float = 0
     spacing: float = 0
-    """The least time for a unit, while a quota runs low."""
+    """The minimum time per unit, while a quota is running low."""
     is_binding: bool = False
-    """Callers want more than the rate, so a calm answer is evidence for it."""
+    """True if callers want more than the rate, so that a successful reply shows the rate to be safe."""
     sustained: float = 0
     calm_steps: float = _CAREFREE
     pause: float = 0
@@ -41,11 +41,11 @@ class Budget:
     counted: float = 0
 
     def is_stale(self, now: float) -> bool:
-        """Long unused, or the clock has been set back."""
+        """Whether the budget has long been unused, or the clock has been set back."""
         return now > max(self.touched_at + FORGOTTEN_AFTER, self.paused_until) or now < self.touched_at - 5
 
     def take(self, now: float) -> float:
-        """Spends one unit and gives 0, or gives the time to wait before asking again."""
+        """Spends one unit and returns 0, or returns how long to wait before asking again."""
         free_at = max(self.next_at, self.paused_until)
         if now < free_at:
             return free_at - now
@@ -71,7 +71,7 @@ class Budget:
             self.rate *= math.exp(steps * (_FAST if recovering else min(_FAST, _CAUTION * self.calm_steps)))
 
     def overloaded(self, now: float, pause: float) -> None:
-        # Requests that were on their way together count as one overload.
+        # Requests that were in flight together count as one overload.
         if now >= self.paused_until:
             measured = self.counted / (now - self.counting_since) if self.counting_since else 0
             # After a slow climb, the limit cannot be far below.

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from redis.asyncio import Redis
 
 Change = Callable[[bytes, float], bytes]
-"""From the stored state and the time to the new state. It may be called again, after a collision."""
+"""Maps the stored state and the time to the new state. May be called again after a write conflict."""
 
 _RECORD = 512
 
@@ -28,7 +28,7 @@ class BudgetStore(Protocol):
 
 class FileStore:
     def __init__(self, folder: Path | None) -> None:
-        # Unlike /tmp, it is the same for all systemd units.
+        # Unlike /tmp, /dev/shm is the same for all systemd units.
         self._folder = folder or Path("/dev/shm")
 
     def __str__(self) -> str:
@@ -64,7 +64,7 @@ class RedisStore:
         name = f"doorstep:budget:{key}"
 
         async def attempt(pipeline: Any) -> None:
-            # Its clock is the one that all hosts share.
+            # Use Redis's clock, which all hosts share.
             seconds, microseconds = await pipeline.time()
             state = change(await pipeline.get(name) or b"", seconds + microseconds / 1e6)
             pipeline.multi()

@@ -27,7 +27,7 @@ Params = Mapping[str, Any]
 
 
 def reply_error(reply: Reply, words: str) -> Exception:
-    """What a status of failure means, unless it is about the credential."""
+    """The error for a failed reply, other than a refused credential."""
     status = reply.status
     if status == 429 or (status == 503 and "retry-after" in reply.headers):
         return ThrottledError(words)
@@ -37,7 +37,7 @@ def reply_error(reply: Reply, words: str) -> Exception:
 
 
 class Wire:
-    """Single requests, each with a deadline. It follows no redirect, and adds no credential."""
+    """Sends single requests, each with a deadline. Follows no redirect, and adds no credential."""
 
     def __init__(self, network: NetworkSettings, tls: TlsSettings) -> None:
         self._network = network
@@ -46,7 +46,7 @@ class Wire:
 
     @property
     def now(self) -> float:
-        """By the clock of the server that answered last."""
+        """The current time by the clock of the server that answered last."""
         date, heard_at = self._clock
         return date + time.monotonic() - heard_at
 
@@ -70,7 +70,7 @@ class Wire:
         return reply
 
     async def open(self, request: httpx.Request) -> httpx.Response:
-        """For a body of any size. The caller sets deadlines, closes it, and handles httpx's errors."""
+        """Streams a reply of any size. The caller sets deadlines, closes it, and handles httpx's errors."""
         request.headers.setdefault("Accept-Encoding", "gzip")
         request.headers.setdefault("User-Agent", self._agent)
         return await self._transport.handle_async_request(request)
@@ -85,7 +85,7 @@ class Wire:
 
     @cached_property
     def _transport(self) -> httpx.AsyncHTTPTransport:
-        """Not a client, whose session cookies would hide that the token has been revoked."""
+        """A bare transport, since a client's session cookies would hide that the token has been revoked."""
         proxy = self._network.secret("proxy")
         return httpx.AsyncHTTPTransport(verify=self._tls.context(), proxy=proxy, trust_env=False)
 
@@ -125,11 +125,11 @@ class Client:
 
     @property
     def now(self) -> float:
-        """By the server's clock, which its change times come from."""
+        """The current time by the server's clock, which is the clock of its change times."""
         return self._wire.now
 
     async def get(self, path: str, params: Params | None = None) -> Reply:
-        """`path` lies below the connector's `base_url`, or is a link from a reply. None omits a parameter."""
+        """`path` is below the connector's `base_url`, or a link from a reply. None omits a parameter."""
         url = httpx.URL(self._connector.base_url + path if path.startswith("/") else path)
         if params:
             url = url.copy_merge_params({name: value for name, value in params.items() if value is not None})
@@ -146,7 +146,7 @@ class Client:
         return (await self.get(path, params)).json
 
     def words(self, reply: Reply) -> str:
-        """The request and a piece of its answer, safe to show."""
+        """The request's path and the start of its reply, with secrets masked."""
         sent = [*self._connector.headers().values(), self._settings.secret("token")]
         secrets = {value.rpartition(" ")[2] for value in sent if value}
         text = quoted(reply.body[:4096].decode(errors="replace"), secrets)

@@ -1,4 +1,4 @@
-"""The base of an API source. It joins what its author writes to the runs, the ledger and the webhook."""
+"""The base of an API source. It connects a subclass's methods to the runs, the ledger and the webhook."""
 
 from collections.abc import AsyncIterator
 from functools import cached_property
@@ -28,7 +28,7 @@ class ApiConnector(Api[SettingsT]):
     lookahead = 64
 
     async def fetch_one(self, id: str) -> Found | None:
-        """None, or a `NotFoundError`, if it is gone or lies outside `scope`. The default lists everything."""
+        """None, or `NotFoundError`, if the item is gone or outside `scope`. The default lists everything."""
         return await self._runs.lookups.find(id)
 
     async def check_connection(self) -> list[Stage]:

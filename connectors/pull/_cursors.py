@@ -14,10 +14,10 @@ class Cursors:
         self._settings = settings
         self._reached: dict[str, float] = {}
         self._unsettled: dict[str, tuple[str, float]] = {}
-        """For each entity, its container and how far that had been read when it came."""
+        """For each unsettled entity, its container and how far that had been read when the entity came."""
 
     def begin(self, container: CatalogEntry, now: float, own_recipe: tuple[object, ...]) -> datetime | None:
-        """From when to read. That is the beginning again if entities would now come out differently."""
+        """The time to read from. Starts over if the settings or the container now give different entities."""
         settings = self._settings
         oldest = settings.since.timestamp() if settings.since else 0
         shape = (settings.url, settings.collect.model_dump(), settings.include_restricted, settings.authority)
@@ -48,7 +48,7 @@ class Cursors:
         self.progress[progress.id] = progress
 
     def retire(self, container: str) -> None:
-        """If the container returns, it is read from the beginning."""
+        """Forgets the container's cursor. If the container returns, it is read from the beginning."""
         self._ledger.retire(container)
         del self.progress[container]
         self._unsettled = {id: waited for id, waited in self._unsettled.items() if waited[0] != container}

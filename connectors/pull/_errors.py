@@ -4,11 +4,11 @@ from connectors.contract import PermanentError
 
 
 class TransientError(Exception):
-    """It may well work later."""
+    """The request may work if it is retried later."""
 
 
 class ThrottledError(TransientError):
-    """Too fast. `wait` holds where the reply names no time, and doubles with each repeat."""
+    """The rate limit was hit. `wait` applies if the reply names no delay, and doubles each time."""
 
     def __init__(self, text: str, wait: float = 1.0) -> None:
         super().__init__(text)
@@ -22,8 +22,8 @@ class RefusedError(PermanentError):
 
 
 class NotFoundError(RefusedError):
-    """Deleted, or out of this account's sight: no API tells the two apart."""
+    """The item is deleted, or hidden from this account: no API tells the two apart."""
 
 
 class PartialListingError(Exception):
-    """A listing has ended, but is known to leave things out. A sweep then deletes nothing."""
+    """A listing has ended, but is known to be incomplete. A sweep then deletes nothing."""

@@ -17,16 +17,16 @@ class Found:
     data: dict[str, Any] = field(repr=False)
     _: KW_ONLY
     stamp: object = None
-    """What a listing shows that changes with the item. A sweep reads again where it differs, or is None."""
+    """A listed value that changes with the item. A sweep rereads the item if this differs, or is None."""
     reached: datetime | None = None
-    """All that changed before this time has been given, so an interrupted run goes on from here."""
+    """Every change before this time has been yielded, so an interrupted run resumes here."""
     quiet: bool = False
-    """It is only listed to be safe, so it is not read again unless its stamp has changed."""
+    """True if the item is listed only as a precaution: it is reread only if its stamp has changed."""
 
 
 @dataclass(frozen=True, slots=True)
 class Touched:
-    """Something that hangs on this item has changed, such as a comment. Give these before any `reached`."""
+    """Something attached to this item, such as a comment, has changed. Yield these before any `reached`."""
 
     id: str
 

@@ -1,4 +1,4 @@
-"""Takes a webhook's calls: checks each, and has its hints on disk before it answers."""
+"""Receives webhook calls: verifies each, and stores its hints before answering."""
 
 import asyncio
 import hashlib
@@ -43,7 +43,7 @@ class Intake:
         self._context = context
         self._runs = runs
         self._free_at = 0.0
-        # Each starts at zero, so that Prometheus sees its first rise.
+        # Start each counter at zero, so that Prometheus sees its first increase.
         context.status.webhooks.update(dict.fromkeys((verdict.name.lower() for verdict in Verdict), 0))
 
     async def receive(self, call: Call) -> tuple[int, str]:
@@ -91,7 +91,7 @@ class Intake:
             raise RefusalError(Verdict.FORGED)
 
     def _spend(self) -> None:
-        """Only genuine calls count, or a stranger could crowd them out."""
+        """Applies the rate limit. Only genuine calls count, or a stranger could crowd them out."""
         now = time.monotonic()
         if self._free_at - now >= _BURST_SECONDS:
             raise RefusalError(Verdict.TOO_FAST)
@@ -110,7 +110,8 @@ class Intake:
             raise RefusalError(Verdict.MALFORMED) from None
         if not ids:
             return Verdict.IGNORED, None
-        # Whoever replays a body can change its headers. But a rule that calls a path may have only one body.
+        # Deduplicate by body too, since a replay can change the headers. But not with a path secret, whose
+        # sender may post the same body each time.
         marks = [ascii(key).encode()] * bool(key) + [delivery.body] * (self._settings.proof != "path")
         keys = [hashlib.sha256(mark).digest()[:16] for mark in marks]
         if ledger.has_call(keys):

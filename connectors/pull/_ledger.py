@@ -53,17 +53,17 @@ class Known(NamedTuple):
     container: str | None = None
     kind: str = "unknown"
     identity: str = ""
-    """That of the last version offered, which may have arrived even if it was never settled."""
+    """The identity of the last version offered, which may have arrived even if it was never settled."""
     digest: bytes | None = None
     stamp: bytes | None = None
     present: bool = False
-    """That version was no deletion."""
+    """True unless the last version offered was a deletion."""
     owed: bool = False
     """Offered, and not yet settled."""
     dead: bool = False
     """Parked because it could not be read. Further failures are not parked again."""
     fetched_at: float | None = None
-    """When it was last fetched by itself, which is fresher than any search."""
+    """When the entity was last fetched by id, which is fresher than any search."""
 
 
 class Progress(NamedTuple):
@@ -73,7 +73,7 @@ class Progress(NamedTuple):
     name: str
     recipe: str
     horizon: float
-    """How far back it has ever been read."""
+    """The earliest time from which the container has ever been read."""
     cursor: float
     swept_at: float
 
@@ -86,7 +86,7 @@ class Cause(IntEnum):
     OWED = 1
     """Unsettled, missing from a sweep, or in a container that is no longer read."""
     DOUBT = 2
-    """A sweep cannot tell that it is unchanged. This never leads to a deletion: no share was checked."""
+    """A sweep cannot tell that it is unchanged. Never leads to a deletion: `max_loss` was not checked."""
 
 
 class Hint(NamedTuple):
@@ -131,7 +131,7 @@ class Ledger:
         return [id for (id,) in ids if fnmatchcase(id, pattern)]
 
     def owe(self, pattern: str) -> int:
-        """Has the entities with matching ids sent again."""
+        """Marks the entities with matching ids to be sent again. Returns how many."""
         ids = self.matching(pattern)
         with self._db.transaction():
             self._db.executemany("UPDATE entities SET owed = 1 WHERE id = ?", zip(ids))
@@ -157,7 +157,7 @@ class Ledger:
         return self._count("SELECT count(*) FROM entities WHERE container = ? AND present = 1", container)
 
     def retire(self, container: str) -> None:
-        """Forgets the container's progress, and has each of its entities looked at, to be deleted."""
+        """Forgets the container's progress, and queues each of its entities for deletion."""
         query = "SELECT id FROM entities WHERE container = ? AND (present = 1 OR owed = 1)"
         with self._db.transaction():
             self.hint([id for (id,) in self._db.execute(query, [container])], Cause.OWED)
@@ -170,7 +170,7 @@ class Ledger:
         self._hint_where("SELECT id FROM entities WHERE owed = 1", Cause.OWED)
 
     def hint(self, ids: Iterable[str], cause: Cause) -> None:
-        """A new serial, so that a fetch which began earlier does not count for it."""
+        """Queues entities to fetch. Each gets a new serial, so that a fetch under way cannot clear it."""
         self._db.executemany(_HINT, ((id, cause) for id in ids))
 
     def next_hint(self, up_to: Cause) -> Hint | None:
@@ -193,7 +193,7 @@ class Ledger:
         return any(self._count("SELECT count(*) FROM calls WHERE key = ?", key) for key in keys)
 
     def take_call(self, keys: Iterable[bytes], ids: Iterable[str], now: float) -> None:
-        """Both or neither, and synced: the sender is about to be told that it may forget the call."""
+        """Stores a call and its hints in one synced transaction: the sender will not repeat it."""
         with self._db.transaction(synced=True):
             self._db.execute("DELETE FROM calls WHERE at < ?", [now - _CALLS_KEPT_FOR])
             self._db.execute(

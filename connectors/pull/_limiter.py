@@ -20,17 +20,17 @@ RateLimitScope = Literal["tenant", "account_token", "workspace_method", "site"]
 
 _STORE_DEADLINE = 2.0
 _STORE_RETRY = 30.0
-_WORTH_TELLING = 5.0
+_WAIT_WORTH_REPORTING = 5.0
 
 T = TypeVar("T")
 
 
 class Limiter:
-    """A store that fails only ends the sharing: the next in line, or memory, stands in for a while."""
+    """If a budget's store fails, the next store or memory is used for a while. Only sharing is lost."""
 
     def __init__(self, settings: ApiSettings, context: Context, rate: float, scope: RateLimitScope) -> None:
         self.account = ""
-        """Whom the source counts requests against, once it has said."""
+        """The account that the service counts requests against, once it is known."""
         self._settings = settings
         self._context = context
         self._rate = settings.limiter.rate or rate
@@ -55,7 +55,7 @@ class Limiter:
     async def admit(self, key: str) -> None:
         status = self._context.status
         while wait := await self._change(key, Budget.take):
-            if wait < _WORTH_TELLING or status.trouble:
+            if wait < _WAIT_WORTH_REPORTING or status.trouble:
                 await asyncio.sleep(wait)
                 continue
             until = time.strftime("%H:%M:%S", time.localtime(time.time() + wait))

@@ -9,7 +9,7 @@ _IN_ONE_LISTING = 1000
 
 
 class Lookups:
-    """A full listing is costly, so each also answers for the next ids that wait to be fetched."""
+    """A full listing is costly, so each one also looks up the next ids that wait to be fetched."""
 
     def __init__(self, ledger: Ledger, list_all: Callable[[], AsyncIterator[Found]]) -> None:
         self._ledger = ledger
@@ -29,5 +29,5 @@ class Lookups:
         return answer
 
     def forget(self) -> None:
-        """Something may have changed since the last listing."""
+        """Drops the cached answers, since something may have changed after the last listing."""
         self._answers = {}

@@ -16,12 +16,12 @@ class ApiManifest(Manifest):
     config: builtins.type[ApiSettings]
     yields: builtins.type[Entity] = Entity
     scope: str = "containers"
-    """What its containers are called, such as "projects"."""
+    """What the source calls its containers, such as "projects"."""
     rate_limit: float = 1
-    """Units a second to start at."""
+    """The initial rate, in units a second."""
     rate_limit_scope: RateLimitScope = "site"
     """What the service counts requests against, and so which daemons share a budget."""
     request_cost: float | Callable[[Reply], float] = 1
-    """The units that each request costs, or a function of its reply that tells."""
+    """The units that each request costs, or a function that reads the cost from the reply."""
     webhook: Webhook | None = None
     default_authority: Authority = "normal"

@@ -15,13 +15,13 @@ from connectors.pull._reading import Reader, Reading
 
 
 class Offer(RawItem):
-    """One version of an entity. Its key is its id, so that it holds back no other."""
+    """One version of an entity. Its ordering key is its id, so that it blocks no other entity."""
 
     def __init__(self, id: str, identity: str, size: int, settle: Callable[["Offer"], None]) -> None:
         super().__init__(identity, size)
         self.id = self.key = id
         self.unreadable: dict[str, Any] | None = None
-        """All that is known of it, while it cannot be made into an entity."""
+        """The raw data to park, if the item cannot be made into an entity."""
         self._settle = settle
 
     async def settle_at_source(self) -> None:
@@ -45,7 +45,7 @@ class Offers:
             return None
         try:
             reading = await self._reader.listed(found)
-            # A page, or the index behind it, can be older than what a webhook has led to.
+            # A listing can be staler than an earlier fetch by id, so fetch again if the two disagree.
             is_contested = (known.fetched_at or -1) >= since and not reading.is_fresh
             if is_contested and known.digest != (reading.entity and _digest(reading.entity.to_json())):
                 reading = await self._reader.fresh(found.id)
@@ -73,7 +73,7 @@ class Offers:
         return message
 
     async def replay(self, id: str) -> Message:
-        """It stays parked until it is accepted, so nothing is owed."""
+        """The entity stays parked until it is accepted, so it is not marked as owed."""
         message, known = await self._fetch_again(id)
         self._ledger.save(known)
         return message
@@ -96,7 +96,7 @@ class Offers:
             return None
         if id in self.open and self.open[id].identity == message.identity:
             return None
-        # Before it is sent: after a crash, nothing else would tell that the door may have this version.
+        # Save before sending: after a crash, nothing else would show that the door may have this version.
         self._ledger.save(offered._replace(owed=True))
         return Lease(self._open(id, message.identity, len(message.body)), message)
 
@@ -134,11 +134,11 @@ class Offers:
         return self._reader.deletion(known.id, known.kind, self._connector.scope.get(known.container or ""))
 
     def _is_in_doubt(self, known: Known) -> bool:
-        """Its container is no longer read, and the guard against lost access has yet to let it go."""
+        """Whether its container is no longer read, but is not yet retired: that may be only lost access."""
         return known.container in self._cursors.progress and known.container not in self._connector.scope
 
     def _has_departed(self, known: Known) -> bool:
-        """Its container has been retired, and the sink may still have it."""
+        """Whether its container has been retired, while the sink may still have the entity."""
         is_retired = known.container is not None and known.container not in self._connector.scope
         return is_retired and (known.present or known.owed)
 
@@ -149,7 +149,7 @@ class Offers:
         return self.open[id]
 
     def _conclude(self, known: Known) -> None:
-        """There is nothing to send."""
+        """Records that there is nothing to send for this entity, and withdraws any open offer."""
         known = known._replace(owed=False)
         stored = self._ledger.known(known.id)
         if known != stored and (known.container or stored.owed):

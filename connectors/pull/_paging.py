@@ -1,4 +1,4 @@
-"""Reading a listing whole, although its pages may be short, its tokens faulty and its rows on the move."""
+"""Reads a whole listing, although pages may be short, tokens faulty, and rows may move between pages."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from datetime import UTC, datetime
@@ -12,7 +12,7 @@ Token = TypeVar("Token", bound=Hashable)
 
 _MOST_EMPTY_PAGES = 100
 _MOST_WALKS = 10
-_RESTLESS = "the listing keeps changing while it is read"
+_KEEPS_CHANGING = "the listing keeps changing while it is read"
 
 
 class Page(NamedTuple):
@@ -24,7 +24,7 @@ Pages = AsyncIterator[Page]
 
 
 async def by_token(read: Callable[[Token | None], Awaitable[tuple[list[Row], Token | None]]]) -> Pages:
-    """`read(token)` gives a page's rows and the next token. Only the lack of one ends the listing."""
+    """`read(token)` gives a page's rows and the next token. Only a missing token ends the listing."""
     token: Token | None = None
     seen: set[int] = set()
     empty = 0
@@ -40,7 +40,7 @@ async def by_token(read: Callable[[Token | None], Awaitable[tuple[list[Row], Tok
 
 
 def by_link(client: Client, path: str, params: Params | None = None, *, under: str | None = None) -> Pages:
-    """Follows the `Link` header. The rows are the reply, or lie `under` a key of it."""
+    """Follows the `Link` header. The rows are the whole reply, or its value for the key `under`."""
 
     async def read(link: str | None) -> tuple[list[Row], str | None]:
         reply = await (client.get(link) if link else client.get(path, params))
@@ -50,7 +50,7 @@ def by_link(client: Client, path: str, params: Params | None = None, *, under: s
 
 
 def by_offset(read: Callable[[int], Awaitable[tuple[list[Row], bool]]]) -> Pages:
-    """`read(start)` gives the rows and whether more may follow. The offset counts what really came."""
+    """`read(start)` gives the rows and whether more may follow. The offset advances by the rows received."""
     previous: list[Row] = []
 
     async def read_next(start: int | None) -> tuple[list[Row], int | None]:
@@ -69,7 +69,7 @@ async def all_rows(pages: Pages) -> list[Row]:
 
 
 async def steady_rows(listing: Callable[[], Pages]) -> list[Row]:
-    """For offsets, where a deletion between two pages hides a row: reads until two readings agree."""
+    """Repeats a listing until two passes agree: with offsets, a deletion between pages hides a row."""
     before = None
     for _ in range(_MOST_WALKS):
         pages = [page async for page in listing()]
@@ -78,7 +78,7 @@ async def steady_rows(listing: Callable[[], Pages]) -> list[Row]:
         if len(pages) == 1 or (before is not None and before <= ids):
             return list({row["id"]: row for row in rows}.values())
         before = ids
-    raise TransientError(_RESTLESS)
+    raise TransientError(_KEEPS_CHANGING)
 
 
 async def by_update_time(
@@ -88,11 +88,11 @@ async def by_update_time(
     *,
     resolution: float = 1,
 ) -> AsyncIterator[tuple[Row, datetime | None]]:
-    """Each row of `listing(since)`, oldest update first, with the time before which all have been given.
+    """Each row of `listing(since)`, oldest update first, with the time before which all have been yielded.
 
-    An edit moves a row to the end, and the others slide across the page boundary. So each page is a new
-    query from the last time seen. Only rows with one time, more than a page of them, are paged through;
-    and then again, until none has left between two readings.
+    An edit moves a row to the end, which shifts the others across page boundaries. So each page is a new
+    query from the last time seen. Paging is used only if more than a page of rows share one time, and is
+    repeated until no row has left between two passes.
     """
 
     def time_of(row: Row) -> float:
@@ -116,7 +116,7 @@ async def by_update_time(
                 if version not in given:
                     given[version] = at
                     yield row, start
-            # Not the last row alone: its own time can be ahead of its place in a search index.
+            # Use the last few rows: one row's time can be newer than its position in a search index.
             end = min(map(time_of, page.rows[-1 - len(page.rows) // 20 :]), default=0)
             if end > bound and not page.is_last:
                 ahead = end
@@ -128,4 +128,4 @@ async def by_update_time(
         else:
             bound, ties_before, walks = ahead, None, 0
             given = {version: at for version, at in given.items() if at >= bound - resolution}
-    raise TransientError(_RESTLESS)
+    raise TransientError(_KEEPS_CHANGING)

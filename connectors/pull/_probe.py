@@ -13,7 +13,7 @@ from connectors.pull._scope import unmet_wishes
 _CONTAINERS_TRIED = 5
 _ENTITIES_TRIED = 5
 _AGES = (3600, 7 * 86400, 90 * 86400, float("inf"))
-"""Recent items are sought first, since some services must list all that match before they give one."""
+"""Recent items are tried first, since some services list every match before they return any."""
 
 
 async def probe(connector: Api[Any]) -> list[Stage]:
@@ -60,7 +60,7 @@ async def _rights(connector: Api[Any]) -> list[Stage]:
 
 
 async def _sample(connector: Api[Any]) -> Stage:
-    """Reads one entity as a run does, and then by itself, as a webhook or a retry would."""
+    """Reads one entity from a listing, as a run does, and then by id, as a webhook or a retry would."""
     reader, restricted, subject = Reader(connector), 0, "a listing"
     try:
         async for found in _recent(connector):

@@ -12,11 +12,11 @@ from connectors.pull._found import Found
 
 class Reading(NamedTuple):
     found: Found | None
-    """None if it is gone."""
+    """None if the item is gone."""
     entity: Entity | None = None
-    """None if it is gone, or restricted and to be left out."""
+    """None if the item is gone, or is ignored as restricted."""
     is_fresh: bool = True
-    """It was fetched by itself, and not through a search."""
+    """True if the item was fetched by id, not through a search."""
 
 
 class Reader:
@@ -33,12 +33,12 @@ class Reader:
     async def fresh(self, id: str, *, was_seen: bool = True) -> Reading:
         with suppress(RefusedError):
             return await self._fetch(id, was_seen)
-        # It may have gone between its own request and its comments', or the token may have died.
+        # The item may have been deleted before its comments were fetched, or the token may have expired.
         await self._connector.sign_in()
         return await self._fetch(id, was_seen)
 
     def deletion(self, id: str, kind: str, container: CatalogEntry | None) -> Entity:
-        return self._signed(Entity(id=id, kind=kind, deleted=True), container)
+        return self._with_origin(Entity(id=id, kind=kind, deleted=True), container)
 
     async def _fetch(self, id: str, was_seen: bool) -> Reading:
         found = None
@@ -47,7 +47,7 @@ class Reader:
         if found:
             return Reading(found, await self._entity(found))
         if was_seen:
-            await self._connector.sign_in()  # To a dead token, everything can look deleted.
+            await self._connector.sign_in()  # With a revoked token, everything can look deleted.
         return Reading(None)
 
     async def _entity(self, found: Found) -> Entity | None:
@@ -65,7 +65,7 @@ class Reader:
         ]
         if not collect.attachments:
             comments = [replace(comment, attachments=[]) for comment in comments]
-        return self._signed(
+        return self._with_origin(
             entity,
             found.container,
             id=found.id,
@@ -74,7 +74,7 @@ class Reader:
             access=replace(entity.access, visibility=found.container.visibility, restricted=restricted),
         )
 
-    def _signed(self, entity: Entity, container: CatalogEntry | None, **changes: Any) -> Entity:
+    def _with_origin(self, entity: Entity, container: CatalogEntry | None, **changes: Any) -> Entity:
         manifest = self._connector.manifest
         return replace(
             entity,

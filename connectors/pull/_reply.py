@@ -43,7 +43,7 @@ class Reply:
 
     @cached_property
     def date(self) -> float:
-        """By the server's clock, if it says."""
+        """When the reply was sent, by the server's clock if there is a Date header."""
         return _instant(self.headers.get("date")) or time.time()
 
     @property
@@ -62,7 +62,7 @@ class Reply:
         left, resets_at = _number(remaining), _number(reset) or _instant(reset)
         if left is None or resets_at is None:
             return None
-        # A small number counts seconds from now.
+        # A small number is a delay in seconds, not a timestamp.
         seconds = resets_at if resets_at <= LONGEST_PAUSE else resets_at - self.date
         return Quota(left, _number(limit) or 0, min(max(seconds, 1), LONGEST_PAUSE))
 

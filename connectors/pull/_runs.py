@@ -26,7 +26,7 @@ from connectors.pull._sweep import ImplausibleLossError, retire_departed, sweep
 Events = AsyncIterator[StreamEvent]
 
 _HINTS_IN_A_TURN = 100
-"""Neither runs nor hints may starve the other."""
+"""The most hints to follow while a run waits, so that neither starves the other."""
 
 
 class Runs:
@@ -43,7 +43,7 @@ class Runs:
         self._schedule = Schedule(connector.settings)
         self._failures = 0
         self._has_news = True
-        self._troubled: dict[str, str] = {}
+        self._passed_over: dict[str, str] = {}
         self._refused_sweeps: dict[str, tuple[float, str]] = {}
 
     async def stream(self) -> Events:
@@ -92,27 +92,27 @@ class Runs:
             except Exception as error:
                 self._raise_if_denied(error)
                 if isinstance(error, RefusedError):
-                    await self._connector.sign_in()  # Some services answer a dead token with 403.
+                    await self._connector.sign_in()  # Some services answer a revoked token with 403.
                 self._report(container.name, described(error))
             else:
-                self._troubled.pop(container.name, None)
+                self._passed_over.pop(container.name, None)
         # Last, since an entity may have moved from a departed container into one that is read.
         spared = await retire_departed(self._connector, self.ledger, self.cursors)
         read = {entry.name for entry in self._connector.scope.values()}
-        for name in self._troubled.keys() - read - unmet.keys() - spared.keys():
-            del self._troubled[name]
+        for name in self._passed_over.keys() - read - unmet.keys() - spared.keys():
+            del self._passed_over[name]
         for name, reason in spared.items():
             self._report(name, reason)
         self.note_hints()
-        self._context.log.info("run_ended", read=len(self._connector.scope), troubled=len(self._troubled))
+        self._context.log.info("run_ended", read=len(self._connector.scope), troubled=len(self._passed_over))
 
     async def _reconcile(self) -> dict[str, str]:
-        """Learns what there is to read. Gives the entries of the allow list that match none of it."""
+        """Refreshes the scope. Returns the `scope.allow` patterns that give nothing to read, with why."""
         connector, status = self._connector, self._context.status
         catalog = await connector.refresh_scope()
         self.lookups.forget()
         status.ignored = {entry.name: why for entry in catalog if (why := connector.why_left_out(entry))}
-        status.passed_over = self._troubled
+        status.passed_over = self._passed_over
         unmet = unmet_wishes(connector.settings, catalog)
         for name, reason in unmet.items():
             self._report(name, reason)
@@ -164,7 +164,7 @@ class Runs:
             if (followed := followed + 1) > _HINTS_IN_A_TURN and is_run_waiting:
                 return
             event = await self.offers.of_id(hint.id, may_delete=hint.cause != Cause.DOUBT)
-            # The ledger now has it as owed, which is as good as the hint.
+            # The hint can go: if there is anything to send, the ledger now has the entity as owed.
             if self.ledger.drop_hint(hint) and status.backlog:
                 status.backlog -= 1
             if event:
@@ -190,6 +190,6 @@ class Runs:
             raise error
 
     def _report(self, name: str, reason: str) -> None:
-        if self._troubled.get(name) != reason:
-            self._troubled[name] = reason
+        if self._passed_over.get(name) != reason:
+            self._passed_over[name] = reason
             self._context.log.warning("passed_over", container=name, detail=reason)

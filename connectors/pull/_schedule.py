@@ -12,7 +12,7 @@ from pydantic import model_validator
 from connectors.contract import CronLine, Period, SettingError, SourceSettings
 
 _LONGEST_NAP = 30.0
-"""A cron time is on the wall clock, which may be set meanwhile."""
+"""Wake at least this often, since a cron time is on the wall clock, which may be changed."""
 
 
 class ScheduledSettings(SourceSettings):

@@ -17,7 +17,7 @@ class ImplausibleLossError(Exception):
 
 
 async def sweep(connector: Api[Any], ledger: Ledger, container: CatalogEntry, horizon: float) -> None:
-    """It only leaves hints. Each entity is fetched by itself before it counts as changed or deleted."""
+    """Only leaves hints: each entity is fetched by id before it counts as changed or deleted."""
     await connector.sign_in()
     mark, log = connector.client.now, connector.context.log
     try:
@@ -43,10 +43,10 @@ async def sweep(connector: Api[Any], ledger: Ledger, container: CatalogEntry, ho
 
 
 async def retire_departed(connector: Api[Any], ledger: Ledger, cursors: Cursors) -> dict[str, str]:
-    """Has the entities of containers that are no longer read deleted. Gives those spared, with why."""
+    """Retires the containers that are no longer read. Returns those that are spared, with the reason."""
     if not (departed := cursors.progress.keys() - connector.scope.keys()):
         return {}
-    # One catalog may have missed a row, and a token that has died meanwhile may see none.
+    # Check twice: one catalog may have missed a row, and a revoked token may see none.
     departed -= {entry.id for entry in await connector.read_catalog() if not connector.why_left_out(entry)}
     await connector.sign_in()
     counts = {id: ledger.count_present(id) for id in cursors.progress}
@@ -59,7 +59,7 @@ async def retire_departed(connector: Api[Any], ledger: Ledger, cursors: Cursors)
         )
     names = {id: cursors.progress[id].name for id in departed}
     if doubt:
-        for id in departed:  # If it returns, it is read in full and swept.
+        for id in departed:  # A container that returns is read in full, and swept.
             cursors.save(cursors.progress[id]._replace(recipe="", swept_at=0))
         return dict.fromkeys(names.values(), f"it is no longer read, but its entities stay: {doubt}")
     for id, name in names.items():

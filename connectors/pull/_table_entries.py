@@ -13,7 +13,7 @@ NOT_SECRET = Field(json_schema_extra={"writeOnly": False})
 
 
 def _check_column_type(text: str) -> str:
-    if not find_spec("duckdb"):  # The source's settings name the missing extra.
+    if not find_spec("duckdb"):  # The source's settings report the missing extra.
         return text
     import duckdb
 
@@ -28,7 +28,7 @@ ColumnTypes = Annotated[dict[str, Annotated[str, AfterValidator(_check_column_ty
 
 
 def query_in_long_form(entry: object) -> object:
-    """A text stands for `{ sql = … }`. One bare word is more likely a setting under the wrong header."""
+    """Expands a string to `{ sql = … }`. A bare word is more likely a setting under the wrong header."""
     if isinstance(entry, str) and not re.fullmatch(r"[\w-]+", entry):
         return {"sql": entry}
     if not isinstance(entry, dict):

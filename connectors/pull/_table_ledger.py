@@ -1,4 +1,4 @@
-"""When each table was last published, and from where its next export goes on."""
+"""When each table was last published, and where its next export resumes."""
 
 import hashlib
 from fnmatch import fnmatchcase
@@ -23,7 +23,7 @@ class Published(NamedTuple):
     cursor: str
     at: float
     whole_at: float
-    """When it was last exported in full."""
+    """When the table was last exported in full."""
 
 
 class TableLedger:
@@ -32,13 +32,14 @@ class TableLedger:
         self._settings = settings
 
     def last(self, name: str) -> Published | None:
-        """None also if the settings now ask for other rows."""
+        """The table's last publish. None if there was none, or the settings now ask for other rows."""
         query = "SELECT cursor, at, whole_at FROM tables WHERE name = ? AND recipe = ?"
         row = self._db.execute(query, [name, self._recipe(name)]).fetchone()
         return Published(*row) if row else None
 
     def save(self, name: str, published: Published, *, following: Published | None) -> None:
-        if following is None or self.last(name):  # Or else an operator has asked for all of it meanwhile.
+        # Don't save an increment if `resend` has asked for the whole table meanwhile.
+        if following is None or self.last(name):
             self._db.execute(_SAVE, [name, self._recipe(name), *published])
 
     def matching(self, pattern: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""The base of a source of tables: each is exported when it is due, and fails alone."""
+"""The base of a source of tables. Each table is exported when it is due, and fails independently."""
 
 import asyncio
 import shutil
@@ -73,13 +73,13 @@ class TableConnector(BaseConnector[SettingsT, _Offer]):
         self._outages: dict[str, int] = {}
         self._failed: dict[str, str] = {}
         self._offers: asyncio.Queue[_Offer] = asyncio.Queue()
-        self._turns = asyncio.Semaphore(settings.parallel)
+        self._slots = asyncio.Semaphore(settings.parallel)
         self._running: dict[str, asyncio.Task[None]] = {}
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
 
     @abstractmethod
     async def export(self, name: str, last: Published | None, folder: Path) -> Export:
-        """One of `settings.tables`. Without `last` it must be whole; `folder` lasts until it is published.
+        """Exports one of `settings.tables`, in full if `last` is None. `folder` lasts until the publish.
 
         A `TransientError` is retried soon, a `CredentialError` stops the daemon, and any other error fails
         this table until its next run.
@@ -90,7 +90,7 @@ class TableConnector(BaseConnector[SettingsT, _Offer]):
         status.passed_over = self._failed
         self._due_at = self._due_at or {name: self._first_due(name) for name in self.settings.tables}
         while True:
-            self._news.clear()
+            self._changed.clear()
             self._begin_what_is_due()
             status.backlog = len(self._running)
             if not self._offers.empty():
@@ -105,7 +105,7 @@ class TableConnector(BaseConnector[SettingsT, _Offer]):
             nap = _TICK if self._running else min(min(self._due_at.values()) - time.time(), _LONGEST_NAP)
             with suppress(TimeoutError):
                 async with asyncio.timeout(nap):
-                    await self._news.wait()
+                    await self._changed.wait()
 
     def normalize(self, raw: _Offer) -> Table:
         return raw.table
@@ -147,7 +147,7 @@ class TableConnector(BaseConnector[SettingsT, _Offer]):
 
     def _run_now(self, names: list[str]) -> None:
         self._due_at |= dict.fromkeys(names, 0)
-        self._news.set()
+        self._changed.set()
 
     def _begin_what_is_due(self) -> None:
         for name, task in list(self._running.items()):
@@ -157,12 +157,12 @@ class TableConnector(BaseConnector[SettingsT, _Offer]):
             if due_at <= time.time() and name not in self._running:
                 self._due_at[name] = float("inf")
                 self._running[name] = asyncio.create_task(self._refresh(name))
-                self._running[name].add_done_callback(lambda _: self._news.set())
+                self._running[name].add_done_callback(lambda _: self._changed.set())
 
     async def _refresh(self, name: str) -> None:
         retry_at, outages = float("inf"), self._outages.pop(name, 0)
         try:
-            async with self._turns:
+            async with self._slots:
                 failure = await self._publish(name)
         except Exception as error:
             if self.manifest.error_class(error) is ErrorClass.CREDENTIAL:
@@ -180,7 +180,7 @@ class TableConnector(BaseConnector[SettingsT, _Offer]):
             self.context.log.warning("passed_over", table=name, detail=failure)
 
     async def _publish(self, name: str) -> str | None:
-        """Why the sink refused it, if it did."""
+        """Exports and publishes one table. Returns the sink's reason if it refused the table."""
         while self.context.sink.state is SinkState.UNAVAILABLE:
             await self.context.rest(_TICK)
         last = self._ledger.last(name)
@@ -202,7 +202,7 @@ class TableConnector(BaseConnector[SettingsT, _Offer]):
             except TimeoutError:
                 raise OSError(f"it took over {self.settings.timeout:g} s; raise source.timeout") from None
             self._offers.put_nowait(offer := _Offer(export.table))
-            self._news.set()
+            self._changed.set()
             if (refusal := await offer.refusal) is None:
                 whole_at = last.whole_at if last and export.table.merge_by else time.time()
                 self._ledger.save(name, Published(export.cursor, time.time(), whole_at), following=last)

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def in_own_thread(work: Callable[[], T], explained: Callable[[Exception], Exception]) -> "Future[T]":
-    """Unlike a pool's thread, one that hangs on a dead mount or server does not keep the process alive."""
+    """Runs `work` on a daemon thread, which unlike a pool's thread cannot keep the process alive."""
     result: Future[T] = Future()
 
     def finish() -> None:

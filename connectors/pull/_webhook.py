@@ -53,7 +53,7 @@ class Signature:
         try:
             key = self.key(secret)
         except ValueError:
-            return False  # Such as the static token from before a rotation.
+            return False  # Not a signing key: perhaps a static token from before a rotation.
         due = self.prefix + self.encode(hmac.digest(key, self.signed(delivery), "sha256"))
         return any(hmac.compare_digest(given, due) for given in delivery.header(self.header).split())
 
@@ -70,15 +70,18 @@ STANDARD_WEBHOOKS = Signature(
 @dataclass(frozen=True)
 class Webhook:
     proof: Proof | Callable[[str], Proof]
-    """Or a choice of one by the current secret. The config may ask for an unguessable path instead."""
+    """How calls are verified, or a function that picks this from the current secret.
+
+    The config may ask for a secret path instead.
+    """
     hints: Callable[[Delivery], Iterable[str]]
-    """The ids of the entities to fetch again. Nothing else in a payload is believed."""
+    """The ids of the entities to fetch again. Nothing else in a payload is trusted."""
     dedup_key: Callable[[Delivery], str | None] = lambda delivery: None
     sent_at: Callable[[Delivery], float | None] = lambda delivery: None
     window: float = 300
     """How far `sent_at` may be from now, in seconds."""
     handshake: Callable[[Delivery], str | None] = lambda delivery: None
-    """The answer, if the call only tests the address."""
+    """Returns the reply to a call that only verifies the address, or None for any other call."""
 
     def proof_for(self, secret: str) -> Proof:
         return self.proof(secret) if callable(self.proof) else self.proof

@@ -28,7 +28,7 @@ def parse_html(html: str) -> Any:
 
 
 def from_html(html: Any) -> str:
-    """From text, or from what `parse_html` gave."""
+    """Converts HTML, given as text or as the result of `parse_html`."""
     from markdownify import MarkdownConverter
 
     class Converter(MarkdownConverter):

@@ -10,7 +10,7 @@ from connectors.pull import ApiConnector, ApiSettings, Delivery, Reply, Signatur
 
 SIGNATURE = Signature("x-hub-signature")
 RETRY_WINDOW = 3 * 3600
-"""A retry keeps the time of the first attempt, and the last may come over an hour later."""
+"""A retried webhook keeps its first timestamp, and the last retry may come over an hour later."""
 
 _POINTS_A_SECOND = 65_000 / 3600
 """Cloud's smallest quota."""
@@ -41,7 +41,7 @@ class AtlassianConnector(ApiConnector[SettingsT]):
         return _POINTS_A_SECOND if self.is_cloud else super().starting_rate
 
     def cost_of(self, reply: Reply) -> float:
-        """Data Center counts requests."""
+        """Cloud counts points, and Data Center counts requests."""
         return super().cost_of(reply) if self.is_cloud else 1
 
     def headers(self) -> dict[str, str]:
@@ -51,7 +51,7 @@ class AtlassianConnector(ApiConnector[SettingsT]):
         return {"Authorization": f"Basic {b64encode(login.encode()).decode()}"}
 
     def check_reply(self, reply: Reply) -> None:
-        # A dead token is served as an anonymous visitor: 200, and nothing in it.
+        # A revoked token is served as an anonymous visitor: 200, with empty results.
         reason = reply.headers.get("x-seraph-loginreason", "")
         if reply.status == 401 or "AUTHENTICATED_FAILED" in reason or "AUTHENTICATION_DENIED" in reason:
             raise self.denied(reply)

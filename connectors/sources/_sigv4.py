@@ -18,7 +18,7 @@ class Signer(NamedTuple):
     def headers(
         self, method: str, target: str, headers: Mapping[str, str], body: bytes, now: float
     ) -> dict[str, str]:
-        """Those given, with the signature's. `target` is encoded, and its query sorted."""
+        """The given headers plus the signature's. `target` must be encoded, with its query sorted."""
         moment, digest = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(now)), sha256(body).hexdigest()
         given = {name.lower(): value for name, value in headers.items()}
         signed = dict(sorted({**given, "x-amz-content-sha256": digest, "x-amz-date": moment}.items()))

@@ -42,7 +42,7 @@ from connectors.pull import (
 
 _KINDS = ("issue", "merge_request")
 _FEATURES = {"issue": ("issues",), "merge_request": ("merge_requests", "repository")}
-"""The features of a project that each kind needs. Any can be kept for members, even in a public project."""
+"""The project features that each kind needs. Any can be members-only, even in a public project."""
 _GUEST = 10
 _UPLOAD = re.compile(r"\]\(/uploads/([0-9a-f]{32})/([^\s)/]+)")
 
@@ -55,7 +55,7 @@ class GitLabSettings(ApiSettings):
 
 
 def _hints(delivery: Delivery) -> list[str]:
-    """A group's hook also tells of members, which have no kind, and of epics, which have no project."""
+    """Ignores a group hook's events about members, which have no kind, and epics, which have no project."""
     payload = delivery.json
     subjects = {kind: payload.get(kind) for kind in _KINDS}
     if (kind := payload.get("object_kind", "").replace("work_item", "issue")) in _KINDS:
@@ -90,9 +90,9 @@ class GitLabConnector(ApiConnector[GitLabSettings]):
     def __init__(self, settings: GitLabSettings, context: Context) -> None:
         super().__init__(settings, context)
         self._enabled: dict[str, list[str]] = {}
-        """By project, the kinds that it has. A tracker that is switched off answers 403."""
+        """By project, the kinds that are enabled. A disabled tracker answers 403."""
         self._for_members: dict[str, list[str]] = {}
-        """By project, the kinds that fewer may see than may see the project."""
+        """By project, the kinds that only members may see, although others may see the project."""
         self._as_guest: set[str] = set()
         self._forbidden: dict[str, set[str]] = {}
         """By project, the kinds that this account's role may not list, although it may list another."""
@@ -106,7 +106,7 @@ class GitLabConnector(ApiConnector[GitLabSettings]):
             raise self.client.denied(reply, "It needs the scope read_api.")
 
     def recipe(self, container: CatalogEntry) -> tuple[object, ...]:
-        """A Guest who is promoted gets the older merge requests too."""
+        """Includes the Guest role, so that a promotion fetches the older merge requests too."""
         return (*self._for_members[container.id], *["guest"] * (container.id in self._as_guest))
 
     async def identify(self) -> Person:
@@ -137,7 +137,7 @@ class GitLabConnector(ApiConnector[GitLabSettings]):
         ]
 
     async def fetch(self, since: datetime | None, container: CatalogEntry) -> AsyncIterator[Found]:
-        """The two listings are read abreast, so that one time tells how far both have come."""
+        """Merges the two listings by time, so that one cursor covers both."""
         listings = {
             kind: by_update_time(partial(self._listing, container, kind), since, _updated)
             for kind in self._enabled[container.id]

@@ -57,7 +57,7 @@ class SourceConformance:
         assert len(trial.run()) == 1
 
     def test_an_outage_of_the_sink_repeats_nothing(self, upstream: Upstream, trial: Trial) -> None:
-        """The source is polled meanwhile, if its settings give a short interval."""
+        """The source is polled during the outage, if its settings give a short interval."""
         for number in range(3):
             upstream.add(f"order {number}")
         identities = [message.identity for message in trial.run(in_flight=8, unavailable_for=12)]
@@ -70,7 +70,7 @@ class SourceConformance:
         assert "source_silent" not in {entry["event"] for entry in trial.log}, "yield CaughtUp() after a poll"
 
     def test_a_secret_is_declared_as_one(self, trial: Trial) -> None:
-        """Only then is it masked, and has a `_file`."""
+        """Only a `SecretStr` is masked, and gets a `_file` setting."""
         fields = trial.connector.manifest.config.model_fields
         plain = [key for key, field in fields.items() if field.annotation in (str, str | None)]
         assert not [key for key in plain if key.endswith(_SECRET_ENDINGS)], "declare these as SecretStr"

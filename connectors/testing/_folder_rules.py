@@ -29,15 +29,15 @@ class FolderUpstream(Protocol):
     """The most names on one page of a listing."""
 
     def settings(self) -> dict[str, Any]:
-        """The `[source]` table that reads it."""
+        """The `[source]` table that reads this folder."""
 
     def put(self, name: str, body: bytes, mtime: float | None = None) -> None:
-        """Adds or replaces a file at one stroke, with its folders, and that mtime if the server lets it."""
+        """Adds or replaces a file atomically, making its folders. Sets the mtime if the server allows."""
 
     def remove(self, name: str) -> None: ...
 
     def files(self) -> dict[str, bytes]:
-        """All that it holds, hidden files too."""
+        """Every file in the folder, hidden ones too."""
 
     def archived(self) -> dict[str, bytes]: ...
 
@@ -50,7 +50,7 @@ class FolderConformance:
         *("a b.xml", "a+b%20c.xml", "žluť ✓.xml", "-rf", "[a]{b}'&#;=.xml", "a -> b.xml", "n" * 251 + ".xml"),
         *(" lead.xml", 'a*b?"<c>.xml', "a\\b.xml", "esc\x1b[2J.xml", "two\nlines.xml", "caf\udce9.xml"),
     )
-    """Leave out those that the server cannot hold."""
+    """A subclass leaves out the names that its server cannot store."""
 
     @pytest.fixture
     def trial(self, upstream: FolderUpstream, tmp_path: Path) -> Trial:
@@ -89,7 +89,7 @@ class FolderConformance:
     def test_a_file_that_is_replaced_during_its_post_is_not_removed_unsent(
         self, upstream: FolderUpstream, trial: Trial, after: str
     ) -> None:
-        """Its size and mtime stay, so only its bytes or its tag can tell."""
+        """The size and mtime are unchanged, so only the bytes or the tag can show the change."""
         upstream.put("a", b"old", mtime=1_700_000_000)
         _set_after(trial, upstream, after)
         sent = trial.run(during=_once(lambda: upstream.put("a", b"new", mtime=1_700_000_000))) + trial.run()
@@ -235,7 +235,7 @@ def _once(action: Callable[[], None]) -> Callable[[Message], None]:
 
 @contextmanager
 def _cuts() -> Iterator[tuple[Callable[[], None], list[str]]]:
-    """After each `begin`, one call fails: a later one each time, before or after it takes effect."""
+    """After each `begin`, one call fails: a later call each time, either before or after it takes effect."""
     plans = ((step, when) for step in itertools.count() for when in ("before", "after"))
     plan, made = list[Any]((-1, "")), list[str]()
 
@@ -261,7 +261,7 @@ def _cuts() -> Iterator[tuple[Callable[[], None], list[str]]]:
         return cut(lambda: step(access, *arguments), access.folder.aclose)
 
     def cut_run(workers: Workers, work: Any, **options: Any) -> Any:
-        """A local file's steps go straight to a thread, and those alone give a number of timeouts."""
+        """A local file's steps bypass `Access`. They are the only calls that pass a finite `timeouts`."""
         if options.get("timeouts", float("inf")) == float("inf"):
             return run(workers, work, **options)
         return cut(lambda: run(workers, work, **options), nothing)

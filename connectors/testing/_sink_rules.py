@@ -19,16 +19,16 @@ DEADLINE = 60.0
 
 
 class Receiver(Protocol):
-    """What stands behind the sink: the real thing, or a fake of it."""
+    """The service behind the sink: the real one, or a fake."""
 
     def settings(self) -> dict[str, Any]:
         """The keys of `[sinks.NAME]`, apart from `type`."""
 
     def received(self) -> Sequence[tuple[str, bytes]]:
-        """The identity and body of all that it has stored for good, in order. Repeats may be left out."""
+        """The identity and body of each message stored durably, in order. Duplicates may be left out."""
 
     def fail(self) -> None:
-        """From now on it can store nothing, as in an outage."""
+        """Starts an outage: nothing can be stored until `mend`."""
 
     def mend(self) -> None: ...
 
@@ -131,7 +131,7 @@ class SinkConformance:
 
 
 async def _deliver(sink: Sink, message: Message) -> Answer:
-    """As the pump does when nothing more is coming."""
+    """Delivers and flushes, as the pump does when nothing more is coming."""
     attempt = asyncio.create_task(sink.deliver(message, new_correlation()))
     asyncio.get_running_loop().call_soon(sink.flush)
     return await attempt

@@ -44,7 +44,7 @@ class _StoppedError(Exception):
 
 
 class _Collector(Sink):
-    """A table goes into a real extract, and counts as an empty message with its name."""
+    """Collects messages. A table goes into a real extract, and is recorded as an empty message."""
 
     accepts = (Message, Table)
 
@@ -77,7 +77,7 @@ class _Collector(Sink):
 
 
 class Trial:
-    """Each run is like a new process with `--once`: only the state in `folder` lasts."""
+    """Each run is like a new process with `--once`: only the state in `folder` carries over."""
 
     def __init__(
         self, connector: type[BaseConnector[Any, Any]], settings: dict[str, Any], folder: Path
@@ -85,7 +85,7 @@ class Trial:
         self.connector = connector
         self.settings = settings
         self.entities: dict[str, Any] = {}
-        """What a flow that drops repeats would now hold, by id."""
+        """The entities that a deduplicating flow would now have, by id."""
         self.status = SourceStatus()
         self.log: list[Any] = []
         self._state = StateDirectory(folder)
@@ -100,9 +100,11 @@ class Trial:
         unavailable_for: int = 0,
         during: Callable[[Message], object] | None = None,
     ) -> list[Message]:
-        """All that reached the sink. After `stop_after` of them, a reply is lost and the run ends.
+        """Runs the source, and returns the messages that reached the sink.
 
-        `during` is called with each, before the sink answers. The first `unavailable_for` attempts fail.
+        After `stop_after` messages, a reply is lost and the run ends. `during` is called with each message
+        before the sink answers. The first `unavailable_for` attempts fail. After `patience` seconds without
+        progress, an unfinished run raises `TimeoutError`.
         """
         sink = _Collector(stop_after)
         sink.window, sink.during = in_flight, during or sink.during
@@ -117,7 +119,7 @@ class Trial:
         return sink.messages
 
     def ask(self, question: Callable[[Any], Awaitable[T]]) -> T:
-        """Such as `lambda connector: connector.list_catalog()`."""
+        """Calls the connector outside a run, as in `lambda connector: connector.list_catalog()`."""
 
         async def ask() -> T:
             async with self._pump(_Collector(None)) as pump:
@@ -130,7 +132,7 @@ class Trial:
             return [record.identity for record in storage.store.of_kind(Kind.PARKED)]
 
     def rows(self, table: str) -> list[tuple[Any, ...]]:
-        """What the extract holds of a table, sorted."""
+        """A table's rows in the extract, sorted."""
         import duckdb
 
         with closing(duckdb.connect()) as db:

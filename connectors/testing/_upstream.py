@@ -6,32 +6,32 @@ from typing import Any, Protocol, runtime_checkable
 
 class Upstream(Protocol):
     def settings(self) -> dict[str, Any]:
-        """The `[source]` table that reads it."""
+        """The `[source]` table that reads this service."""
 
     def add(self, text: str) -> str:
-        """Makes an item whose body is `text`. For an API, it gives the entity's id."""
+        """Creates an item whose body is `text`. For an API, returns the entity's id."""
 
 
 @runtime_checkable
 class FallibleUpstream(Upstream, Protocol):
-    """Without these two, the tests of an outage at the source are skipped."""
+    """Without these two methods, the tests of an outage at the source are skipped."""
 
     def fail(self) -> None:
         """Ends every connection, and takes no new one."""
 
     def mend(self) -> None:
-        """It serves again, with all that it had."""
+        """Ends the outage, with all data intact."""
 
 
 class TableUpstream(Upstream, Protocol):
-    """Its settings export one table, `orders`, and `add` gives that a row whose only value is the text."""
+    """Its settings export one table, `orders`. `add` inserts a row whose only value is the text."""
 
     def spoil(self) -> None:
         """From now on the table cannot be read."""
 
 
 class ApiUpstream(Upstream, Protocol):
-    """It serves at most 10 items a page, and keeps them all in one container."""
+    """Must serve at most 10 items a page, and keep them all in one container."""
 
     before_page: Callable[[], None] | None
     """Called before each page of a listing of items is made."""
@@ -48,10 +48,10 @@ class ApiUpstream(Upstream, Protocol):
     def delete_comments(self, id: str) -> None: ...
 
     def advance(self, seconds: float) -> None:
-        """Moves its clock, which its `Date` header shows."""
+        """Moves the service's clock, which its `Date` header shows."""
 
     def throttle(self, times: int) -> None:
-        """Answers so many requests with its usual throttling, and a short wait."""
+        """Throttles the next `times` requests, as the real service would, with a short wait."""
 
     def revoke(self) -> None:
-        """From now on it treats the token as the real service treats an expired one."""
+        """From now on, treats the token as the real service treats an expired one."""

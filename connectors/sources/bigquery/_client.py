@@ -16,25 +16,25 @@ from connectors.sources.bigquery._settings import BigQuerySettings
 T = TypeVar("T")
 
 
-def aside(work: Callable[[], T]) -> "asyncio.Future[T]":
+def in_thread(work: Callable[[], T]) -> "asyncio.Future[T]":
     return asyncio.wrap_future(in_own_thread(work, translated))
 
 
 class Client:
-    """One for each export, so that a new key is taken up and no connection is shared between tables."""
+    """Made anew for each export, so that a new key is picked up and tables share no connection."""
 
     api: bigquery.Client
 
     def __init__(self, settings: BigQuerySettings) -> None:
         self.settings = settings
-        self.patience: dict[str, Any] = {
+        self.call_options: dict[str, Any] = {
             "timeout": settings.request_timeout,
             "retry": bigquery.DEFAULT_RETRY.with_timeout(settings.request_timeout),
         }
-        """For every call. By default, one has no deadline."""
+        """The timeout and retry options to pass to every call, which by default has no deadline."""
 
     async def __aenter__(self) -> Self:
-        self.api = await aside(self._connect)
+        self.api = await in_thread(self._connect)
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -1,4 +1,4 @@
-"""Who the source is to Google."""
+"""The source's Google credentials."""
 
 import json
 from pathlib import Path
@@ -16,7 +16,7 @@ def from_key_file(path: Path) -> Credentials:
         credentials: Credentials = service_account.Credentials.from_service_account_info(key)  # type: ignore[no-untyped-call]
     except SettingError as error:
         raise SettingError(error.cause, error.remedy, key="key_file") from None
-    except Exception:  # Its text might quote the key.
+    except Exception:  # Don't quote the error, which might contain the key.
         raise SettingError(
             f"{path} is not a service account's key",
             "Create a JSON key for the account, and save it there unchanged.",

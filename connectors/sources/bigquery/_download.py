@@ -9,7 +9,7 @@ from google.cloud.bigquery.table import RowIterator
 from pyarrow import parquet
 
 from connectors.pull import TransientError
-from connectors.sources.bigquery._client import Client, aside
+from connectors.sources.bigquery._client import Client, in_thread
 from connectors.sources.bigquery._types import arrow_schema, lossless
 
 _ROWS_IN_A_PAGE = 50_000
@@ -17,10 +17,10 @@ _ROWS_IN_A_PAGE = 50_000
 
 
 async def download(client: Client, job: bigquery.QueryJob, path: Path) -> None:
-    result = await aside(lambda: job.result(page_size=1, job_retry=None, **client.patience))
+    result = await in_thread(lambda: job.result(page_size=1, job_retry=None, **client.call_options))
     fields = [lossless(field) for field in result.schema]
     schema = arrow_schema(fields)
-    # The same requests, parsed by our own fields: the client's would round the numbers within JSON.
+    # Repeat the client's requests with lossless fields: its own would round the numbers inside JSON.
     pages = RowIterator(
         client.api,
         result.api_request,
@@ -31,7 +31,7 @@ async def download(client: Client, job: bigquery.QueryJob, path: Path) -> None:
     ).pages
     count = 0
     with parquet.ParquetWriter(path, schema) as file:
-        while (batch := await aside(lambda: _batch(next(pages, None), schema))) is not None:
+        while (batch := await in_thread(lambda: _batch(next(pages, None), schema))) is not None:
             file.write_batch(batch)
             count += batch.num_rows
     if count != result.total_rows:

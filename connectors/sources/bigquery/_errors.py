@@ -7,7 +7,7 @@ from connectors.contract import CredentialError
 from connectors.pull import RefusedError, TransientError
 
 _LONGEST_MESSAGE = 1000
-_PASSING_REASONS = {"rateLimitExceeded", "jobRateLimitExceeded", "backendError", "internalError"}
+_TRANSIENT_REASONS = {"rateLimitExceeded", "jobRateLimitExceeded", "backendError", "internalError"}
 _REMEDIES = {
     "accessDenied": "Grant the account roles/bigquery.jobUser on source.project, and dataViewer on the data",
     "bytesBilledLimitExceeded": "Narrow the query, or raise source.max_bytes_per_materialize",
@@ -40,9 +40,9 @@ def translated(error: Exception) -> Exception:
 
 
 def failure(problem: dict[str, str], *, is_outage: bool = False) -> Exception:
-    """From the API's own account of an error."""
+    """The exception for an error object from the API."""
     reason = problem.get("reason", "")
-    if is_outage or reason in _PASSING_REASONS:
+    if is_outage or reason in _TRANSIENT_REASONS:
         return TransientError(f"BigQuery cannot answer just now ({_words(problem)})")
     return RefusedError(". ".join(filter(None, (f"BigQuery says: {_words(problem)}", _REMEDIES.get(reason)))))
 

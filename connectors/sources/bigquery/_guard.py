@@ -1,4 +1,4 @@
-"""The cost guard. It fails closed: a query runs only once a dry run has shown that it may."""
+"""The cost guard. It fails closed: a query runs only after a dry run has shown it to be within the cap."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ from google.cloud import bigquery
 from pydantic import ByteSize
 
 from connectors.pull import RefusedError
-from connectors.sources.bigquery._client import Client, aside
+from connectors.sources.bigquery._client import Client, in_thread
 from connectors.sources.bigquery._errors import failure
 
 
@@ -14,7 +14,7 @@ class Approval(NamedTuple):
     sql: str
     location: str | None
     estimate: int | None
-    """The bytes that it would scan. None only if there is no cap."""
+    """The bytes that the query would scan. None only if there is no cap."""
 
 
 def size_text(count: int) -> str:
@@ -22,9 +22,9 @@ def size_text(count: int) -> str:
 
 
 async def approve(client: Client, sql: str) -> Approval:
-    # A cached result is estimated at nothing, and may be gone by the time of the real run.
+    # A cached result is estimated at zero bytes, but may have expired by the real run.
     config = bigquery.QueryJobConfig(dry_run=True, use_query_cache=False, use_legacy_sql=False)
-    trial = await aside(lambda: client.api.query(sql, config, job_retry=None, **client.patience))
+    trial = await in_thread(lambda: client.api.query(sql, config, job_retry=None, **client.call_options))
     if trial.error_result:
         raise failure(trial.error_result)
     if trial.statement_type != "SELECT":

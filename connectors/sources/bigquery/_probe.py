@@ -2,7 +2,7 @@
 
 from connectors.contract import CatalogEntry, CredentialError, Stage, Verdict, described
 from connectors.pull import RefusedError
-from connectors.sources.bigquery._client import Client, aside
+from connectors.sources.bigquery._client import Client, in_thread
 from connectors.sources.bigquery._guard import approve, size_text
 from connectors.sources.bigquery._settings import BigQuerySettings
 from connectors.sources.bigquery._tables import remote
@@ -24,9 +24,11 @@ async def probe(settings: BigQuerySettings) -> list[Stage]:
 
 
 async def catalog(client: Client) -> list[CatalogEntry]:
-    api, patience = client.api, client.patience
+    api, call_options = client.api, client.call_options
     entries: list[CatalogEntry] = []
-    for dataset in await aside(lambda: list(api.list_datasets(max_results=_LONGEST_CATALOG, **patience))):
+    for dataset in await in_thread(
+        lambda: list(api.list_datasets(max_results=_LONGEST_CATALOG, **call_options))
+    ):
         if (room := _LONGEST_CATALOG - len(entries)) > 0:
             entries += await _in_dataset(client, dataset.dataset_id, room)
     return entries
@@ -34,7 +36,7 @@ async def catalog(client: Client) -> list[CatalogEntry]:
 
 async def _in_dataset(client: Client, dataset: str, most: int) -> list[CatalogEntry]:
     try:
-        tables = await aside(lambda: list(client.api.list_tables(dataset, most, **client.patience)))
+        tables = await in_thread(lambda: list(client.api.list_tables(dataset, most, **client.call_options)))
     except RefusedError as error:
         return [CatalogEntry("dataset", dataset, obstacle=str(error))]
     return [

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from connectors.contract import Attach, Column, Log, ParquetFiles, RemoteCall, RemoteTable, Table
-from connectors.sources.bigquery._client import Client, aside
+from connectors.sources.bigquery._client import Client, in_thread
 from connectors.sources.bigquery._download import download
 from connectors.sources.bigquery._guard import approve
 from connectors.sources.bigquery._job import Job
@@ -13,7 +13,7 @@ async def remote(client: Client, name: str) -> Table:
     wanted, own_project = client.settings.tables[name], client.settings.project
     project, dataset, table = wanted.remote_id(own_project)
     full_id = f"{project}.{dataset}.{table}"
-    found = await aside(lambda: client.api.get_table(full_id, **client.patience))
+    found = await in_thread(lambda: client.api.get_table(full_id, **client.call_options))
     attach = Attach("bigquery", f"project={own_project}")
     # An attached catalog has one project's stored tables. Views and the rest can only be read by a query.
     rows = (

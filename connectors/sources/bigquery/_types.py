@@ -1,4 +1,4 @@
-"""BigQuery's types in Parquet. What has no exact counterpart there stays BigQuery's own text."""
+"""BigQuery's types in Parquet. A type with no exact counterpart is kept as BigQuery's own text."""
 
 from collections.abc import Sequence
 
@@ -26,7 +26,7 @@ _MICROSECONDS = 6
 
 
 def lossless(field: SchemaField) -> SchemaField:
-    """BIGNUMERIC is text, for one: DuckDB would read its 76 digits into a DOUBLE."""
+    """Reads inexact types as text, such as BIGNUMERIC, whose 76 digits DuckDB would round to a DOUBLE."""
     if int(field.to_api_repr().get("timestampPrecision") or _MICROSECONDS) > _MICROSECONDS:
         raise RefusedError(f"the column {field.name} has picoseconds, which would be lost. CAST it AS STRING")
     if field.fields:

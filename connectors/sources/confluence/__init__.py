@@ -70,7 +70,7 @@ class ConfluenceConnector(AtlassianConnector[ConfluenceSettings]):
         return await self._edition.spaces()
 
     async def fetch(self, since: datetime | None, container: CatalogEntry) -> AsyncIterator[Found | Touched]:
-        if since:  # A comment or an attachment leaves its page's version as it is.
+        if since:  # A new comment or attachment does not change its page's version.
             rows = await self._edition.changed_lately(
                 "comment, attachment", since, container, "version,container"
             )
@@ -80,7 +80,7 @@ class ConfluenceConnector(AtlassianConnector[ConfluenceSettings]):
                     yield Touched(f"{holder['type']}/{int(holder['id'])}")
         changes = await self._edition.changes(since, container)
         if not self.is_cloud:
-            await self.identify()  # To a dead token it may have shown nothing, with no sign of that.
+            await self.identify()  # A revoked token would have listed nothing, without an error.
         for when, kind, id, version in sorted(changes):
             is_old = since is not None and when < since
             yield Found(f"{kind}/{int(id)}", container, {}, stamp=version, reached=when, quiet=is_old)
@@ -88,7 +88,7 @@ class ConfluenceConnector(AtlassianConnector[ConfluenceSettings]):
     async def list_ids(
         self, since: datetime | None, container: CatalogEntry
     ) -> AsyncIterator[tuple[str, object]]:
-        """Without stamps: no listing shows a new restriction or a removed comment."""
+        """Gives no stamps, since no listing shows a new restriction or a removed comment."""
         async for found in self.fetch(since, container):
             yield found.id, None
 

@@ -26,7 +26,7 @@ class Cloud(Edition):
     async def changes(self, since: datetime | None, space: CatalogEntry) -> list[Change]:
         changes = []
         for kind in KINDS:
-            # There is no filter by time, and so no time zone either.
+            # The API cannot filter by time, so list newest first and stop at `since`.
             async for page in self._pages(
                 f"/api/v2/{kind}s", {"space-id": space.id, "sort": "-modified-date"}
             ):
@@ -99,7 +99,7 @@ class Cloud(Edition):
         raise RefusedError("its ancestors have no end")
 
     def _pages(self, path: str, params: Params | None = None) -> Pages:
-        """Only the cursor is taken from a next link, whose path lacks a gateway's prefix."""
+        """Takes only the cursor from a next link, since the link's path lacks any gateway's prefix."""
 
         async def read(cursor: str | None) -> tuple[list[Row], str | None]:
             page = await self.client.json(path, {**(params or {}), "limit": 250, "cursor": cursor})

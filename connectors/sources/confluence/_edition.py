@@ -14,7 +14,7 @@ KINDS = ("page", "blogpost")
 _WESTERNMOST = timedelta(hours=12)
 _REMEMBERED_FOR = 60.0
 _UNKNOWN = "unknown"
-"""The audience of a page whose restrictions cannot be learnt. Leaving it out beats showing it too widely."""
+"""The audience of a page whose restrictions cannot be read. Such a page counts as restricted, to be safe."""
 
 
 class Change(NamedTuple):
@@ -37,9 +37,9 @@ class Document(NamedTuple):
     updated: datetime | None
     labels: list[str]
     parent: tuple[str, str] | None
-    """The kind and id of what holds it."""
+    """The kind and id of the parent."""
     ancestors: list[str] | None = None
-    """Their ids, if they came with it."""
+    """The ancestors' ids, if the reply included them."""
 
 
 class Edition(ABC):
@@ -73,7 +73,7 @@ class Edition(ABC):
     async def changed_lately(
         self, kinds: str, since: datetime, space: CatalogEntry, expand: str
     ) -> list[Row]:
-        """CQL reads a time in a zone that cannot be known, so this asks for more than enough."""
+        """CQL reads a time in an unknown zone, so this starts early enough for any zone."""
         key = space.name.replace("\\", "\\\\").replace('"', '\\"')
         start = f"{since.astimezone(UTC) - _WESTERNMOST:%Y-%m-%d %H:%M}"
         return await self.search(
@@ -81,7 +81,7 @@ class Edition(ABC):
         )
 
     async def audience(self, id: str, document: Document) -> list[str]:
-        """Empty if all who see the space may read it. A page inherits its ancestors' restrictions."""
+        """Empty if all who see the space may read the page. A page inherits its ancestors' restrictions."""
         return sorted({*await self._readers(id), *await self._inherited_by(document)})
 
     def forget(self) -> None:
@@ -101,8 +101,8 @@ class Edition(ABC):
         return readers
 
     async def _readers(self, id: str) -> list[str]:
-        # With no `expand`, both editions give every list. Cloud's specification and its servers disagree on
-        # how to name one, and the servers leave out what is not named their way.
+        # Pass no `expand`, so that both editions give every list. Cloud's specification and its servers spell
+        # its values differently, and the servers omit any list that is not spelt their way.
         reply = await self.client.json(f"/rest/api/content/{int(id)}/restriction/byOperation")
         try:
             users, groups = (reply["read"]["restrictions"][kind]["results"] for kind in ("user", "group"))

@@ -69,7 +69,7 @@ class JiraConnector(AtlassianConnector[AtlassianSettings]):
     async def identify(self) -> Person:
         account = person(await self.client.json("/myself"))
         if not self._site:
-            # Through Atlassian's gateway, the configured address is none that a browser can open.
+            # Behind Atlassian's gateway, the configured address is not one that a browser can open.
             info = await self.client.json("/serverInfo") if self.is_cloud else {}
             self._site = info.get("baseUrl") or self.settings.url
         return account or Person("")
@@ -104,8 +104,8 @@ class JiraConnector(AtlassianConnector[AtlassianSettings]):
     async def complete(self, found: Found) -> None:
         fields = found.data["fields"]
         embedded = fields["comment"] = fields.get("comment") or {}
-        total = embedded.get("total", math.inf)  # A search that leaves the field out has not said "none".
-        # Only this listing tells a service desk's internal notes on Data Center.
+        total = embedded.get("total", math.inf)  # A missing field does not mean no comments.
+        # On Data Center, only the comment listing marks a service desk's internal notes.
         is_whole = total == 0 or (self.is_cloud and total <= len(embedded.get("comments", ())))
         if is_whole or not self.settings.collect.comments:
             return
@@ -129,7 +129,7 @@ class JiraConnector(AtlassianConnector[AtlassianSettings]):
         self, since: datetime | None, project: CatalogEntry, fields: str
     ) -> AsyncIterator[tuple[Row, datetime | None]]:
         def listing(start: datetime | None) -> Pages:
-            # A bare number is in milliseconds, and in nobody's time zone.
+            # JQL reads a bare number as epoch milliseconds, which avoids time zones.
             lately = f" AND updated >= {round(start.timestamp() * 1000)}" if start else ""
             jql = f"project = {project.id}{lately} ORDER BY updated ASC, key ASC"
             expand = self._rendering if fields == _FIELDS else None

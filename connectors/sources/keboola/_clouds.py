@@ -13,7 +13,7 @@ _WHAT = "the export's file"
 
 
 def slice_request(details: Any, address: str, now: float) -> httpx.Request:
-    """`details` are Keboola's of the sliced file, and `address` is from its manifest."""
+    """`details` is Keboola's description of the sliced file, and `address` is from its manifest."""
     match parsed(File, details, _WHAT).provider:
         case "aws":
             return _from_aws(parsed(AwsFile, details, _WHAT), address, now)

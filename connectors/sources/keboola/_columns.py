@@ -1,4 +1,4 @@
-"""From the types that Keboola declares to DuckDB's. No text of Keboola's or the config's becomes a type."""
+"""Maps Keboola's types to DuckDB's. No text from Keboola or the config is used as a type directly."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -44,7 +44,7 @@ def _declared(table: Declarations | None) -> dict[str, str]:
 
 
 def _from_metadata(entries: list[Metadata]) -> str | None:
-    """A person's word outranks a component's, and a later one an earlier. Two are never mixed."""
+    """A user's metadata outranks a component's, and newer outranks older. Providers are never mixed."""
     bases = [entry for entry in entries if entry.key == "KBC.datatype.basetype"]
     if not bases:
         return None

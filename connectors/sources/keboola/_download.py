@@ -1,4 +1,4 @@
-"""Brings an export's files to disk: all of them whole, or an error. It never sees the Storage token."""
+"""Downloads all of an export's files whole, or raises. This module never sees the Storage token."""
 
 import asyncio
 import json
@@ -21,7 +21,7 @@ from connectors.sources.keboola._retries import with_retries
 from connectors.sources.keboola._staged import checked, without_header
 
 _AT_ONCE = 4
-"""Slices, over all tables."""
+"""How many slices are downloaded at once, across all tables."""
 _ERROR_CODE = re.compile(rb"<Code>([A-Za-z]{1,64})</Code>")
 
 
@@ -30,10 +30,10 @@ class Downloader:
         self._context = context
         self._wire = wire
         self._timeout = timeout
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._slots = asyncio.Semaphore(_AT_ONCE)
 
     async def download(self, details: Any, folder: Path, format: str, columns: list[str]) -> list[Path]:
-        """The files that are not empty, none with a header row. `details` are Keboola's of the export."""
+        """Returns the non-empty files, without header rows. `details` is Keboola's record of the file."""
         file = parsed(File, details, "the export's file")
         if not file.is_sliced:
             whole = await self._fetch(partial(httpx.Request, "GET", file.url), folder / f"whole.{format}")
@@ -71,7 +71,7 @@ class Downloader:
 
     async def _fetch(self, new_request: Callable[[], httpx.Request], path: Path) -> Path:
         async def attempt() -> Path:
-            request = new_request()  # A signature ages.
+            request = new_request()  # Sign each attempt anew: a signature expires.
             try:
                 await self._save(request, path)
                 return await checked(path)
@@ -86,7 +86,7 @@ class Downloader:
                     f"cannot stage the export in {path.parent} ({error.strerror}); free space there"
                 ) from None
 
-        async with self._turns:
+        async with self._slots:
             return await with_retries(self._context, attempt)
 
     async def _save(self, request: httpx.Request, path: Path) -> None:
@@ -103,13 +103,13 @@ class Downloader:
 
 
 def _refusal(url: httpx.URL, status: int, body: bytes) -> TransientError:
-    """Of the body, only the code: the rest may echo a credential."""
+    """Quotes only the error code, since the rest of the body may echo a credential."""
     code = _ERROR_CODE.search(body)
     return _damaged(url, f"it answered {status} {code[1].decode() if code else ''}".strip())
 
 
 def _damaged(url: httpx.URL, cause: str) -> TransientError:
-    """Even a refusal may pass, since the next export brings new credentials."""
+    """Even a refusal is transient, since the next export brings new credentials."""
     return TransientError(
         f"cannot download {url.host}{url.raw_path.decode().partition('?')[0]} whole ({cause}). "
         "If it lasts, check that the firewall or proxy lets this host through"

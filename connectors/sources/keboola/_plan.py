@@ -22,17 +22,17 @@ class Plan:
         return json.dumps([ordered_at, self._shape, self.table.rows_count or 0])
 
     def changed_since(self, last: Published, settings: KeboolaSettings) -> int | None:
-        """By Keboola's clock. None if it is time for all rows."""
+        """The time to export changes from, by Keboola's clock. None if a full export is due."""
         ordered_at, shape, rows = json.loads(last.cursor)
         has_shrunk = (self.table.rows_count or 0) < rows
         if shape != self._shape or has_shrunk or not 0 <= time.time() - last.whole_at < settings.full_refresh:
             return None
-        # One second more, for rows that share the cursor's.
+        # One second earlier, for rows changed in the same second as the cursor.
         return max(int(ordered_at) - math.ceil(settings.overlap) - 1, 1)
 
     @property
     def _shape(self) -> str:
-        """If this differs, the rows that we have are another table's."""
+        """A hash of the table's definition. If it changes, the stored rows cannot be merged into."""
         shape = [self.table.created, self.table.primary_key, self.columns]
         return hashlib.sha256(json.dumps(shape).encode()).hexdigest()
 

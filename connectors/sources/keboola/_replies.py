@@ -10,10 +10,10 @@ from connectors.contract import PermanentError, printable
 T = TypeVar("T")
 
 Keyed = Annotated[dict[str, T], BeforeValidator(lambda value: value or {})]
-"""An empty one comes as `[]`."""
+"""Keboola sends an empty object as `[]`."""
 HostPart = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]*$")]
 Credential = Annotated[str, Field(pattern=r"^[!-~]+$", repr=False)]
-"""Fit for a header, so that no error has cause to quote it."""
+"""Checked to fit a header, so that no later error quotes it."""
 
 
 class Model(BaseModel):
@@ -85,7 +85,7 @@ class TableDetail(Declarations):
     rows_count: int | None = None
     metadata: list[Metadata] = Field(default=[])
     source_table: Declarations | None = None
-    """What an alias stands for."""
+    """For an alias, the table that it points to."""
 
     @property
     def description(self) -> str:
@@ -132,7 +132,7 @@ class ContainerPath(Model):
 
 class File(Model):
     url: str = Field(pattern=r"^https://[!-~]+$", repr=False)
-    """Signed. It leads to the manifest, or if the file is not sliced, to the data."""
+    """A signed URL: of the manifest, or of the data if the file is not sliced."""
     is_sliced: bool
     provider: Literal["aws", "azure", "gcp"] = "aws"
 

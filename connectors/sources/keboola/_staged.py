@@ -7,13 +7,13 @@ from pathlib import Path
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _BLOCK = 1024 * 1024
-"""The most that is held of one file, and the most work that a stop has to wait for."""
+"""Bounds the memory for one file, and the work that a shutdown has to wait for."""
 
 
 async def checked(path: Path) -> Path:
     """Gives a gzipped file the suffix `.gz`, or raises `EOFError` if it is damaged.
 
-    DuckDB cannot be left to notice: 1.5 takes a truncated stream for a shorter one, and none tests the CRC.
+    DuckDB would not notice: 1.5 takes a truncated stream for a shorter one, and no version checks the CRC.
     """
     with path.open("rb") as file:
         start = file.read(len(_GZIP_MAGIC))
@@ -53,5 +53,5 @@ async def _blocks(path: Path) -> AsyncIterator[bytes]:
         try:
             while block := await asyncio.to_thread(file.read, _BLOCK):
                 yield block
-        except Exception as error:  # The library has several, with no base in common.
+        except Exception as error:  # isal's errors have no common base class.
             raise EOFError(f"its gzip stream is damaged: {error}") from None

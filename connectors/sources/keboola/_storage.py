@@ -48,7 +48,7 @@ class Storage:
             raise PermanentError(f"{error}. Let the token read the bucket {id.rpartition('.')[0]}") from None
 
     async def export(self, id: str, options: Params) -> tuple[int, Any]:
-        """When it was ordered, by Keboola's clock, and its file's details. The caller has the deadline."""
+        """Runs an export. Returns its start by Keboola's clock, and its file's details. Has no deadline."""
         job = parsed(Job, await self._call(f"/tables/{id}/export-async", options), "the export's job")
         ordered_at, polls = int(job.created_time.timestamp()), count(1)
         while job.status in ("waiting", "processing"):
@@ -64,7 +64,7 @@ class Storage:
         return ordered_at, await self._call(f"/files/{file.id}?federationToken=1")
 
     async def _call(self, path: str, body: Params | None = None) -> Any:
-        """A POST is repeated too: a second export changes nothing."""
+        """Retries a POST too, since a second export does no harm."""
 
         async def attempt() -> Any:
             reply = await self._wire.send(

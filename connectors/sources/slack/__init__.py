@@ -34,13 +34,13 @@ _NOTICE = re.compile(r"(channel|group)_\w+|(un)?pinned_item|bot_(add|remove|enab
 _DENIED = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 _NO_RIGHT = {"missing_scope", "not_allowed_token_type", "team_access_not_granted", "accesslimited"}
 _GONE = {"thread_not_found", "message_not_found", "user_not_found"}
-_PASSING = {
+_TRANSIENT = {
     *("internal_error", "fatal_error", "service_unavailable", "request_timeout"),
     *("team_added_to_org", "org_login_required", "invalid_cursor"),
 }
-"""Any other error is a refusal. Retrying those would hold threads until the connector stalls."""
+"""Any other error is a refusal: retrying it would hold threads until the connector stalls."""
 _COSTS = {"conversations.list": 2.5, "users.info": 0.5, "auth.test": 0.5}
-"""Against history and replies, which allow 50 requests a minute."""
+"""Relative to history and replies, which allow 50 requests a minute."""
 _MOST_NAMES = 50_000
 
 
@@ -111,12 +111,12 @@ class SlackConnector(ApiConnector[SlackSettings]):
             )
         if error == "ratelimited":
             raise ThrottledError(words)
-        raise (NotFoundError if error in _GONE else TransientError if error in _PASSING else RefusedError)(
+        raise (NotFoundError if error in _GONE else TransientError if error in _TRANSIENT else RefusedError)(
             words
         )
 
     def recipe(self, container: CatalogEntry) -> tuple[object, ...]:
-        """A state without this mark stands for threads that were sent without their blocks."""
+        """Makes older state, whose threads were sent without their blocks, be read again."""
         return ("blocks",)
 
     async def identify(self) -> Person:
@@ -142,7 +142,7 @@ class SlackConnector(ApiConnector[SlackSettings]):
         oldest = since and since - timedelta(seconds=self.settings.look_back)
         if oldest and self.settings.since:
             oldest = max(oldest, self.settings.since)
-        # History comes newest first, but only the other way can be resumed. So first learn where pages end.
+        # History comes newest first, but only oldest first can be resumed. So first find where pages end.
         spans: list[tuple[datetime, datetime]] = []
         rows: list[Row] = []
         async for page in self._history(container, oldest):
@@ -192,7 +192,7 @@ class SlackConnector(ApiConnector[SlackSettings]):
         return entity(raw, self.site)
 
     async def _thread(self, channel: str, ts: str) -> dict[str, Row]:
-        """By `ts`, since each page repeats the parent."""
+        """The thread's messages by `ts`, which removes the parent that each page repeats."""
         rows = await all_rows(
             self._pages("conversations.replies", "messages", {"channel": channel, "ts": ts})
         )

@@ -16,7 +16,7 @@ _WORDS = ("title", "text", "alt_text", "description")
 
 def text_of(message: Row) -> str:
     cards = (_card(card) for card in message.get("attachments") or () if not _is_preview(card))
-    return _paragraphs([_said(message.get("blocks"), message.get("text")), *cards])
+    return _paragraphs([_visible_text(message.get("blocks"), message.get("text")), *cards])
 
 
 def files_of(message: Row) -> list[Row]:
@@ -29,8 +29,8 @@ def _is_preview(card: Row) -> bool:
     return bool(card.get("from_url")) and not card.get("is_share")
 
 
-def _said(blocks: Any, text: str | None) -> str:
-    """Beside blocks, `text` is only what a notification shows. But it alone names channels and groups."""
+def _visible_text(blocks: Any, text: str | None) -> str:
+    """Prefers the blocks: `text` is then only the notification, though it alone names channels and groups."""
     labelled = {match[1]: match[0] for match in _LABELLED.finditer(text or "")}
     shown = _paragraphs(_texts(blocks, labelled))
     has_words = shown and any(block.get("type") not in _NO_WORDS for block in blocks)
@@ -48,9 +48,9 @@ def _card(card: Row) -> str:
         card.get("pretext"),
         card.get("author_name"),
         f"<{url}|{title}>" if title and url else title,
-        _said(shared, card.get("text")),
+        _visible_text(shared, card.get("text")),
         *fields,
-        _said(card.get("blocks"), ""),
+        _visible_text(card.get("blocks"), ""),
         card.get("footer"),
     ]
     text = _paragraphs(parts) or card.get("fallback") or ""
@@ -120,7 +120,7 @@ def _plain(element: Row) -> str:
 
 
 def _styled(text: str, style: Row) -> str:
-    """A mark must touch its words, so spaces stay outside it."""
+    """A style's mark must touch its words, so spaces stay outside it."""
     marked = words = text.strip()
     for name, mark in _STYLES.items():
         if style.get(name):

@@ -14,7 +14,7 @@ _TITLE_LENGTH = 80
 
 
 def time_of(ts: str) -> datetime:
-    """Never through a float, which has too few digits for it."""
+    """Avoids floats, which have too few digits for a Slack timestamp."""
     seconds, _, fraction = ts.partition(".")
     return _EPOCH + timedelta(seconds=int(seconds), microseconds=int(fraction.ljust(6, "0")))
 

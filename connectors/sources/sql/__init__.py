@@ -23,7 +23,7 @@ class SqlConnector(TableConnector[SqlSettings]):
     manifest = Manifest("sql", "SQL over files or a database", SqlSettings, yields=Table)
 
     async def export(self, name: str, last: Published | None, folder: Path) -> Export:
-        # The sink attaches again, but could not tell a refused password from an outage.
+        # Attach here first: the sink attaches too, but cannot tell a refused password from an outage.
         return Export(await self._in_session(lambda session: session.attach().table(name), folder))
 
     async def list_catalog(self) -> list[CatalogEntry]:

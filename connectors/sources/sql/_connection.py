@@ -19,11 +19,11 @@ _SCHEMES = ("postgres", "postgresql", "mysql")
 class Connection:
     text: str = field(repr=False)
     passwords: tuple[str, ...] = field(repr=False)
-    """As they are written in the text."""
+    """The passwords, spelt as in the text."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Refuses what a driver would split within the password, since its error would quote a part."""
+        """Refuses a string that a driver would split inside the password: its error would quote a part."""
         pairs = _url_pairs(text) if _is_url(text) else _plain_pairs(text)
         return cls(text, tuple(value for key, value in pairs if key.lower() in _PASSWORD_KEYS and value))
 
@@ -35,7 +35,7 @@ class Connection:
 
     @property
     def spellings(self) -> list[str]:
-        """The longest first, so that masking one leaves no rest of another."""
+        """Every form to mask, longest first, so that masking a short one leaves no part of a longer one."""
         plain = [unquote(p) if _is_url(self.text) else _unescaped(p) for p in self.passwords]
         forms = {self.text, *self.passwords, *plain, *(quote(password, safe="") for password in plain)}
         return sorted(

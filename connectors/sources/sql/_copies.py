@@ -25,7 +25,7 @@ class Copies:
         return path.open("w", encoding="utf-8", newline="")
 
     def with_originals(self, message: str) -> str:
-        """So that an error from DuckDB names the file that can be mended."""
+        """Replaces the copies' paths with the originals', so that an error names the file to fix."""
         for copy, original in self._originals.items():
             message = message.replace(copy, original)
         return message

@@ -48,7 +48,7 @@ def _delimiter(reading: Reading) -> str:
 
 
 def _from_copies(reading: Reading) -> tuple[str, list[str], set[str]]:
-    """Each file is written again as RFC 4180. Gives the rows, the copies, and the delimiters met."""
+    """Copies each file as RFC 4180. Returns SQL for the rows, the copies, and the delimiters found."""
     delimiter = _delimiter(reading)
     layout = replace(reading.take_all(Layout), delim=delimiter or None)
     by_header: dict[tuple[str, ...], list[str]] = {}

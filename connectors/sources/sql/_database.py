@@ -12,7 +12,7 @@ from connectors.sources.sql._settings import DatabaseSettings
 
 ALIAS = "db"
 _CONNECT_SECONDS = 10
-# The extensions pass on the driver's words, and no code.
+# The extensions pass on the driver's message, but no error code.
 _REFUSED = re.compile(
     r'authentication failed|no password supplied|pg_hba\.conf|role ".*" (does not exist|is not permitted)'
     r"|permission denied for database|Access denied for user"
@@ -24,7 +24,7 @@ _MISTAKEN = re.compile(
 
 
 class Database:
-    """It reads the connection string once, so that the one in use is the one that is masked."""
+    """Reads the connection string once, so that the one in use is the one that is masked."""
 
     def __init__(self, settings: DatabaseSettings) -> None:
         self._settings = settings

@@ -7,7 +7,7 @@ from connectors.contract import PermanentError
 
 
 class QueryError(PermanentError):
-    """It will fail until the query, its files or the setup is mended."""
+    """The query will keep failing until it, its files or the setup is fixed."""
 
 
 def brief(error: Exception, secrets: Sequence[str] = ()) -> str:

@@ -1,4 +1,4 @@
-"""Rewrites the places where a query names files, so that it reads the right ones, and all that they hold."""
+"""Rewrites a query's file references, so that it reads the right files and loses none of their data."""
 
 import re
 from pathlib import Path
@@ -49,7 +49,7 @@ def _rows(
 
 
 def _with_named_columns(reading: Reading, reader: str) -> str:
-    """The query names every column and type. DuckDB's own casts would round what does not fit."""
+    """For a query that names every column and type. Reads text, since DuckDB's casts would round values."""
     named = [
         Column(name, str(reading.db.sqltype(type))) for name, type in reading.take("columns", {}).items()
     ]
@@ -67,7 +67,7 @@ def _with_named_columns(reading: Reading, reader: str) -> str:
 
 
 def _has_header(reading: Reading, path: str, options: Options) -> bool:
-    """DuckDB tells by whether the first line fits the types, which it cannot do once all are text."""
+    """Sniffs with the real types: DuckDB detects a header by a type mismatch, and text never has one."""
     if str(reading.value("auto_detect", True)).lower() in ("false", "0"):
         return False
     sniff = call("sniff_csv", [literally(path)], options | {"force_match": "false"})

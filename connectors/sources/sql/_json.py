@@ -1,4 +1,4 @@
-"""JSON files. DuckDB finds their structure; strings and long numbers are kept from its guesses."""
+"""JSON files. DuckDB infers their structure, but may not retype strings or round long numbers."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,7 @@ from connectors.sources.sql._text import struct
 from connectors.sources.sql._types import Spelling, typed
 
 _NO_DATE = "'\x01%Y'"
-"""A format that no value has."""
+"""A date format that matches no value, which turns date detection off."""
 _THOROUGH = {
     "union_by_name": "true",
     "sample_size": "-1",
@@ -68,7 +68,7 @@ def with_long_numbers_quoted(pieces: Iterable[str]) -> Iterator[str]:
 
 def _is_kept(number: str) -> bool:
     if not (match := _NUMBER.fullmatch(number)):
-        return True  # DuckDB reports it.
+        return True  # Invalid: DuckDB will report it.
     exact = Decimal(number)
     return Decimal(repr(float(exact))) == exact if any(match.groups()) else -(2**63) <= exact < 2**63
 
@@ -78,7 +78,7 @@ def _as_text(type: str, leaves: set[str]) -> str:
 
 
 def _doubtful(reading: Reading, rows: str, columns: dict[str, str]) -> dict[str, set[str]]:
-    """By column, a type that stands for strings beside numbers, or for fractions beside long integers."""
+    """By column, the types to read as text: JSON that only mixes scalars, or DOUBLE that rounds integers."""
     asked = {}
     for name, type in columns.items():
         column = sql_identifier(name)

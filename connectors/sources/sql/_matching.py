@@ -32,7 +32,7 @@ def anchored(pattern: str, folder: Path) -> str:
 
 
 def local_files(pattern: str, folder: Path) -> list[str]:
-    """As written, so perhaps relative. A wildcard passes over hidden files, and takes `.CSV` for `.csv`."""
+    """The matches, perhaps relative. A wildcard ignores hidden files, and matches `.CSV` for `.csv`."""
     pattern = os.path.expanduser(pattern)
     if os.path.isfile(folder / pattern):
         return [pattern]
@@ -42,13 +42,13 @@ def local_files(pattern: str, folder: Path) -> list[str]:
     return sorted(
         name
         for name in glob.iglob(pattern, root_dir=folder, recursive=True)
-        # Excel keeps such a file beside each that is open.
+        # Excel keeps such a lock file beside each open workbook.
         if os.path.isfile(folder / name) and not os.path.basename(name).startswith("~$")
     )
 
 
 def matches(db: duckdb.DuckDBPyConnection, pattern: str, folder: Path) -> list[Match]:
-    """Without the files of no bytes, which have no rows."""
+    """The matching files, except empty ones, which have no rows."""
     if "://" in pattern:
         found = usable = [file for (file,) in db.execute("FROM glob(?) ORDER BY 1", [pattern]).fetchall()]
     else:

@@ -1,4 +1,4 @@
-"""One place where a query reads files: which they are, what it says of them, and what their paths add."""
+"""One file reference in a query: its files, its options, and the columns that their paths add."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -31,9 +31,9 @@ class Reading:
     copies: Copies
     files: list[Match]
     options: Options
-    """Those that have yet to be taken. The rest go to DuckDB's reader."""
+    """The options not yet consumed by `take`. Whatever remains goes to DuckDB's reader."""
     names_filename: bool
-    """The query has that word, perhaps for the column that DuckDB's readers have without being asked."""
+    """Whether the query mentions `filename`, which may mean the implicit column of DuckDB's readers."""
 
     def __post_init__(self) -> None:
         self.options = {_SYNONYMS.get(name, name): value for name, value in self.options.items()}
@@ -43,7 +43,7 @@ class Reading:
         self._compression = self.value("compression", "auto")
 
     def value(self, option: str, default: Any) -> Any:
-        """A table function evaluates it, since only there does a bare word count as text."""
+        """Evaluates an option inside a table function, since only there does a bare word count as text."""
         written = self.options.get(option)
         return (
             default if written is None else self.db.execute(f"FROM repeat({written}\n, 1)").fetchall()[0][0]
@@ -69,7 +69,7 @@ class Reading:
         return self.copies.read(file.path, self._encoding, self._compression, by_line=by_line)
 
     def in_utf8(self, mend: Callable[[Iterable[str]], Iterable[str]] = iter) -> list[str]:
-        """The paths of copies for DuckDB to parse; or of the files themselves, if only it can read them."""
+        """The paths of UTF-8 copies for DuckDB to parse, or of the originals if only DuckDB can read them."""
         if not self.can_be_copied:
             return [file.path for file in self.files]
         for option in ("encoding", "compression"):
@@ -82,7 +82,7 @@ class Reading:
         return paths
 
     def call(self, reader: str, paths: Sequence[str], options: Mapping[str, str]) -> str:
-        """Its rows have a further column, for `with_paths`."""
+        """SQL that reads the files, with an extra column of their paths for `with_paths`."""
         exact = list(map(literally, paths))
         return call(reader, exact, {"hive_partitioning": "false", "filename": sql_text(_FILE), **options})
 
@@ -91,7 +91,7 @@ class Reading:
         return {name: type for name, type, *_ in described if name != _FILE}
 
     def with_paths(self, rows: str, paths: Sequence[str], changed: Mapping[str, str]) -> str:
-        """A subquery, in which the `changed` columns are replaced. `paths` were read for `files`."""
+        """A subquery with the `changed` columns replaced and path columns added. `paths` match `files`."""
         columns = self.columns(rows)
         selected = [
             f"{changed.get(name, sql_identifier(name))} AS {sql_identifier(name)}" for name in columns
@@ -103,7 +103,7 @@ class Reading:
         return f"(SELECT {', '.join(selected)} FROM {rows})"
 
     def _from_paths(self, taken: set[str]) -> dict[str, list[str]]:
-        """By column, SQL for each file's value. A folder's name never replaces what a file holds."""
+        """By column, SQL for each file's value. A column from a path never replaces one in the files."""
         added = {}
         name = self._filename if isinstance(self._filename, str) else "filename"
         if self._filename and name.lower() in taken:

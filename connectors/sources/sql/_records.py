@@ -24,7 +24,7 @@ csv.field_size_limit(LONGEST_LINE)
 
 @dataclass(frozen=True)
 class Layout:
-    """What a query has said of its files, under the names of `read_csv`'s options."""
+    """A query's options for the layout of its files, named as in `read_csv`."""
 
     delim: str | None = None
     quote: str = '"'
@@ -43,7 +43,7 @@ class Records:
         self._path = path
         self._layout = layout
         self._above = layout.skip
-        """The lines before the reader's first."""
+        """How many lines precede the first that the CSV reader sees."""
         sample = list(islice(lines, layout.skip, layout.skip + _LINES_SAMPLED))
         if hint := sample and _EXCEL_HINT.fullmatch(sample[0]):
             del sample[0]
@@ -90,7 +90,10 @@ class Records:
             yield from (row for row in self._read(sample, delimiter, strict=False) if "".join(row).strip())
 
     def _find_delimiter(self, sample: list[str]) -> str:
-        """The one that splits the most rows alike. It must split the first row, or most. A tab wins a tie."""
+        """The delimiter that gives the most rows of equal width. A tab wins a tie.
+
+        It must split the first row, or at least half of the rows.
+        """
         scores = {}
         for delimiter in _DELIMITERS:
             widths = [len(row) for row in self._sampled(sample, delimiter)]
@@ -137,7 +140,7 @@ class Records:
                     f"its first line looks like data. If it is the header, write read_csv(…, header = true); "
                     f"if there is none, names = ['a', 'b']; if it is a title, skip = {self._header_line}"
                 )
-            # An index column, first and nameless, is usual. Any other must be empty.
+            # A nameless first column is usually an index. Any other nameless column must be empty.
             self._unnamed = [place for place, cell in enumerate(first) if place and not cell.strip()]
         cells = [*layout.names, *first[len(layout.names) :]]
         return _distinct(
@@ -153,7 +156,7 @@ class Records:
         return row
 
     def _is_renamed_header(self, first: list[str]) -> bool:
-        """With `names` and no `header`, it is one if it has those names. Words above figures are in doubt."""
+        """With `names` and no `header`: whether the first row is a header. Raises if that is unclear."""
         if [cell.strip().lower() for cell in first] == [name.lower() for name in self._layout.names]:
             return True
         pairs = zip(first, self._peek(), strict=False)
@@ -162,7 +165,7 @@ class Records:
         return False
 
     def _fit(self, row: list[str], width: int) -> bool:
-        """Pads or cuts the row, where that loses nothing. False if it is to be left out."""
+        """Pads or cuts the row, if that loses nothing. False if `ignore_errors` drops the row."""
         is_short = any(place not in self._unnamed for place in range(len(row), width))
         if not "".join(row[width:]).strip() and (self._layout.null_padding or not is_short):
             row[:] = row[:width] + [""] * (width - len(row))
@@ -195,7 +198,7 @@ def _shape(cell: str) -> re.Pattern[str] | None:
 
 
 def _looks_like_data(first: list[str], second: list[str]) -> bool:
-    """A number above a number, or a date above a date. Years above other figures are a header, though."""
+    """True for a number above a number, or a date above a date, except years above other numbers."""
     pairs = zip(first, second or first, strict=False)
     alike = [
         (cell.strip(), below.strip())
@@ -208,7 +211,7 @@ def _looks_like_data(first: list[str], second: list[str]) -> bool:
 
 
 def _distinct(names: Iterable[str]) -> list[str]:
-    """DuckDB does not tell names apart by case."""
+    """Makes the names unique regardless of case, as DuckDB requires."""
     taken: dict[str, str] = {}
     for name in names:
         unique, number = name, 0

@@ -1,4 +1,4 @@
-"""Finds where a query names files. DuckDB's parser says where, and its tokenizer how far each reaches."""
+"""Finds a query's file references. DuckDB's parser gives each one's start, and its tokenizer the end."""
 
 import json
 import re
@@ -32,7 +32,7 @@ _OPTION = re.compile(r'"?(\w+)"?\s*(?::=|=>|=)(.*)', re.DOTALL)
 @dataclass(frozen=True)
 class Reference:
     span: slice
-    """In the query's bytes."""
+    """The reference's position, in the query's bytes."""
     reader: str
     paths: list[str]
     options: Options
@@ -95,7 +95,7 @@ def _call(db: duckdb.DuckDBPyConnection, sql: str, node: dict[str, Any]) -> Refe
 
 
 def _arguments(sql: str, start: int) -> tuple[list[str], int]:
-    """Those of the call that begins at `start`, and where it ends."""
+    """The arguments of the call that begins at `start`, and where the call ends."""
     text, depth = sql.encode(), 0
     arguments: list[str] = []
     begun: int | None = None

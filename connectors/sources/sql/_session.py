@@ -45,7 +45,7 @@ class Session:
         self._db.execute("SET TimeZone = 'UTC'")  # As in the sink.
 
     async def run(self, work: Callable[["Session"], T]) -> T:
-        """Once only, since it closes the database."""
+        """Can be called only once, since it closes the database."""
 
         def work_and_close() -> T:
             with closing(self._db):
@@ -56,7 +56,7 @@ class Session:
             return await asyncio.wrap_future(result)
         finally:
             self._abandoned.set()
-            for _ in range(_INTERRUPTS):  # One that falls between two statements is lost.
+            for _ in range(_INTERRUPTS):  # Repeat: an interrupt between two statements is lost.
                 if result.done():
                     break
                 with suppress(duckdb.Error):

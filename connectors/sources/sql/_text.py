@@ -18,5 +18,5 @@ def struct(types: Mapping[str, str]) -> str:
 
 
 def literally(path: str) -> str:
-    """A reader takes each path for a pattern."""
+    """Escapes a path, since DuckDB's readers treat every path as a glob."""
     return path if "://" in path else glob.escape(path)

@@ -1,4 +1,4 @@
-"""The one rule for types: a column gets one only if each value is its plain spelling and loses nothing."""
+"""Infers column types. A column gets a type only if every value is that type's plain, lossless spelling."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,30 +16,30 @@ _DAY = r"\d{4}-\d\d-\d\d"
 _SECONDS = r":\d\d(\.\d{1,6})?"
 _MINUTE = r"([01]\d|2[0-3]):\d\d"
 _EXACT_DIGITS = 15
-"""A DOUBLE keeps any number with so many."""
+"""A DOUBLE keeps any number with this many digits exactly."""
 _ROWS_SAMPLED = 1000
 
 
 @dataclass(frozen=True)
 class Spelling:
-    """What a query has said of its values, under the names of `read_csv`'s options."""
+    """A query's options for how values are spelt, named as in `read_csv`."""
 
     dateformat: str = ""
     timestampformat: str = ""
     decimal_separator: str = ""
     thousands: str = ""
     is_comma_separated: bool = False
-    """Where commas separate the fields, a dot is not one for thousands."""
+    """If commas separate the fields, a dot is not a thousands separator."""
 
     def number(self, text: str) -> str:
-        """With a dot for the decimal point and no thousands. One in another spelling stays unreadable."""
+        """SQL that normalises a number: a dot for the decimal point, and no thousands separators."""
         if mark := self.thousands:
             is_grouped = _is(text, rf"-?\d{{1,3}}(\Q{mark}\E\d{{3}})+([^\d]\d+)?")
             text = f"if({is_grouped}, replace({text}, {sql_text(mark)}, ''), {text})"
         return f"translate({text}, ',.', '.,')" if self.decimal_separator == "," else text
 
     def moment(self, text: str, type: str) -> str | None:
-        """By the stated format, if there is one. `%Y` would take `26` for the year 26."""
+        """SQL that parses by the stated format, if any. Rejects years before 1000, as `%Y` accepts `26`."""
         if not (format := self.dateformat if type == "DATE" else self.timestampformat):
             return None
         parsed = f"try_strptime({text}, {sql_text(format)})"
@@ -49,11 +49,11 @@ class Spelling:
 
 class _Candidate(NamedTuple):
     fits: str
-    """SQL: whether one value does."""
+    """SQL: whether one value fits the type."""
     type: str
     """SQL: an aggregate that gives the type's name, or NULL if the values taken together rule it out."""
     value: str
-    """SQL: what is cast to it."""
+    """SQL: the value to cast to the type."""
 
 
 def typed(
@@ -64,7 +64,7 @@ def typed(
     *,
     only_times: bool = False,
 ) -> dict[str, str]:
-    """SQL for each of these text columns that has a type. A sample rules most out, and all rows decide."""
+    """A cast for each of these text columns that fits a type. A sample rules out most; all rows decide."""
     candidates = [
         (name, candidate)
         for name in columns
@@ -102,7 +102,7 @@ def _aggregates(db: duckdb.DuckDBPyConnection, aggregates: Sequence[str], rows: 
 
 
 def _is(text: str, pattern: str) -> str:
-    """Not `~`, which matches all of a text in DuckDB 1, and any part of it in DuckDB 2."""
+    """Avoids `~`, which matches the whole text in DuckDB 1, but any part of it in DuckDB 2."""
     return f"regexp_full_match({text}, {sql_text(pattern)})"
 
 
