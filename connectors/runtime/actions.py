@@ -1,4 +1,4 @@
-"""What an operator can ask of a connector. Whoever holds the state directory carries it out."""
+"""What an operator can ask of a connector. The process that holds the state directory carries it out."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -9,10 +9,10 @@ from connectors.runtime.assembly import Assembly, assemble
 from connectors.runtime.database import state_errors
 from connectors.runtime.errors import not_done
 from connectors.runtime.parked_list import ParkedList
-from connectors.runtime.setting_aside import SettingAside
 from connectors.runtime.settings import Settings
 from connectors.runtime.snapshot import Observer
 from connectors.runtime.storage import Writable
+from connectors.runtime.unblocking import Unblocking
 
 
 class Actions:
@@ -29,7 +29,7 @@ class Actions:
         return self.observer.snapshot().model_dump(mode="json")
 
     async def metrics(self) -> str:
-        """For the listener of `doorstep run FOLDER`."""
+        """The metrics as Prometheus text, for the shared listener of `doorstep run FOLDER`."""
         return self.read_metrics()
 
     async def whereabouts(self, name: str) -> str | None:
@@ -57,7 +57,7 @@ class Actions:
         self._set_paused(False, sink)
         if sink and self._parts.storage.pause().exists():
             return f"Resumed {sink}, but the whole connector is paused too: run `doorstep resume`."
-        if not self._reload:  # Only a daemon has one.
+        if not self._reload:  # Only a daemon can reload, so this is a command acting alone.
             return (
                 f"{sink or 'It'} is no longer paused, but no daemon runs. Nothing is sent until one starts."
             )
@@ -80,7 +80,7 @@ class Actions:
         return f"Skipped {count}. They will not be sent, moved or deleted; `doorstep resend` undoes that."
 
     async def park(self, sink: str | None = None) -> str:
-        return await SettingAside(self._parts).park(sink)
+        return await Unblocking(self._parts).park(sink)
 
     async def drop(self, record_id: int) -> str:
         return await ParkedList(self._parts).drop(record_id)
@@ -116,7 +116,7 @@ async def acting_alone(
     storage: Writable | None = None,
     on_assembled: Callable[[Assembly, Actions], None] | None = None,
 ) -> AsyncIterator[Actions]:
-    """For a command that holds the state while no daemon does."""
+    """The actions for a command that holds the state directory itself, because no daemon runs."""
     async with assemble(settings, storage, silent=True) as parts:
         actions = Actions(parts)
         if on_assembled:

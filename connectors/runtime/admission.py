@@ -1,4 +1,4 @@
-"""When the next attempt may begin, and what each answer says of the sink as a whole."""
+"""Decides when the next attempt may begin, and learns from each answer how the sink as a whole is doing."""
 
 import time
 from typing import NamedTuple
@@ -12,12 +12,12 @@ from connectors.runtime.settings import DeliverySettings
 from connectors.runtime.window import AutoWindow
 
 _QUIET_RETRIES = 5
-"""How often a message is sent again at once, while the window shrinks to what the door takes."""
+"""How often a message is retried without an outage, while the window shrinks to what the door can take."""
 
 
 class Attempt(NamedTuple):
     place: int
-    """Among all that were begun."""
+    """The attempt's number, counting every attempt that this pump has begun."""
     is_scout: bool
     began: float
 
@@ -42,7 +42,7 @@ class Admission:
         return self.sending < self.limit and not self.outage.scouting
 
     def wait(self) -> float:
-        """The seconds until an attempt may begin. At 0, one must."""
+        """Seconds until an attempt may begin. If 0, the caller must begin one: the pacer has counted it."""
         return self.outage.wait or self._pacer.admit()
 
     def begin(self) -> Attempt:
@@ -65,7 +65,7 @@ class Admission:
         return blamed(answer, job.origin, others_pass=passing, refused_before=before, scout=attempt.is_scout)
 
     def note(self, job: Job, answer: Answer, attempt: Attempt) -> float | None:
-        """If a smaller window is remedy enough, so that this is no outage: the seconds until a retry."""
+        """Learns from an answer. If shrinking the window is enough, returns the seconds until a retry."""
         if self._auto and self._is_only_overload(self._auto, job, answer, attempt):
             return self._auto.base_latency
         was_out = self.outage.active

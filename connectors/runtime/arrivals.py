@@ -20,14 +20,14 @@ class _Model(BaseModel):
 class Overdue(_Model):
     name: str
     since: float
-    """The first deadline that it has missed."""
+    """The first deadline that was missed."""
     missing: int
 
 
 class _Watch(_Model):
     schedule: str
     start: float
-    """With `by`, that of the present period. With `every`, when the watching began."""
+    """With `by`, the start of the current period. With `every`, when the watching began."""
     latest: list[float] = []
     """When the latest deliveries came, up to `at_least`. With `by`, only those of the present period."""
     overdue_since: float | None = None
@@ -39,7 +39,7 @@ class Watches(_Model):
 
 
 class Arrivals:
-    """Without a log it only reads, for a command that does not hold the state."""
+    """Without a `log` it never writes, which suits a command that does not hold the state."""
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class Arrivals:
         self._saved_at = 0.0
 
     def note(self, *names: str | None) -> None:
-        """A message has been delivered. It goes by any of these names."""
+        """Counts a delivered message for each expectation that matches one of its names."""
         if not (matching := [each for each in self._expectations if each.matches(*names)]):
             return
         now = self._clock()
@@ -68,7 +68,7 @@ class Arrivals:
         self._save_if_due(now)
 
     def overdue(self) -> list[Overdue]:
-        """Also brings the file up to date."""
+        """The expectations that have missed a deadline. Also saves the counts, if they have changed."""
         now, found = self._clock(), []
         for expectation in self._expectations:
             self._pass_deadlines(expectation, now)
@@ -101,7 +101,7 @@ class Arrivals:
         self._is_saved = False
 
     def _resumed(self, expectation: Expectation, watch: _Watch | None) -> _Watch:
-        """A new schedule starts now: it must not find deadlines in the past."""
+        """Continues a stored watch. A changed schedule starts afresh, so that it misses no past deadline."""
         schedule = f"{expectation.by or expectation.every} {expectation.timezone} {expectation.at_least}"
         if watch and watch.schedule == schedule:
             return watch.model_copy(deep=True)
@@ -128,7 +128,7 @@ class Arrivals:
                 return
             if (missing := expectation.at_least - len(watch.latest)) > 0:
                 self._miss(expectation, deadline, missing)
-            # Every later period that has passed is as empty as this one.
+            # After an empty period, jump to now: the later ones that have passed were empty too.
             watch.start, watch.latest = deadline if watch.latest else now, []
             self._deadlines[expectation.name], self._is_saved = self._next_deadline(expectation), False
 

@@ -41,12 +41,12 @@ class Assembly:
 
     @property
     def router(self) -> Router | None:
-        """None with one sink and no parts."""
+        """The pump that faces the source, if it is a router. None with one sink and no parts."""
         return self.pump if isinstance(self.pump, Router) else None
 
     @property
     def pumps(self) -> list[Pump]:
-        """Each sink's, and last the one that faces the source."""
+        """Each sink's pump, and last the pump that faces the source."""
         return [*dict.fromkeys([*(branch.pump for branch in self.branches), self.pump])]
 
     def branch_of(self, pump: Pump) -> Branch | None:
@@ -68,7 +68,7 @@ class Assembly:
             branch.pump.paused = self.storage.is_paused(branch.name)
 
     def obstacles(self) -> list[tuple[Pump, Record]]:
-        """What each pump holds. A message that is refused comes before one that only waits."""
+        """The message that holds up each pump. Refused messages come before those that only wait."""
         held = [(pump, record) for pump in self.pumps if (record := pump.obstacle())]
         return sorted(held, key=lambda pair: not pair[1].refusals)
 
@@ -87,7 +87,7 @@ class Assembly:
 
 
 def build_sink(configured: ConfiguredSink, log: Log, parts: AsyncExitStack) -> Sink:
-    """It touches nothing until it is opened or given an item, and ends with `parts`."""
+    """Builds a sink, which `parts` will close. It does no I/O until it is opened or given an item."""
     sink = configured.manifest.build(configured.setup, log)
     parts.push_async_callback(sink.aclose)
     return sink
@@ -114,7 +114,7 @@ async def assemble(
     silent: bool = False,
     lifecycle: Callable[[Events], AbstractContextManager[None]] | None = None,
 ) -> AsyncIterator[Assembly]:
-    """The caller holds the state directory. Nothing is fetched or delivered yet.
+    """Builds a connector, for a caller that holds the state directory. It fetches and delivers nothing.
 
     `lifecycle` is entered as soon as events can be recorded, so it sees an error in opening the state too.
     """

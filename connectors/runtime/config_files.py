@@ -23,12 +23,12 @@ class Layer(NamedTuple):
 
 @dataclass(frozen=True)
 class ConfigFiles:
-    """Where a method takes `secrets`, those are the names of the keys that hold one."""
+    """A config and its bases, as layers. `secrets` always means the names of the keys that hold a secret."""
 
     layers: Sequence[Layer]
-    """Each wins over those before it. The config itself is the last."""
+    """A later layer overrides the earlier ones. The config itself is the last."""
     overrides: dict[str, str]
-    """Variables from the environment, by their names in small letters."""
+    """Variables set in the environment, by their lower-case names."""
 
     @classmethod
     def read(cls, config: Path | None, env_prefix: str) -> Self:
@@ -71,7 +71,7 @@ class ConfigFiles:
         return next((layer.file for layer in reversed(self.layers) if _holds(layer.values, keys)), None)
 
     def doubts(self, secrets: Collection[str]) -> Iterator[tuple[str, str]]:
-        """A cause and a remedy for each `${…}` that is left as it is."""
+        """A cause and a remedy for each `${…}` that was not expanded."""
         variables = self.variables
         for keys, text in _texts({k: v for k, v in self.values(secrets).items() if k != "vars"}, ()):
             key = printable(".".join(keys))
@@ -89,7 +89,7 @@ class ConfigFiles:
 
 
 def files_extended_by(config: Path) -> set[str]:
-    """Their real paths, as far as they can be told: also one that is missing, or lies beyond a mistake."""
+    """The real paths of a config's bases, direct or not. Missing or invalid files are listed too."""
     found: set[str] = set()
     unread = [config]
     while unread and len(found) < MOST_FILES:
@@ -151,7 +151,7 @@ def _expanded(value: Any, variables: dict[str, str], secrets: Collection[str], f
 
 
 def _merged(base: dict[str, Any], own: dict[str, Any], secrets: Collection[str]) -> dict[str, Any]:
-    """A secret in either form displaces both forms in the base."""
+    """Merges two tables. Setting either `KEY` or `KEY_file` of a secret replaces both in the base."""
     given = {key.removesuffix("_file") for key in own}.intersection(secrets)
     merged = {key: value for key, value in base.items() if key.removesuffix("_file") not in given}
     for key, value in own.items():

@@ -40,7 +40,7 @@ class PumpCopies:
 
 
 class NoCopies:
-    """For a source that is only asked questions."""
+    """Keeps no safety copies, for a source that is only inspected and never run."""
 
     def largest_missing(self, line: str | None) -> int | None:
         return None
@@ -67,7 +67,7 @@ class RuntimeContext:
     on_stop: Callable[[Exception], None] = lambda error: None
     open_tables: Callable[[Schema], Tables] | None = None
     open_cache: Callable[[Sequence[str]], sqlite3.Connection] | None = None
-    """By default, both are the file that `open_database` opens."""
+    """By default, the tables and the cache both use the file that `open_database` opens."""
     share: Share = field(default_factory=Share)
     _nudge: asyncio.Event = field(default_factory=asyncio.Event)
 

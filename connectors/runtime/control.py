@@ -32,7 +32,7 @@ async def listening(path: Path, actions: Actions, log: Log) -> AsyncIterator[Non
             with suppress(OSError, EOFError, ValueError):
                 async with asyncio.timeout(_REQUEST_DEADLINE):
                     action, arguments = await _read_request(reader)
-                # An operator who has been told that nothing answered must not find it done later.
+                # If the caller has timed out and hung up, do nothing: the operator was told that it failed.
                 if not reader.at_eof():
                     writer.write(json.dumps(await answer(actions, action, arguments)).encode())
         finally:
@@ -41,7 +41,7 @@ async def listening(path: Path, actions: Actions, log: Log) -> AsyncIterator[Non
     listener = socket.socket(socket.AF_UNIX)
     try:
         path.unlink(missing_ok=True)
-        with _short(path) as address:
+        with _socket_address(path) as address:
             listener.bind(address)
         path.chmod(0o600)
         server = await asyncio.start_unix_server(serve, sock=listener)
@@ -64,7 +64,7 @@ async def ask(path: Path, action: str, deadline: float, **arguments: Any) -> Any
     request = {"action": action, "arguments": arguments, "body": None if body is None else len(body)}
     try:
         async with asyncio.timeout(deadline):
-            with _short(path) as address:
+            with _socket_address(path) as address:
                 reader, writer = await asyncio.open_unix_connection(address)
             try:
                 writer.write(json.dumps(request).encode() + b"\n" + (body or b""))
@@ -84,7 +84,7 @@ async def _read_request(reader: asyncio.StreamReader) -> tuple[str, dict[str, An
     request = json.loads(await reader.readline())
     if (size := request["body"]) is not None:
         request["arguments"]["body"] = await reader.readexactly(min(size, MEMORY_GUARD + 1))
-    await asyncio.sleep(0.01)  # Long enough to read the close of a caller who has given up.
+    await asyncio.sleep(0.01)  # Long enough to notice that a caller who has given up has closed the socket.
     return request["action"], request["arguments"]
 
 
@@ -109,8 +109,8 @@ def result_of(reply: dict[str, Any]) -> Any:
 
 
 @contextmanager
-def _short(path: Path) -> Iterator[str]:
-    """A socket's address is limited to about 100 bytes; a state directory's path is not."""
+def _socket_address(path: Path) -> Iterator[str]:
+    """An address for the socket at `path`. Addresses are limited to about 100 bytes, and paths are not."""
     if len(os.fsencode(path)) <= _SOCKET_PATH_LIMIT:
         yield str(path)
         return

@@ -1,4 +1,4 @@
-"""The jobs in the pump's care: taking them in, and letting them go."""
+"""The bookkeeping of a pump's jobs, from pickup until they end: records, copies, lanes and memory."""
 
 import time
 from dataclasses import replace
@@ -29,7 +29,7 @@ from gateway_client import new_correlation, printable
 BYTES_IN_FLIGHT = 64 * 1024 * 1024
 """No further item is taken once this much is in memory, so the bound is this plus one body."""
 _WEIGHT_OF_BULK = BYTES_IN_FLIGHT // 2
-"""It takes no memory, but may fill the scratch folder: one is taken apart, and one more may wait."""
+"""A `Bulk` takes no memory but may fill the scratch folder, so allow two: one being split, one waiting."""
 
 
 class Custody:
@@ -51,7 +51,9 @@ class Custody:
         self._bytes = 0
 
     def has_room_for(self, leases: int) -> bool:
-        """Copies take no room: whatever the source has handed out must get here, to be copied in turn."""
+        """Whether fewer than `leases` items are taken. Jobs for safety copies do not count: every message
+        that the source has handed out must get in, to be copied too.
+        """
         return self._leases < leases + len(self.lanes.aside) and not self.heavy
 
     @property
@@ -59,7 +61,7 @@ class Custody:
         return self._bytes >= BYTES_IN_FLIGHT
 
     def take_in(self, event: Lease | Failed, earlier: Record | None = None) -> Job:
-        """`earlier` is what the caller remembers of the item. A stored record takes precedence."""
+        """Makes a job of an item. `earlier` is the caller's record of it, used if the store has none."""
         raw = event.raw
         record = self.returns.claim(raw)
         self._enlist(*self.stand_ins.orphans_ahead_of(raw, record))
@@ -84,7 +86,7 @@ class Custody:
         return job
 
     def address(self, job: Job) -> None:
-        """Fixes the values of its templates, and with them where it goes."""
+        """Fills in the job's templates, which decides its destination."""
         record, raw, item = job.record, job.raw, job.item
         if isinstance(item, Bulk):
             item = replace(item.head, picked_at=record.picked_at)
@@ -102,7 +104,7 @@ class Custody:
             record.labels = {**(record.labels or {}), "flow": printable(job.destination.flow)}
 
     def keep(self, event: Lease | Failed) -> None:
-        """Copies an item that goes straight back. It never becomes a job, and proves no copy an orphan."""
+        """Saves a copy of an item that goes straight back to its source. It makes no job and no orphans."""
         raw = event.raw
         record = self.returns.find(raw)
         if not (record and raw.is_same_as_accepted(record.deliveries)):
@@ -125,19 +127,19 @@ class Custody:
         self._enlist(*self.stand_ins.all_orphans(line))
 
     def sink_is_away(self) -> None:
-        """With no job to try, only a copy can show that the outage is over."""
+        """If there is no job to try, enlists a safety copy as a scout, to find out when the outage ends."""
         if not self.jobs:
             self._enlist(*self.stand_ins.scouts())
 
     def enlist_replay(self, record: Record, corrected: Item | None) -> Job:
-        """It needs no lane, so a held message does not block it. The record stays parked meanwhile."""
+        """A replay needs no lane, so a held message does not block it. Its record stays parked meanwhile."""
         job = Job(record, Origin.REPLAY, Phase.SUSPENDED, item=corrected)
         self.jobs[job] = None
         self.address(job)
         return job
 
     def note(self, job: Job, answer: Answer, *, outage_milestone: bool) -> None:
-        """Records an answer, and reports it. One that repeats is reported at a falling rate."""
+        """Records an answer and emits its event. A repeated answer is logged less and less often."""
         record, outcome = job.record, answer.outcome
         if outcome is Outcome.ACCEPTED:
             self._events.about(
@@ -162,7 +164,7 @@ class Custody:
                 self._report(record, event, answer, news or is_milestone(record.refusals))
 
     def accept(self, job: Job) -> None:
-        """Its record goes, unless the source may still offer the message again."""
+        """Marks a job as accepted. Its record is deleted, unless the source may offer the message again."""
         job.safe = True
         self.held.pop(job, None)
         if job.origin is Origin.REPLAY:
@@ -189,7 +191,7 @@ class Custody:
         return job.safe
 
     def give_back(self, job: Job) -> None:
-        """The source has the message again. Its record waits for it, if there is anything to remember."""
+        """Ends the job's lease. If its record is worth keeping, that waits for the message to return."""
         self._end_lease(job)
         if job.perishable:
             self.copies.save_missing([job])
@@ -216,7 +218,7 @@ class Custody:
         return Record(raw.identity, self.stand_ins.correlation_of(raw) or new_correlation(), raw.size)
 
     def _note_failure(self, job: Job, answer: Answer) -> bool:
-        """True if the answer differs from the one before."""
+        """Saves a failed attempt in the job's record. True if the answer differs from the previous one."""
         record = job.record
         news = not record.reported or (record.outcome, record.status) != (answer.outcome, answer.status)
         record.reported = True
@@ -249,7 +251,7 @@ class Custody:
 
 
 def _job_for(event: Lease | Failed, record: Record) -> Job:
-    """Also brings the record up to date with this delivery."""
+    """Makes the job for an item, and updates the record with what the source says of it this time."""
     raw = event.raw
     record.identity, record.key, record.serial = raw.identity, raw.key, raw.serial
     record.deliveries, record.endangered = raw.deliveries, raw.endangered

@@ -23,12 +23,12 @@ from connectors.runtime.events import Events
 from connectors.runtime.intake import take_in
 from connectors.runtime.leftovers import left_over, uncopied
 from connectors.runtime.logs import make_log
-from connectors.runtime.release import release
 from connectors.runtime.settings import Settings
 from connectors.runtime.signals import Signals
 from connectors.runtime.snapshot import Observer
 from connectors.runtime.source_calls import has_run_dry, open_source
 from connectors.runtime.state import StateDirectory
+from connectors.runtime.version import installed_version
 from gateway_client import systemd
 from gateway_client.config import ConfigError
 
@@ -39,7 +39,7 @@ Watcher = Callable[[Assembly], None]
 
 _REPORT_INTERVAL = 1.0
 _START_ERRORS = (SettingError, ConfigError, CredentialError, UnavailableError, ExitError)
-"""After one of these, a reload falls back on the previous settings."""
+"""If a reload ends in one of these errors, the daemon goes back to its previous settings."""
 
 
 def run(
@@ -51,15 +51,15 @@ def run(
     keeps_metrics: bool = False,
     only_if_changed: bool = False,
 ) -> None:
-    """Returns after a signal, or once everything is delivered. Any other end raises.
+    """Runs the daemon. Returns after a signal, or once everything is delivered. Any other end raises.
 
-    With `once_within`, it delivers what is there now, and gives up after that long without progress.
-    With `reread`, SIGHUP rebuilds everything from the settings that it returns; with `only_if_changed`,
-    not while the config's files are as they were.
-    With `keeps_metrics`, they can be had over the control socket, though nothing listens.
+    With `once_within`, it delivers what is there now, and gives up after that many seconds without progress.
+    With `reread`, SIGHUP rebuilds the connector from the settings that `reread` returns; `only_if_changed`
+    limits that to when the config's files have changed. With `keeps_metrics`, the control socket serves the
+    metrics even if there is no HTTP listener.
     """
     state = StateDirectory(settings.state_path)
-    gc.freeze()  # The modules stay for good, so no collection need look at them again.
+    gc.freeze()  # Modules live until exit, so the garbage collector need not scan them again.
     with state.hold():
         daemon = _Daemon(
             once_within, watcher, keeps_metrics=keeps_metrics, after_crash=last_run.crashed(state.last_run)
@@ -103,7 +103,7 @@ class _Daemon:
             settings, signals.next_settings = signals.next_settings, None
 
     async def _run_terms(self, settings: Settings, signals: Signals) -> bool:
-        """As one of several replicas, it is built anew whenever its claims change."""
+        """Runs as one of several replicas. The connector is rebuilt whenever the replica's claims change."""
         from connectors.runtime.cluster.replica import Replica
 
         started, log = False, make_log(settings.name)
@@ -122,7 +122,7 @@ class _Daemon:
         return started
 
     async def _run(self, settings: Settings, signals: Signals, term: "Term | None" = None) -> bool:
-        """Builds a connector and runs it until it is drained. True if it got as far as to start."""
+        """Builds a connector and runs it until it is drained. False if it was stopped before it had started."""
         patience, storage = self._patience, term.storage if term else None
         lifecycle = partial(self._lifecycle, settings, signals, term)
         async with assemble(settings, storage, once=patience is not None, lifecycle=lifecycle) as parts:
@@ -170,14 +170,14 @@ class _Daemon:
     def _lifecycle(
         self, settings: Settings, signals: Signals, term: "Term | None", events: Events
     ) -> Iterator[None]:
-        """Records how a run ends, and the end of a previous process that could not record its own."""
+        """Emits `stopped` when a run ends, and first `crashed` if the previous process died without that."""
         if self._after_crash:
             self._after_crash = False
             events.emit("crashed", {"cause": last_run.DIED})
         try:
             yield
         except StorageError:
-            raise  # The replica goes on, and has logged why.
+            raise  # The replica carries on, and has logged the error.
         except Exception as error:
             never_ran = isinstance(error, SettingError | ConfigError) and not events.counts["started"]
             if not (never_ran or (self._fallback and isinstance(error, _START_ERRORS))):
@@ -193,7 +193,7 @@ class _Daemon:
             await parts.open_sinks()
         if has_work or (term and term.has_joined):
             self._fallback = None
-        parts.events.emit("started", {"source": parts.settings.source.type, "version": release()})
+        parts.events.emit("started", {"source": parts.settings.source.type, "version": installed_version()})
         if systemd.is_listening():
             systemd.notify(READY=1, STATUS=observer.snapshot().summary)
         if not has_work:
@@ -209,7 +209,7 @@ class _Daemon:
         await take_in(parts.connector, parts.pump)
 
     def _report(self, observer: Observer) -> None:
-        """From the pump's tick, which a hang ends and an outage does not."""
+        """Feeds systemd's watchdog. The pump's tick calls this, so a hang trips it and an outage does not."""
         if systemd.is_listening() and time.monotonic() - self._reported_at >= _REPORT_INTERVAL:
             self._reported_at = time.monotonic()
             systemd.notify(WATCHDOG=1)
@@ -218,7 +218,7 @@ class _Daemon:
 
 
 def _listener(parts: Assembly, actions: Actions, *, keeps_metrics: bool) -> AbstractAsyncContextManager[None]:
-    """The imports are late, since most daemons need neither."""
+    """Sets up the metrics and the HTTP listener. Both are imported late, since most daemons use neither."""
     if not ((address := parts.settings.http.listen) or keeps_metrics):
         return nullcontext()
     from connectors.runtime.metrics import exposition, registry_for
@@ -236,7 +236,8 @@ def _lookout(parts: Assembly, observer: Observer) -> Callable[[], None]:
     if not parts.settings.notify.urls_file:
         with suppress(OSError):
             parts.state.notices.unlink()
-    if not parts.settings.notify.urls_file or parts.settings.cluster.is_used:  # Replicas tell in turn.
+    # Replicas have their own notifier.
+    if not parts.settings.notify.urls_file or parts.settings.cluster.is_used:
         return lambda: None
     from connectors.runtime.notices.lookout import Lookout
 

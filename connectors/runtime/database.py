@@ -1,4 +1,4 @@
-"""SQLite files that last: versioned, backed up before a migration, and never replaced when damaged."""
+"""Opens the state's SQLite files: versioned, backed up before a migration, never replaced when damaged."""
 
 import errno
 import os
@@ -39,7 +39,7 @@ def open_database(path: Path, migrations: Sequence[str], *, survives_power_cut: 
 
 
 def open_to_read(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
-    """For a process that does not hold the state. It changes no data."""
+    """A read-only connection, for a process that does not hold the state."""
     try:
         return _open_to_read(path, migrations, "mode=ro")
     except DiskFullError:
@@ -76,7 +76,7 @@ def state_errors(path: Path) -> Iterator[None]:
 
 @contextmanager
 def database_errors(path: Path) -> Iterator[None]:
-    """The same, around code whose other errors have nothing to do with the state."""
+    """Like `state_errors`, but only for SQLite's errors, where an `OSError` may have another cause."""
     try:
         yield
     except sqlite3.Error as error:
@@ -107,7 +107,7 @@ def _wal_of(path: Path) -> Path:
 
 
 def _exists(path: Path) -> bool:
-    """Asked before SQLite sees the file: it takes an empty one for new, and deletes its write-ahead log."""
+    """Check this before SQLite opens the file: SQLite takes an empty file for new, and deletes its log."""
     left_a_trace = size_of(_wal_of(path)) or path.exists()
     if left_a_trace and not size_of(path):
         raise _damaged(path)
@@ -150,7 +150,9 @@ def _version(db: sqlite3.Connection, path: Path, migrations: Sequence[str]) -> i
 
 
 def _back_up(db: sqlite3.Connection, path: Path, version: int) -> None:
-    """Skipped for lack of room: the commands that free some need the migrated file."""
+    """Copies the file before a migration, if there is room. Without room the migration must still run, since
+    the commands that free space need the new format.
+    """
     if 2 * (size_of(path) + size_of(_wal_of(path))) < space_at(path.parent).free:
         _write_copy(db, Path(f"{path}.v{version}.bak"))
 

@@ -11,8 +11,8 @@ from gateway_client.config import Period, Section, SettingError
 _Window = Annotated[int, Field(ge=1, le=256)]
 
 
-def _one_mistake(value: object, handler: Callable[[object], object]) -> object:
-    """Pydantic would report one for each form that the value might have had."""
+def _single_error(value: object, handler: Callable[[object], object]) -> object:
+    """Reports one error for a bad value, where pydantic would report one for each type of the union."""
     try:
         return handler(value)
     except ValidationError as invalid:
@@ -21,9 +21,9 @@ def _one_mistake(value: object, handler: Callable[[object], object]) -> object:
 
 
 class Pace(Section):
-    """The keys that a sink can also have for itself."""
+    """The keys of `[delivery]` that a sink's own table can override."""
 
-    in_flight: Annotated[_Window | Literal["auto"], WrapValidator(_one_mistake)] = 1
+    in_flight: Annotated[_Window | Literal["auto"], WrapValidator(_single_error)] = 1
     """How many messages may be on their way at once. 1 keeps the source's order. `"auto"` finds the number
     from the door's latency and errors."""
     max_in_flight: _Window = 64
@@ -33,7 +33,7 @@ class Pace(Section):
     retry_max: Period = 30
     """The longest wait between retries."""
     park_after: int | None = Field(default=None, ge=1)
-    """How many refusals it takes to set a message aside. By default it holds the queue for ever."""
+    """How many refusals it takes to park a message. By default it holds the queue for ever."""
 
 
 class DeliverySettings(Pace):
@@ -42,7 +42,7 @@ class DeliverySettings(Pace):
     anything else. `"drop"` settles it, with an event."""
 
     def with_own(self, own: Pace) -> "DeliverySettings":
-        """With the keys that one sink sets for itself. Raises `SettingError` if they do not go together."""
+        """These settings with one sink's overrides. Raises `SettingError` if the two conflict."""
         values = self.model_dump(exclude_unset=True)
         overrides = {key: getattr(own, key) for key in own.model_fields_set & Pace.model_fields.keys()}
         if overrides.get("in_flight", "auto") != "auto":
@@ -54,7 +54,7 @@ class DeliverySettings(Pace):
 
     @property
     def window(self) -> int:
-        """The most that can be in flight."""
+        """The most messages that can be in flight."""
         return self.max_in_flight if self.in_flight == "auto" else self.in_flight
 
     @property

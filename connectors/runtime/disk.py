@@ -1,4 +1,4 @@
-"""The disk under a state directory: its room, a reserve of it, and syncing."""
+"""The disk under a state directory: its free space, a reserve of space, and syncing."""
 
 import os
 from contextlib import suppress
@@ -46,7 +46,7 @@ def sync_folder(folder: Path) -> None:
 
 
 class Reserve:
-    """A file that only holds space. SQLite needs some even to delete, so a full disk could not be emptied."""
+    """A file that only takes up space, freed when the disk is full: SQLite needs room even to delete."""
 
     def __init__(self, path: Path) -> None:
         self.size = min(max(space_at(path.parent).total // 16, _SMALLEST_RESERVE), _LARGEST_RESERVE)
@@ -57,7 +57,7 @@ class Reserve:
         return max(0, self.size - size_of(self._path))
 
     def fill(self) -> None:
-        """As far as the disk allows. The history and the other databases need room too."""
+        """Grows the reserve as far as the disk allows, leaving room for the history and other databases."""
         with suppress(OSError):
             present = size_of(self._path)
             room = space_at(self._path.parent).free + present - _LEFT_TO_OTHER_FILES
@@ -69,6 +69,6 @@ class Reserve:
                 finally:
                     os.close(descriptor)
 
-    def release(self) -> None:
+    def free(self) -> None:
         with suppress(OSError):
             os.truncate(self._path, 0)

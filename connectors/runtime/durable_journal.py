@@ -1,7 +1,7 @@
 """A journal whose unsent events outlast the process.
 
-Each event is in the history under a sequence number, and a bookmark file says up to which number the journal
-has been served. What follows the bookmark is spooled again at the next start.
+Each event is in the history under a sequence number, and a bookmark file holds the last number that was sent.
+The events after the bookmark are queued again at the next start.
 """
 
 from contextlib import suppress
@@ -50,7 +50,7 @@ def read_bookmark(state_dir: Path) -> Bookmark | None:
 
 
 class DurableJournal(Journal):
-    """With `silent`, nobody reads its log, so it leaves the count of drops for the next daemon to report."""
+    """With `silent` nobody reads the log, so the count of dropped events is left for the next daemon."""
 
     def __init__(self, door: Door, history: History, state_dir: Path, log: Log, *, silent: bool) -> None:
         super().__init__(door, self._report_trouble)
@@ -65,7 +65,7 @@ class DurableJournal(Journal):
         self._resume(state_dir)
 
     def add(self, line: bytes) -> int:
-        """Spools an event, and returns the number under which the history must keep it."""
+        """Queues an event for sending, and returns its sequence number, which the history must store."""
         self.enqueue(line)
         self._last += 1
         return self._last
@@ -101,15 +101,15 @@ class DurableJournal(Journal):
         for event in unsent:
             self.enqueue(event.line)
         if not bookmark:
-            self._save(Bookmark(done))  # Now, since a disk that fills later has no room for a new file.
+            self._save(Bookmark(done))  # Create the file now: a disk that fills later has no room.
 
     def _done(self, unsent: int) -> int:
-        """The number before the oldest of the `unsent` events. Only inherited numbers can have gaps."""
+        """The sequence number before the oldest unsent event. Only an earlier run's numbers have gaps."""
         inherited = unsent - (self._last - self._inherited[-1]) if self._inherited else 0
         return self._inherited[-inherited] - 1 if inherited > 0 else self._last - unsent
 
     def _unsent_after(self, done: int) -> list[_Unsent]:
-        """Oldest first. One file's worth of history is more than the spool takes."""
+        """The events after `done`, oldest first. One history file has more than the queue can take."""
         unsent = []
         with suppress(OSError):
             for entry in self._history.latest(FILE_LIMIT):
@@ -128,7 +128,7 @@ class DurableJournal(Journal):
 
 
 def _gaps(done: int, last: int, present: int) -> int:
-    """A missing number is an event that was damaged, never written, or pushed out of the history."""
+    """Counts missing sequence numbers: events that were damaged, never written, or rotated away."""
     return max(0, last - done - present)
 
 

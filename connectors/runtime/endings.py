@@ -1,4 +1,4 @@
-"""Why a run failed, in words for the journal. An error's own text may quote the door or a source."""
+"""Why a run failed, in fixed words for the journal, since an error's own text may quote a message."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,7 @@ from connectors.runtime.errors import ExitCode, ExitError, explained_errors
 from gateway_client.config import ConfigError
 
 _DOOR_DENIED = re.compile(r"The credential for \S+ was refused \((?P<status>\d{3}\b)?")
-"""How `Door.explain_stop` begins."""
+"""Matches the start of the text that `Door.explain_stop` returns."""
 
 
 class LeftOverError(ExitError):

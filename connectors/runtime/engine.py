@@ -10,7 +10,7 @@ from connectors.runtime.pump import Pump
 
 TICK = 0.25
 IDLE_TICK = 1.0
-"""Forty idle connectors should not keep a machine busy."""
+"""A slower tick while idle, so that many idle connectors do not keep a machine busy."""
 DRAIN_DEADLINE = 10.0
 
 

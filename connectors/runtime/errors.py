@@ -18,7 +18,7 @@ class ExitCode(IntEnum):
 
 
 class ExitError(Exception):
-    """The process cannot go on. The text gives the cause and the remedy."""
+    """Ends the process with an exit code. The text gives the cause and the remedy."""
 
     def __init__(self, code: ExitCode, *lines: str) -> None:
         super().__init__("\n".join(lines))
@@ -51,7 +51,7 @@ def not_done(why: str) -> ExitError:
 
 @contextmanager
 def explained_errors(config: Path | None) -> Iterator[None]:
-    """Gives each foreseen error its exit code."""
+    """Turns each expected kind of error into an `ExitError` with its exit code."""
     try:
         yield
     except SettingError as error:

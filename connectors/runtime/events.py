@@ -51,7 +51,7 @@ class Events:
         self._tallies = [self.counts]
 
     def of_sink(self, name: str, flow: str | None) -> "Events":
-        """Events that name this sink. They are counted there, and here too."""
+        """A view for one sink: its events carry the sink's name, and count in both its totals and these."""
         events = Events(self.log, self._journal, flow, self._history, self.connector, self._encoded_log)
         events._labels["sink"] = name
         events._tallies.append(self.counts)
@@ -69,13 +69,13 @@ class Events:
         figures: dict[str, int] | None = None,
         quietly: bool = False,
     ) -> None:
-        """Something happened to a message. With `quietly` it is only counted."""
+        """Emits an event about a message. With `quietly` the event is only counted."""
         if quietly:
             self._count(event)
             return
         identity = wire_identity(record.identity)
         if event == "picked_up" and identity != record.identity and "%" not in identity:
-            detail = record.identity  # It was hashed, which says nothing to a reader.
+            detail = record.identity  # The identity travels as a hash, so give a reader the full one.
         fields = {"correlation": record.correlation, "identity": identity, "size": record.size}
         if status:
             fields["status"] = status
@@ -98,8 +98,8 @@ class Events:
         if self._history:
             line = journal_line({"event": event, "time": now, "connector": self.connector, **fields})
             seq = self._journal.add(line) if self._journal else 0
-            # A delivery is a task created after `picked_up`, so those events can share a write. Any other
-            # event may be followed at once by what it announces, such as settling the message.
+            # `picked_up` events can share a write, which comes before the task that delivers them. Write any
+            # other event now, since its consequence, such as settling the message, may follow at once.
             write = self._history.write_soon if event == "picked_up" else self._history.write
             write(history_line(line, seq, "warning" if warning else "info", detail, receipt))
             if self._encoded_log and not (warning or detail or receipt) and (encoded := log_line(line)):

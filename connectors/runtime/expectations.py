@@ -36,10 +36,10 @@ class _Expectation(Section):
         return any(name is not None and fnmatchcase(name, self.match) for name in names)
 
     def deadline_after(self, start: float) -> float:
-        """With `every`, the days off do not count as time."""
+        """The first deadline after `start`. With `every`, time on a day off does not count."""
         if self.by:
             moments = CronSim(self.by, self._local(start))
-            # In a repeated hour, a time on the clock can lie before the start.
+            # When the clocks go back, a later local time can be an earlier moment than `start`.
             later = (
                 m.timestamp() for m in moments if m.timestamp() > start and m.date() not in self.days_off
             )
@@ -91,6 +91,6 @@ class _Expectation(Section):
 if TYPE_CHECKING:
     Expectation = _Expectation
 else:
-    # No class can declare a field whose name is a keyword.
+    # `except` is a Python keyword, so a class body cannot declare that field.
     _DAYS_OFF = Field(default=[], description="Dates on which nothing is expected, such as `[2026-12-25]`.")
     Expectation = create_model("Expectation", __base__=_Expectation, **{"except": (list[date], _DAYS_OFF)})

@@ -22,7 +22,7 @@ from connectors.runtime.history_names import Glob, names_in
 from connectors.runtime.history_sieve import Sieve
 
 FILE_LIMIT = 8 * 1024 * 1024
-"""There are two files: the current one and the one before. Older ones go to the archive."""
+"""The size of each of the two latest files. Older files go to the archive."""
 _SMALLEST_FILE_LIMIT = 64 * 1024
 _SHARE_OF_ROOM = 8
 """Where space is short, each file takes at most an eighth of what the disk has left for the history."""
@@ -54,13 +54,13 @@ class History:
         self.flush()
 
     def write_soon(self, line: bytes) -> None:
-        """The lines of one turn of the event loop share a write, which precedes any task created from now."""
+        """Queues a line. All lines of one turn of the event loop share a write, which precedes later tasks."""
         if not self._unwritten:
             asyncio.get_running_loop().call_soon(self.flush)
         self._unwritten.append(line)
 
     def flush(self) -> None:
-        """Lines that the disk refuses are let go, since deliveries must go on."""
+        """Writes the queued lines. If the disk refuses they are discarded, since deliveries must go on."""
         if not self._unwritten:
             return
         lines = b"".join(self._unwritten)
@@ -70,16 +70,16 @@ class History:
         except OSError as error:
             # The history itself may be what takes the space, as under a quota.
             with suppress(OSError):
-                if error.errno in _NO_SPACE and self._give_way():
+                if error.errno in _NO_SPACE and self._free_space():
                     self._append(lines)
 
     def tidy(self) -> None:
-        """Ends what is too old or too much. It does little at most calls, and the rest in a thread."""
+        """Removes events that are too old or over the size limit. Cheap to call: a thread does the work."""
         if not self._archive or time.monotonic() < self._tidy_at:
             return
         keep_for = self._archive.keep_for
         with suppress(OSError):
-            # Events go a file at a time, so on a quiet connector no file may span too long.
+            # Events expire a file at a time, so rotate a quiet connector's file before it spans too long.
             if (first := self._first_event()) and first < time.time() - keep_for / _FILES_IN_AN_AGE:
                 self._rotate()
         with suppress(OSError):
@@ -89,7 +89,7 @@ class History:
             self._tidy_at = time.monotonic() + min(_TIDY_EVERY, keep_for / _FILES_IN_AN_AGE)
 
     def close(self) -> None:
-        """The next write opens the file again, and so notices a removed file or a fuller disk."""
+        """Closes the file. The next write reopens it, and so notices a removed file or a fuller disk."""
         self.flush()
         self._close_file()
 
@@ -102,11 +102,11 @@ class History:
                     path.unlink(missing_ok=True)
 
     def entries(self, containing: Collection[str] = (), most_files: int | None = None) -> Iterator[Entry]:
-        """Oldest first. Damaged lines are left out, and noted in `damage`.
+        """The events, oldest first. Damaged lines are left out, and noted in `damage`.
 
-        With `containing`, it gives at least the events of each message that has one of those texts, as whole
-        words, in its identity or correlation, and of its parts, and the daemon's own events near them.
-        `most_files` limits how many of the archive's files are read, to the newest that have any.
+        `containing` narrows them, though not exactly. Included is every message whose identity or correlation
+        has one of those texts as whole words, with its parts and the daemon's own events nearby. `most_files`
+        limits the search of the archive to that many files, the newest that may have a match.
         """
         sieve = Sieve(containing)
         segments = segments_in(self._current.parent)
@@ -122,7 +122,7 @@ class History:
                 yield from self._parsed(path, sieve.sift(path.read_bytes()))
 
     def names(self, glob: Glob) -> Iterator[str]:
-        """Those that match, newest first. A name may come more than once."""
+        """The names of the messages that match, newest first. A name may come more than once."""
         for path in (self._current, self._previous):
             with suppress(FileNotFoundError):
                 yield from _matching(path.read_bytes(), glob)
@@ -180,8 +180,8 @@ class History:
             entry = next(filter(None, map(parse, islice(file, _LINES_TRIED))), None)
         return datetime.fromisoformat(entry["time"]).timestamp() if entry else None
 
-    def _give_way(self) -> bool:
-        if self._archive and self._archive.give_way():
+    def _free_space(self) -> bool:
+        if self._archive and self._archive.free_space():
             return True
         if self._size <= _SMALLEST_FILE_LIMIT:
             return False
@@ -192,7 +192,7 @@ class History:
     def _rotate(self) -> None:
         self._close_file()
         self._size = 0
-        # A disk that is too short of room for whole files has none for an archive.
+        # If lack of space has shrunk the file limit, there is no room for an archive either.
         if self._archive and self._limit == FILE_LIMIT and self._previous.exists():
             with suppress(OSError):
                 self._archive.take(self._previous)
@@ -207,7 +207,7 @@ class History:
 
 
 def _matching(lines: bytes, glob: Glob) -> Iterator[str]:
-    # Any other character may be spelt otherwise in a line.
+    # Search only for plain ASCII, since any other character may be escaped in a line.
     plain = [text.encode() for literal in glob.literals for text in re.findall(r"[\w.-]+", literal, re.ASCII)]
     for block in reversed([*slices(lines, _CHUNK)]):
         if all(text in block for text in plain):

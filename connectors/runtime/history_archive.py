@@ -16,9 +16,9 @@ from connectors.runtime.disk import size_of, space_at
 from connectors.runtime.history_index import index_of
 
 _SHARE_OF_ROOM = 4
-"""Where space is short, it takes at most a quarter of what the disk has left for it."""
+"""When space is short, the archive takes at most a quarter of the space that is available to it."""
 _LATEST_FILES = 16 * 1024 * 1024
-"""What the two files outside the archive may take."""
+"""The bytes to allow for the two latest files, which are outside the archive."""
 
 
 class Segment(NamedTuple):
@@ -37,7 +37,7 @@ class Segment(NamedTuple):
         return self.plain, self.packed, self.names
 
     def read(self) -> bytes | None:
-        """None if it is damaged."""
+        """The segment's lines, or None if its file is damaged."""
         with suppress(FileNotFoundError):
             return self.plain.read_bytes()
         try:
@@ -49,7 +49,7 @@ class Segment(NamedTuple):
 
 
 def segments_in(state_dir: Path) -> list[Segment]:
-    """Oldest first."""
+    """The archive's segments, oldest first."""
     folder = state_dir / "history"
     with suppress(FileNotFoundError):
         numbers = {name.partition(".")[0] for name in os.listdir(folder)}
@@ -67,13 +67,13 @@ class Archive:
         self._worker: threading.Thread | None = None
 
     def take(self, file: Path) -> None:
-        """Raises `OSError`."""
+        """Moves a file into the archive, as its newest segment. Raises `OSError`."""
         earlier = segments_in(self._state_dir)
         (folder := self._state_dir / "history").mkdir(mode=0o700, exist_ok=True)
         file.rename(folder / f"{int(earlier[-1].plain.stem) + 1 if earlier else 1}.jsonl")
 
     def tidy_soon(self) -> bool:
-        """False if the last tidying has yet to end."""
+        """Starts `tidy` in a thread. False if the previous one is still running."""
         if self._worker and self._worker.is_alive():
             return False
         if os.path.exists(self._state_dir / "history"):
@@ -89,8 +89,8 @@ class Archive:
         with suppress(OSError):
             self._prune()
 
-    def give_way(self) -> bool:
-        """The disk is full. Removes the oldest segment, if there is one."""
+    def free_space(self) -> bool:
+        """Frees space on a full disk by removing the oldest segment. False if there is none."""
         for segment in segments_in(self._state_dir)[:1]:
             _remove(segment)
             return True
@@ -118,7 +118,7 @@ def _remove(segment: Segment) -> None:
 
 
 def _pack(segment: Segment) -> None:
-    """Until the plain file goes, it is what counts. So a crash at any step loses nothing."""
+    """Indexes and compresses a segment. Readers prefer the plain file, which goes last, so a crash is safe."""
     lines, written = segment.plain.read_bytes(), segment.plain.stat().st_mtime
     for file, content in ((segment.names, index_of(lines)), (segment.packed, gzip.compress(lines, 1))):
         with file.open("wb") as output:

@@ -1,4 +1,4 @@
-"""The index of one file of the archive, which spares a look-up from unpacking it.
+"""The index of one file of the archive, which spares a look-up from decompressing that file.
 
 It has a header, the sorted hashes of the words in the file, the folder that its names have in common, and the
 names below that folder, newest first. A look-up by name reads only a few pages of it. A glob reads the names.
@@ -20,22 +20,22 @@ from zlib import adler32, crc32
 from connectors.runtime.history_names import TEXT, Glob, names_in
 
 _HEADER = struct.Struct("=QQQ")
-"""The format, and the bytes that the hashes and the names take."""
+"""The magic number, the size of the hashes, and the size of the names."""
 _FORMAT = 0xD005_7E90_0000_0001
-"""It reads otherwise in another byte order, which the hashes would too."""
+"""In native byte order, like the hashes, so an index from a machine with another order is rejected."""
 _SLICE = 128 * 1024
-"""Indexing holds Python's lock, so it goes in steps of about a millisecond."""
+"""Indexing holds the GIL, so it works in slices that take about a millisecond each."""
 _NAMED = re.compile(rb'"(?:correlation|identity|parent|detail)' + TEXT)
 _SEPARATORS = bytes.maketrans(b":#@~", b"////")
 
 
 def hashes_of(text: bytes) -> list[int]:
-    """One for each word. Words end at `/`, `:`, `#`, `@` and `~`."""
+    """A hash of each distinct word. Words end at `/`, `:`, `#`, `@` and `~`."""
     return [crc32(word) << 32 | adler32(word) for word in {*text.translate(_SEPARATORS).split(b"/")} if word]
 
 
 def hashes_in(lines: bytes) -> list[int]:
-    """Of the words by which their messages can be looked up."""
+    """Hashes of the words by which the messages in these lines can be looked up."""
     return hashes_of(b"/".join(_NAMED.findall(lines)))
 
 
@@ -55,7 +55,10 @@ def index_of(lines: bytes) -> bytes:
 
 
 def may_have(index: Path, wanted: Collection[Collection[int]], any_of: set[int]) -> bool:
-    """Whether it has all the hashes of one that is `wanted`, or `any_of`. A lost index rules nothing out."""
+    """Whether the index has every hash of some set in `wanted`, or one hash of `any_of`.
+
+    True if the index is missing or damaged, since the file itself must then be searched.
+    """
     with suppress(OSError, ValueError), index.open("rb") as file:
         size = _size_of_hashes(file)
         with (
@@ -75,7 +78,7 @@ def may_have(index: Path, wanted: Collection[Collection[int]], any_of: set[int])
 
 
 def matching(index: Path, glob: Glob) -> Iterable[str] | None:
-    """Newest first. None if the index is lost."""
+    """The indexed names that match, newest first. None if the index is missing or damaged."""
     try:
         with index.open("rb") as file:
             file.seek(_HEADER.size + _size_of_hashes(file))
@@ -91,7 +94,7 @@ def matching(index: Path, glob: Glob) -> Iterable[str] | None:
 
 
 def slices(lines: bytes, size: int) -> Iterator[bytes]:
-    """Whole lines, of about that many bytes together."""
+    """Cuts `lines` into slices of about `size` bytes, at line ends."""
     start = 0
     while start < len(lines):
         end = lines.find(b"\n", start + size) + 1 or len(lines)
@@ -100,7 +103,7 @@ def slices(lines: bytes, size: int) -> Iterator[bytes]:
 
 
 def _size_of_hashes(file: BinaryIO) -> int:
-    """Raises `ValueError` unless the index is whole."""
+    """Reads the header. Raises `ValueError` if the index is truncated or has another format."""
     form, hashes, names = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size))
     if form != _FORMAT or hashes % 8 or _HEADER.size + hashes + names != os.fstat(file.fileno()).st_size:
         raise ValueError

@@ -41,7 +41,7 @@ def history_line(
 
 
 def log_line(for_journal: bytes) -> str | None:
-    """The same for the log, at the level "info". None if it has any text that the log must escape."""
+    """Turns a journal line into an "info" log line. None if it has text that the log must escape."""
     line = for_journal[:-1].decode()
     if "\\" in line or not line.isprintable():
         return None
@@ -49,12 +49,12 @@ def log_line(for_journal: bytes) -> str | None:
 
 
 def journal_part(entry: Entry) -> Entry:
-    """Chosen by position, so that a `detail` with a damaged name still stays out of the journal."""
+    """The fields before `seq`. Going by position keeps out a `detail` even if its key is damaged."""
     return dict(takewhile(lambda field: field[0] != "seq", entry.items()))
 
 
 def parse(line: bytes) -> Entry | None:
-    """None if the line is damaged."""
+    """The entry in a line, or None if the line is damaged."""
     try:
         entry = orjson.loads(line)
         return entry if isinstance(entry, dict) and _is_sound(entry) else None

@@ -1,4 +1,4 @@
-"""What a person calls a message: a file's path or an entity's id. And globs on those."""
+"""A message's name as a person knows it (a file's path or an entity's id), and globs on such names."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase, translate
 from urllib.parse import unquote
 
 TEXT = rb'": ?"([^"\\]*(?:\\.[^"\\]*)*)'
-"""What follows the key of a text in a line of the history."""
+"""Matches what follows a key whose value is a string, in a line of the history, and captures the string."""
 _IDENTITY = re.compile(b'"identity' + TEXT)
 _IN_FULL = re.compile(rb'"event":"picked_up".*"detail' + TEXT)
 _ENDING = re.compile(r":-?\d+:\d+(?::[^:/#\n]+|~\w+)?(?:#.*#\d+)?$", re.MULTILINE)
@@ -16,13 +16,13 @@ _HASHED = re.compile(r"[0-9a-f]{64}")
 _ESCAPE = re.compile(r'\\(["\\])')
 _WILDCARD = re.compile(r"(\*+|\?|\[!?+\]?+[^\]]*\])")
 _NEWLINE = "\0"
-"""Stands for one within a name, since names are kept one a line."""
+"""Replaces a newline within a name, since names are joined by newlines."""
 
 
 def name_of(identity: str) -> str:
-    """Without a file's time and size, or an entity's type and version. A part has its parent's name.
+    """An identity without a file's time and size, or an entity's type and version.
 
-    It takes several identities too, one a line.
+    A part has its parent's name. Several identities can be given at once, one a line.
     """
     name = _ENDING.sub("", identity)
     name = _OF_A_PART.sub("", name) if "#" in name else name
@@ -30,7 +30,7 @@ def name_of(identity: str) -> str:
 
 
 def names_in(lines: bytes) -> list[str]:
-    """Oldest first. A hashed identity gives way to the full one, which `picked_up` has as its detail."""
+    """The messages' names, oldest first. For a hashed identity, the `picked_up` detail gives the name."""
     names = _names(_IDENTITY.findall(lines))
     if "%" in names:
         names = unquote(names.replace("%0A", _NEWLINE), errors="surrogateescape")
@@ -52,7 +52,7 @@ def is_glob(text: str) -> bool:
 
 
 class Glob:
-    """Without a slash, it is held against a name's last step. With one, against any of its endings."""
+    """A glob without a slash matches a name's last component. One with a slash matches any trailing path."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -61,7 +61,7 @@ class Glob:
         self.literals = sorted({step for piece in pieces[::2] for step in piece.split("/") if step}, key=len)[
             ::-1
         ]
-        """A name that matches has them all. None has a slash."""
+        """The texts without wildcards or slashes that every matching name contains, longest first."""
         between_stars = [""]
         for is_wild, piece in ((number % 2, piece) for number, piece in enumerate(pieces)):
             if is_wild and piece[0] == "*":
@@ -69,7 +69,7 @@ class Glob:
             else:
                 between_stars[-1] += _regex(piece) if is_wild else re.escape(piece)
         first, *rest = [*filter(None, between_stars)] or ["."]
-        # Atomic groups keep a glob of many stars from taking for ever.
+        # Atomic groups keep a glob of many stars from backtracking exponentially.
         self._hint = re.compile(first + "".join(f"(?>.*?{each})" for each in rest))
 
     def matches(self, name: str) -> bool:
@@ -78,7 +78,7 @@ class Glob:
         return fnmatchcase(name, self._text) or fnmatchcase(name, f"*/{self._text}")
 
     def among(self, names: str) -> Iterator[str]:
-        """`names` has one a line. A regular expression skips most of them far faster than a loop could."""
+        """The matches in `names`, which has one a line. A regular expression rules out most of them fast."""
         end = 0
         while hit := self._hint.search(names, end):
             start = names.rfind("\n", 0, hit.start()) + 1

@@ -12,22 +12,25 @@ from connectors.runtime.history_index import hashes_of, may_have, slices
 
 _CORRELATION = re.compile(rb'"correlation": ?"([^"]*)"')
 _IDENTITY = re.compile(rb'"identity":"([^"\\]*(?:\\.[^"\\]*)*)')
-_ODD_LINE = re.compile(
+_OTHER_LINE = re.compile(
     rb'\n(?!\{"event":"[^"]*+","time":"[^"]*+","connector":"[^"]*+","correlation":.*+(?<=\}))'
 )
-"""Any but a whole line about a message, as this version writes it."""
+"""Matches any line except a complete one about a message, in this version's layout."""
 _BLOCK = 64 * 1024
 
 
 class Sieve:
-    """It lets through too much rather than too little. Without texts, it lets through all."""
+    """A cheap filter before parsing. It may keep too much, never too little. With no texts it keeps all."""
 
     def __init__(self, texts: Collection[str]) -> None:
-        self._words = {_most_telling(text) for text in texts} or {b""}
+        self._words = {_search_word(text) for text in texts} or {b""}
         self._followed: set[bytes] = set()
-        """Messages whose later lines may lack the word: a part, or one whose identity is hashed."""
+        """Correlations whose later lines may lack the search word: parts, and messages with hashed
+        identities.
+        """
         self._start = b""
-        """The names that a glob has found mostly begin alike, so one search rules out all of them."""
+        """The words' common prefix. A glob's matches mostly share one, so a single search rules them all out.
+        """
         if len(self._words) > 1:
             self._start = os.path.commonprefix([*self._words]) or b""  # noqa: RUF071
         self.hashes = [hashes_of(word) for word in self._words]
@@ -42,14 +45,14 @@ class Sieve:
             return
         for block in slices(lines, _BLOCK):
             words = [word for word in self._words if word in block] if self._start in block else []
-            if words or not self._is_of_others(block):
+            if words or not self._is_irrelevant(block):
                 yield from self._sift_each(BytesIO(block), words)
 
-    def _is_of_others(self, block: bytes) -> bool:
-        """Whether each line is whole, and about a message that is not followed."""
+    def _is_irrelevant(self, block: bytes) -> bool:
+        """Whether the block can be left out: each line is complete, and about a message that is not followed."""
         if self._followed and not self._followed.isdisjoint(_CORRELATION.findall(block)):
             return False
-        return block.endswith(b"}\n") and not _ODD_LINE.search(b"\n" + block[:-1])
+        return block.endswith(b"}\n") and not _OTHER_LINE.search(b"\n" + block[:-1])
 
     def _sift_each(self, lines: Iterable[bytes], words: Collection[bytes]) -> Iterator[bytes]:
         has_word = re.compile(b"|".join(map(re.escape, words))).search
@@ -72,7 +75,7 @@ class Sieve:
         return bool(self._followed and (found := _CORRELATION.search(line)) and found[1] in self._followed)
 
 
-def _most_telling(text: str) -> bytes:
-    """The last step of a path, as the history spells it."""
+def _search_word(text: str) -> bytes:
+    """The word to search for: the last component of a path, escaped as in the history."""
     step = text.rstrip("/").rpartition("/")[2].encode(errors="replace").decode()
     return orjson.dumps(step)[1:-1]

@@ -20,7 +20,7 @@ from connectors.runtime.repeats import Repeats
 
 
 async def take_in(connector: BaseConnector[Any, Any], pump: Pump) -> None:
-    """Returns when the source has no more to give, and all that it gave is dealt with."""
+    """Feeds the pump, and reopens a stream that fails. Returns once the source is done and the pump drained."""
     context = connector.context
     repeats = None if connector.tracks_its_items else Repeats(pump)
     failures = 0
@@ -41,13 +41,13 @@ async def take_in(connector: BaseConnector[Any, Any], pump: Pump) -> None:
         if is_milestone(failures):
             context.log.warning("source_unavailable", detail=context.status.trouble, attempt=failures)
         await context.rest(context.backoff.delay(failures))
-        # A new stream starts at the first unsettled item, which must not be here twice.
+        # A new stream starts at the first unsettled item, so empty the pump first or it would be taken twice.
         await _until_empty(pump)
         context.status.trouble = None
 
 
 class _StaleStreamError(Exception):
-    """The stream was ended, since what it has listed may have been settled by now."""
+    """The stream repeated an item, so it is reopened: what it had listed may have been settled since."""
 
 
 async def _until_empty(pump: Pump) -> None:
@@ -62,18 +62,18 @@ async def _read(connector: BaseConnector[Any, Any], pump: Pump, repeats: Repeats
         async for event in stream:
             if not isinstance(event, CaughtUp):
                 if repeats and repeats.is_repeat(event):
-                    # With the stream still open, as settling may need its connection.
+                    # Empty the pump before closing the stream, since settling may need its connection.
                     await _until_empty(pump)
                     raise _StaleStreamError
                 pump.take(event)
-                del event  # Its body must not stay in memory while the next is read.
+                del event  # Free this body before the next one is read.
                 await pump.until(lambda: pump.has_room)
                 continue
             connector.has_said_caught_up = True
             pump.catch_up(complete=event.complete, line=event.line)
             if event.complete and event.line is None and connector.context.once:
-                let_go = pump.let_go
+                returned_before = pump.returned_to_source
                 await _until_empty(pump)
-                if pump.let_go == let_go:
+                if pump.returned_to_source == returned_before:
                     return
     await _until_empty(pump)

@@ -29,14 +29,14 @@ class Phase(Enum):
     DIVIDED = auto()
     """Its deliveries are with the sinks' own pumps."""
     RELOADING = auto()
-    """The source is trying again to make it an item."""
+    """Asking the source again for an item that it failed to load."""
     SETTLING = auto()
     BACKING_OFF = auto()
-    """Waiting for its own timer."""
+    """Waiting for its own retry timer."""
     AWAITING_URL = auto()
-    """Its URL is unavailable, while others may not be. `Routes` decides when it goes."""
+    """Its URL is unavailable, though other URLs may work. `Routes` decides when to retry."""
     SUSPENDED = auto()
-    """Waiting for nothing: an operator's command or a stop decides what comes next."""
+    """Idle until an operator's command or a stop decides what comes next."""
     ENDED = auto()
 
 
@@ -50,29 +50,29 @@ class Job:
     phase: Phase = Phase.IN_LINE
     raw: RawItem | None = None
     item: Item | Bulk | None = None
-    """None if it failed at the source, or if the body to send is in the store."""
+    """None if the source failed to load it, or if the body to send is in the store."""
     error: Exception | None = None
     objection: str | None = None
-    """Why its source could not settle it as configured. It is refused without being sent."""
+    """Why the message cannot be split, or settled as configured. It is refused without being sent."""
     destination: Destination | None = None
     url_works: bool = False
     """Its URL has accepted another message while this one waited."""
     key: object = None
     """Jobs with the same key go one after another."""
     weight: int = 0
-    """The bytes that it keeps in memory."""
+    """The bytes that this job counts against the memory bound."""
     safe: bool = False
     """Accepted or parked: only settling remains."""
     leased: bool = False
-    """It counts against the window."""
+    """The source's item is still ours, and counts against the window."""
     settle_failures: int = 0
     settle_error: str = ""
     too_large_for: int | None = None
-    """The ceiling at the time when it was found too large."""
+    """The ceiling that was in force when the message was found too large."""
     task: asyncio.Task[None] | None = None
-    """Set while it is working."""
+    """Set while the job is sending, reloading or settling."""
     timer: asyncio.TimerHandle | None = None
-    """Set while it is backing off."""
+    """Set while the job is backing off."""
 
     @property
     def working(self) -> bool:
@@ -96,7 +96,7 @@ class Job:
 
     @property
     def names(self) -> tuple[str | None, ...]:
-        """What an operator may know it by: a file's path below its folder, its queue and its identity."""
+        """The names that `[[expect]]` can match: a file's path below its folder, the queue, the identity."""
         item, record = self.item.head if isinstance(self.item, Bulk) else self.item, self.record
         message = item if isinstance(item, Message) else record.message(b"")
         queue = (record.labels or {}).get("queue", record.line)

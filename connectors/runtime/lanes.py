@@ -1,6 +1,6 @@
-"""Who goes next. A job keeps its lane until it ends, which is how a held message holds the queue.
+"""Decides which job goes next. A job keeps its lane until it ends, so a held message holds the queue.
 
-A job with an ordering key needs no lane. It holds its key instead, and so holds back no other key.
+A job with an ordering key needs no lane. It holds its key instead, and blocks only jobs with that key.
 """
 
 from collections import deque
@@ -9,13 +9,13 @@ from connectors.contract import LOOKAHEAD
 from connectors.runtime.job import Job
 
 _BYTES_ASIDE = 32 * 1024 * 1024
-"""Half of what may be in memory, so that the others can still be taken."""
+"""The memory that jobs waiting for a URL may take: half the total, so that other messages still get in."""
 
 
 class Lanes:
     def __init__(self, count: int) -> None:
         self.aside: set[Job] = set()
-        """They have given up their lanes to wait for a URL."""
+        """Jobs that have given up their lanes while they wait for an unavailable URL."""
         self._count = count
         self._occupied: set[Job] = set()
         self._waiting: deque[Job] = deque()
@@ -44,7 +44,7 @@ class Lanes:
         return self._waiting.popleft()
 
     def blocks_needlessly(self, job: Job) -> bool:
-        """Whether it holds a lane, although nothing has to keep its order behind it."""
+        """Whether the job occupies a lane although no ordering requires others to wait for it."""
         return self._count > 1 and job.key is None and job in self._occupied
 
     def step_aside(self, job: Job) -> None:

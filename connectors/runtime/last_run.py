@@ -27,13 +27,13 @@ def recorded(path: Path) -> Iterator[None]:
 
 
 def still_alive(path: Path) -> None:
-    """The file's mtime then says when a daemon died."""
+    """Touches the file, so that after a crash its mtime says when the daemon died."""
     with suppress(OSError):
         os.utime(path)
 
 
 def how_it_ended(path: Path) -> tuple[float | None, str]:
-    """When and how. The time is None if no daemon has run."""
+    """When and how the last run ended. The time is None if no daemon has run."""
     try:
         when = path.stat().st_mtime
     except FileNotFoundError:
@@ -45,7 +45,7 @@ def how_it_ended(path: Path) -> tuple[float | None, str]:
 
 
 def crashed(path: Path) -> bool:
-    """For the holder of the state, before it records its own run."""
+    """Whether the last run died. Call this while holding the state, before `recorded`."""
     with suppress(OSError):
         return how_it_ended(path)[1] == DIED
     return False

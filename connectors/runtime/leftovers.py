@@ -1,4 +1,4 @@
-"""What a run that has ended leaves undone, if that should be its exit code."""
+"""Finds what an ended run has left undelivered or without a safety copy, which decides its exit code."""
 
 from connectors.runtime.assembly import Assembly
 from connectors.runtime.endings import LeftOverError

@@ -20,7 +20,8 @@ from gateway_client.serving import bind, server_config
 MOST_CONNECTIONS = 64
 _IDLE_DEADLINE = 10
 _PUMP_DEADLINE = 30.0
-"""Longer than a drain, during which the pump does not tick."""
+"""Seconds without a tick before `/healthz` fails. Longer than a drain, during which the pump does not tick.
+"""
 
 
 @asynccontextmanager
@@ -42,7 +43,7 @@ async def serving(
 
 class _Server(uvicorn.Server):
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        """The signals are the daemon's."""
+        """Leaves signal handling to the daemon."""
         return nullcontext()
 
 
@@ -70,7 +71,7 @@ def _app(parts: Assembly, observer: Observer, registry: CollectorRegistry) -> St
             status, text = await route(Call(below, request.headers, request.stream()))
         except ClientDisconnect:
             status, text = 400, "the body is incomplete"
-        # The rest of a refused body is not worth reading.
+        # Close the connection after an error, to avoid reading the rest of the body.
         return PlainTextResponse(text, status, {"Connection": "close"} if status >= 400 else None)
 
     return Starlette(

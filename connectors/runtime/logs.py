@@ -18,7 +18,7 @@ _SYSLOG_PRIORITIES = {"error": 3, "warning": 4, "info": 6}
 
 
 def make_log(connector: str | None, *also: Processor, silent: bool = False) -> FilteringBoundLogger:
-    """Each of `also` sees every entry before it is written."""
+    """A log for one connector. Each processor in `also` sees every entry before it is written."""
 
     def complete(_: Any, level: str, entry: EventDict) -> EventDict:
         head = {
@@ -44,7 +44,7 @@ def make_log(connector: str | None, *also: Processor, silent: bool = False) -> F
 
 
 def encoded_log() -> Callable[[str], None] | None:
-    """Writes a line of the level "info" that is JSON already. None on a terminal, where the log is text."""
+    """A function that logs an "info" line that is JSON already. None on a terminal, where the log is text."""
     if sys.stderr.isatty():
         return None
     if systemd.logs_to_journald():
@@ -72,7 +72,7 @@ def _as_text() -> Callable[[Any, str, EventDict], str]:
 
 
 class _StandardError:
-    """The routine lines of one turn of the event loop go in one write."""
+    """Writes to standard error, batching the "info" lines of one turn of the event loop."""
 
     def __init__(self) -> None:
         self.is_shared = False
@@ -104,7 +104,7 @@ class _StandardError:
 
 
 def _atomic_writes(lines: list[str]) -> Iterator[str]:
-    """A pipe mixes longer writes with those of other processes."""
+    """Groups lines into writes of at most `PIPE_BUF`: a pipe interleaves longer ones with other processes'."""
     text, size = "", 0
     for line in lines:
         if size + (length := len(line.encode(errors="replace")) + 1) > select.PIPE_BUF and text:
@@ -118,5 +118,5 @@ _STANDARD_ERROR = _StandardError()
 
 
 def share_standard_error() -> None:
-    """Several connectors write there from now on."""
+    """Call when several connectors share standard error: lines then name their connector and stay whole."""
     _STANDARD_ERROR.is_shared = True

@@ -1,4 +1,4 @@
-"""A connector's figures, in Prometheus's terms."""
+"""A connector's Prometheus metrics."""
 
 import time
 from collections.abc import Iterator
@@ -12,8 +12,8 @@ from prometheus_client.registry import Collector
 
 from connectors.contract import Outcome
 from connectors.runtime.assembly import Assembly
-from connectors.runtime.release import release
 from connectors.runtime.snapshot import Observer, Snapshot, State
+from connectors.runtime.version import installed_version
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 _MOVING = (State.FLOWING, State.IDLE)
@@ -34,7 +34,7 @@ def registry_for(parts: Assembly, observer: Observer) -> CollectorRegistry:
     )
     for branch in parts.branches:
         values = [parts.settings.name, branch.name][: len(labels)]
-        # Each starts at zero, so that Prometheus sees its first rise.
+        # Create each counter at zero, so that Prometheus sees its first increase.
         by_outcome = {outcome: attempts.labels(*values, outcome.name.lower()) for outcome in Outcome}
         branch.pump.on_attempt = partial(_count, by_outcome, durations.labels(*values))
     registry.register(_Status(parts, observer))
@@ -116,7 +116,7 @@ class _Status(Collector):
         states = GaugeMetricFamily(
             "doorstep_state", "1 for the state it is in.", labels=["connector", "state"]
         )
-        impossible = {State.STOPPED, State.NOT_RESPONDING}  # No scrape is answered then.
+        impossible = {State.STOPPED, State.NOT_RESPONDING}  # A daemon in these states answers no scrape.
         if all(
             branch.configured.manifest.outage != State.SINK_UNAVAILABLE for branch in self._parts.branches
         ):
@@ -163,5 +163,5 @@ class _Status(Collector):
         build = GaugeMetricFamily(
             "doorstep_build_info", "Always 1.", labels=["connector", "source", "version"]
         )
-        build.add_metric([status.name, self._parts.settings.source.type, release()], 1)
+        build.add_metric([status.name, self._parts.settings.source.type, installed_version()], 1)
         yield build

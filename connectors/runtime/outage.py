@@ -10,7 +10,7 @@ class Outage:
 
     def __init__(self, backoff: Backoff) -> None:
         self.answer: Answer | None = None
-        """The latest sign of the outage. None while there is none."""
+        """The latest answer that showed the sink unavailable. None if there is no outage."""
         self.since = 0.0
         self.failures = 0
         self.scouting = False
@@ -30,7 +30,7 @@ class Outage:
         self._retry_at = 0
 
     def note(self, answer: Answer, *, scout: bool) -> None:
-        """Requests that were already on their way neither end an outage nor lengthen its backoff."""
+        """Starts, extends or ends the outage. Only a scout's answer ends it or lengthens its backoff."""
         if answer.outcome is not Outcome.UNAVAILABLE or answer.about_url:
             if scout:
                 self.answer, self.failures = None, 0

@@ -13,15 +13,15 @@ _SLOWEST = 1.0
 _FASTEST = 20_000.0
 """Attempts a second. Past this, pacing ends."""
 _TIMER_SLACK = 0.003
-"""A timer that fires this late is made up for."""
+"""If a timer fires at most this late, the next attempt comes earlier to make up for it."""
 
 
 class Pacer:
-    """Each throttled answer costs a pause for all lanes, so the aim is to get few of them.
+    """Each throttled answer pauses all lanes, so the aim is to get few of them.
 
-    The first sets the pace to what has been achieved, pause included, from where it doubles twice a second.
-    The next marks the limit. The pace then starts just below it and gains 10% in 20 s, but more and more
-    after that, so that a limit which has been lifted is forgotten within two minutes.
+    The first one sets the pace to the rate achieved so far, pause included. The pace then doubles twice a
+    second. The second one marks the limit: the pace restarts just below it and gains 10% in 20 s, then ever
+    faster, so that a limit which has been lifted is forgotten within two minutes.
     """
 
     def __init__(self) -> None:
@@ -32,7 +32,7 @@ class Pacer:
         self._next_at = 0.0
 
     def pace(self, now: float) -> float | None:
-        """Attempts a second, or None while there is no need."""
+        """Attempts a second, or None while no pacing is needed."""
         if self._base:
             seconds = max(0, now - self._resumed_at)
             doublings = 0.14 * (seconds / 20) ** 3 if self._limit_known else 2 * seconds
@@ -51,7 +51,9 @@ class Pacer:
         return 0
 
     def note(self, answer: Answer, pause: float) -> None:
-        """`pause` is how long the outage that this answer has begun keeps all lanes waiting, or else 0."""
+        """Learns from an answer. `pause` is the first wait of the outage that it began, or 0 if it began
+        none.
+        """
         now = time.monotonic()
         if answer.outcome is Outcome.ACCEPTED:
             self._accepted.append(now)

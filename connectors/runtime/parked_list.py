@@ -30,9 +30,9 @@ class ParkedList:
     async def replay(
         self, record_id: int, timeout: float, body: bytes | None = None, sink: str | None = None
     ) -> str:
-        """The parked message stays as it is until its sink has accepted it, or the corrected `body`.
+        """Sends a parked message, or a corrected `body`. The message stays parked until its sink accepts it.
 
-        `sink` is for a message whose own sink is no longer in the config.
+        `sink` redirects a message whose own sink is no longer in the config.
         """
         if self._pump.paused:
             raise ExitError(ExitCode.TRY_LATER, "The connector is paused. Run `doorstep resume` first.")
@@ -99,7 +99,7 @@ class ParkedList:
         return branch.events if (branch := self._parts.branch_of(pump)) else self._parts.events
 
     def _require_sink(self, record_id: int, wanted: str | None) -> None:
-        """A message never goes to a sink that it was not meant for, unless an operator says so."""
+        """Checks that the message's sink still exists. If not, only an operator's `wanted` redirects it."""
         if wanted:
             self._parts.branch_named(wanted)
         stored = self._store.get(record_id)
@@ -120,7 +120,7 @@ class ParkedList:
             self._store.save(record)
 
     def _with_new_values(self, pump: Pump, record: Record, message: Message | None) -> Message | None:
-        """A corrected config may find values in its name that it lacked. Those that it had stay."""
+        """Adds the values that a corrected `source.match` now finds in the name. Stored values are kept."""
         stored = record.message(b"")
         name = stored.values.get("path") or stored.filename
         found = self._parts.settings.source.values_in(name) if name else {}

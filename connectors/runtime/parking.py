@@ -11,7 +11,7 @@ class Parking:
         self._events = events
 
     def park(self, record: Record, reason: str) -> bool:
-        """False, with the record as it was, if the disk refuses."""
+        """Saves the record as parked. If the disk refuses, returns False and leaves the record unchanged."""
         if record.kind is Kind.PARKED:
             return not record.unsaved_body or self._records.save(record)
         before = record.kind, record.reason

@@ -9,23 +9,23 @@ from connectors.runtime.job import Origin
 
 class Action(Enum):
     FINISH = auto()
-    """The sink has the message: settle it, if its source still waits for that."""
+    """The sink has accepted the message: settle it, unless its source has withdrawn it."""
     STOP = auto()
     """A credential was refused: stop the connector."""
     ABANDON = auto()
-    """The source has taken the message back, so it is not tried again."""
+    """The source has withdrawn the message, so it is not tried again."""
     AWAIT_SINK = auto()
     """Try again when the outage allows."""
     AWAIT_URL = auto()
-    """Try again when its own URL's backoff allows, and let messages for other URLs pass."""
+    """Try again when the backoff of the message's URL allows, and let messages for other URLs pass."""
     PUT_BACK = auto()
     """Return the safety copy or the parked message to the store."""
     GIVE_BACK = auto()
-    """Leave it with its source, which will offer it again."""
+    """Leave the message with its source, undelivered."""
     PARK = auto()
-    """Set it aside, or hold it if that fails."""
+    """Park the message, or hold it if that fails."""
     HOLD = auto()
-    """Keep its place in the order, and try again later."""
+    """Keep the message's place in the order, and try again later."""
 
 
 def action_for(
@@ -37,7 +37,7 @@ def action_for(
     refusals: int,
     park_after: int | None,
 ) -> Action:
-    """`source_wants` is the source's rule for an item that is not taken. `refusals` counts this one."""
+    """`source_wants` is the source's rule for an item that the sink refuses. `refusals` includes this one."""
     if answer.outcome is Outcome.ACCEPTED:
         return Action.FINISH
     if answer.outcome is Outcome.STOP:
@@ -47,7 +47,7 @@ def action_for(
     if answer.outcome is Outcome.UNAVAILABLE and answer.about_url:
         return Action.PUT_BACK if origin is Origin.REPLAY else Action.AWAIT_URL
     if answer.outcome is Outcome.UNAVAILABLE:
-        # The scout itself may be what the sink fails on, so another copy gets its turn.
+        # The scout's own message may be what the sink fails on, so try another copy next.
         return Action.PUT_BACK if origin is Origin.SCOUT and answer.ambiguous else Action.AWAIT_SINK
     if origin is not Origin.SOURCE:
         return Action.PUT_BACK
@@ -58,13 +58,13 @@ def action_for(
 
 
 def signals_overload(answer: Answer) -> bool:
-    """Whether fewer requests at once might have spared this answer."""
+    """Whether sending fewer requests at once might have avoided this answer."""
     may_be_load = answer.status in (None, 429, 502, 503, 504) and not answer.about_url
     return answer.outcome is Outcome.UNAVAILABLE and may_be_load
 
 
 def blamed(answer: Answer, origin: Origin, *, others_pass: bool, refused_before: bool, scout: bool) -> Answer:
-    """Reads an answer that may be the sink's fault or the message's, such as a 500.
+    """Decides whether an ambiguous answer, such as a 500, is the sink's fault or a refusal of the message.
 
     `others_pass`: the sink has accepted a message that was sent after this one last got such an answer.
     `refused_before`: the same answer already counts as this message's refusal.

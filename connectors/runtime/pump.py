@@ -40,10 +40,14 @@ TOO_LARGE_RETRY = 300.0
 
 
 class Pump(Scheduler):
-    """It never asks which source or sink it has."""
+    """Carries messages from any source to any sink, without knowing the type of either.
+
+    `fanout.Router` changes what it does with a job by overriding `send`, `ceiling_for` and `park_by_policy`,
+    and the scheduler's `enter_phase` and `end_job`.
+    """
 
     connector: BaseConnector[Any, Any]
-    """Set once it exists, since it is built with a view of this pump."""
+    """Set after construction, because the source is built with a view of this pump."""
     runs_ahead = False
 
     def __init__(
@@ -56,15 +60,15 @@ class Pump(Scheduler):
     ) -> None:
         super().__init__(sink, delivery, Custody(sink, records, events, lanes or sink.window))
         self.caught_up = False
-        self.let_go = 0
+        self.returned_to_source = 0
         """How many items went back to the source undelivered."""
         self.ticked_at = time.monotonic()
         self.on_attempt: Callable[[Outcome, float], None] | None = None
-        """Hears each attempt's outcome, and how many seconds it took."""
+        """Called with each attempt's outcome, and how many seconds it took."""
         self.on_delivered: Callable[[Job], None] | None = None
-        """Hears of each message of the source's that has arrived."""
+        """Called for each of the source's messages that has been delivered."""
         self.before_settling: Callable[[], None] = lambda: None
-        """Raises while a replica is without its lease, and is tried again."""
+        """Raises while a replica is without its lease. Settling is then retried."""
         self._backoff = delivery.backoff
         self._park_after = delivery.park_after
         self._records = records
@@ -101,7 +105,7 @@ class Pump(Scheduler):
 
     @property
     def waiting_for_sink(self) -> bool:
-        """An outage counts only while there is something to send, which can show that it is over."""
+        """True in an outage, but only while there is something to send that could show when it ends."""
         if not self.outage.active:
             return False
         return bool(
@@ -116,7 +120,7 @@ class Pump(Scheduler):
 
     @property
     def steps(self) -> int:
-        """It rises while any work gets done."""
+        """A count that rises whenever work gets done, by which `--once` tells progress from a stall."""
         return self.custody.settled + self.connector.context.status.progress
 
     @property
@@ -125,7 +129,7 @@ class Pump(Scheduler):
         return not self.custody.jobs
 
     def obstacle(self) -> Record | None:
-        """The message that holds the queue: refused, first in line in an outage, or given back just now."""
+        """The message that holds the queue: refused, first in line in an outage, or withdrawn after failing."""
         waiting = (job for job in self.custody.jobs if self.outage.active and job.origin is not Origin.REPLAY)
         if job := next(chain(self.custody.held, waiting), None):
             return job.record
@@ -151,7 +155,7 @@ class Pump(Scheduler):
         asyncio.get_running_loop().call_soon(self.sink.flush)
 
     def tick(self) -> None:
-        """Looks after what no event announces."""
+        """Periodic upkeep: retries failed writes, and wakes too-large jobs whose ceiling has changed."""
         self.ticked_at = time.monotonic()
         self.custody.tidy()
         for job in list(self.custody.held):
@@ -168,7 +172,7 @@ class Pump(Scheduler):
         self.dispatch()
 
     def park(self, job: Job, reason: str) -> bool:
-        """Sets a message aside and then settles it. False if it could not be made safe."""
+        """Parks a message and then settles it. False if it could not be saved."""
         parked = self.custody.park(job, reason)
         if not job.raw:
             self._end(job)
@@ -178,7 +182,7 @@ class Pump(Scheduler):
 
     def release(self, job: Job) -> None:
         """Leaves a message with its source, undelivered."""
-        self.let_go += 1
+        self.returned_to_source += 1
         self.custody.give_back(job)
         self._end(job)
 
@@ -188,7 +192,7 @@ class Pump(Scheduler):
         if job.safe:
             self._run(job, Phase.SETTLING, self._settle(job))
         elif job.raw and record.kind is Kind.PARKED and self.park(job, record.reason):
-            pass  # It was parked while its source had it, and only needed to come back to be settled.
+            pass  # It was parked while its source had it, so it only needs settling now.
         elif job.error and job.raw and record.attempts and not isinstance(job.error, TooLargeError):
             self._run(job, Phase.RELOADING, self._reload(job))
         elif job.error:
@@ -219,7 +223,7 @@ class Pump(Scheduler):
         asyncio.get_running_loop().call_soon(self.dispatch)
 
     def _put_off(self, job: Job) -> bool:
-        """So many wait for a URL that this one would block the rest. Its source may keep it meanwhile."""
+        """Asks the source to keep a job that would block a lane while its URL is down. True if it agreed."""
         reason = "its URL is unavailable, and too many wait for one"
         if job.raw and self.custody.lanes.blocks_needlessly(job) and (recall := job.raw.put_off(reason)):
             self._routes.recalls.add(recall)
@@ -244,7 +248,7 @@ class Pump(Scheduler):
             self.custody.stand_ins.park_damaged(record, error)
             return
         except ExitError:
-            raise  # A copy could not be read, which is no fault of the sink's.
+            raise  # A stored body could not be read, which is not the sink's fault.
         except Exception as error:
             answer = Answer(Outcome.UNAVAILABLE, detail=described(error))
         finally:
@@ -263,7 +267,7 @@ class Pump(Scheduler):
             await self._settle(job)
 
     def _follow(self, job: Job, answer: Answer, *, scout: bool = False) -> None:
-        """Records an answer, and carries out what the policy makes of it."""
+        """Records an answer, and carries out the action that the policy chooses for it."""
         record, too_large = job.record, answer.outcome is Outcome.TOO_LARGE
         self.custody.note(job, answer, outage_milestone=scout and is_milestone(self.outage.failures))
         park_after = self._park_after
@@ -281,7 +285,7 @@ class Pump(Scheduler):
             park_after=park_after,
         ):
             case Action.FINISH if job.raw and not job.withdrawn:
-                self._enter(job, Phase.SETTLING)  # The attempt's task goes on to do that.
+                self._enter(job, Phase.SETTLING)  # `_attempt` goes on to settle it.
             case Action.FINISH | Action.ABANDON:
                 self._end(job)
             case Action.STOP:
@@ -371,17 +375,17 @@ class Pump(Scheduler):
         if not (job.safe or isinstance(job.raw, Relayed)):
             self._events.about(job.record, "withdrawn", detail=job.raw.withdrawn)
         if job.working:
-            self.let_go += 1
+            self.returned_to_source += 1
             self.custody.give_back(job)
             self._room_made.set()
         else:
             self.release(job)
-        # Not at once: the source may be about to withdraw the next in line too.
+        # Dispatch only later: the source may be about to withdraw the next job in line too.
         asyncio.get_running_loop().call_soon(self.dispatch)
 
 
 def _ask_source(job: Job, answer: Answer) -> Oversize:
-    """Tells the source that the sink does not take its item, and returns the source's rule for that."""
+    """Tells the source that the sink has refused its item, and returns the source's rule for that case."""
     if not job.raw or job.withdrawn or answer.outcome not in (Outcome.REFUSED, Outcome.TOO_LARGE):
         return Oversize.HOLD
     if answer.outcome is Outcome.TOO_LARGE:

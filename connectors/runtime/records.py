@@ -13,7 +13,7 @@ class Records:
     def __init__(
         self, store: RecordStore, log: Log, sink: str | None = None, others: Collection[str] = ()
     ) -> None:
-        """Several pumps can share a store. `sink` marks this one's records, and `others` are theirs."""
+        """Several pumps can share a store. `sink` marks this pump's records, and `others` the other pumps'."""
         self.store = store
         self._sink = sink
         self._others = others
@@ -25,7 +25,7 @@ class Records:
         self._undeleted: dict[Record, None] = {}
 
     def save(self, *records: Record) -> bool:
-        """True once these are on disk. Whatever could not be written before is tried again too."""
+        """True once these records are on disk. Also retries every earlier write that failed."""
         for record in records:
             record.sink = record.sink or self._sink
             self._unsaved[record] = None
@@ -34,7 +34,7 @@ class Records:
         return not any(record in self._unsaved for record in records)
 
     def owns(self, record: Record) -> bool:
-        """A record that names no pump's sink is left to the pump that faces the source."""
+        """Whether the record is this pump's. One that names no known sink belongs to the source's pump."""
         if self._sink in (None, ALL_SINKS):
             return record.sink not in self._others
         return record.sink == self._sink
@@ -50,7 +50,7 @@ class Records:
         return not self._unsaved
 
     def is_written(self, record: Record) -> bool:
-        """Whether the disk has the latest change to it, or its deletion."""
+        """Whether the record's latest change, or its deletion, has reached the disk."""
         return not (record in self._unsaved or record in self._undeleted)
 
     def is_deleting(self, record_id: int) -> bool:
@@ -60,14 +60,14 @@ class Records:
         self._unsaved.pop(record, None)
 
     def message(self, record: Record) -> Message:
-        """The message in a copy, also while the disk refuses to take it."""
+        """The message in a record, from the store, or from memory if it could not be written yet."""
         if body := record.unsaved_body:
             body.seek(0)
             return record.message(body.read())
         return record.message(self.store.read(record))
 
     def forget(self, *records: Record) -> None:
-        """If the disk refuses until the process ends, a copy stays behind, which costs at most a repeat."""
+        """Deletes records. If that never reaches the disk, a copy stays behind and costs at most a repeat."""
         for record in records:
             self._unsaved.pop(record, None)
             record.kind, record.unsaved_body = Kind.NOTE, None

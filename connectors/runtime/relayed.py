@@ -1,14 +1,16 @@
-"""One message for one sink, as that sink's pump sees it when something else holds the source's lease."""
+"""The item that a sink's pump gets when a router or a buffer stands between it and the source."""
 
 from connectors.contract import Answer, RawItem
 from connectors.runtime.store import Record
 
 
 class Relayed(RawItem):
-    """It has its correlation already, and whoever took it from the source has reported the pick-up."""
+    """It already has a correlation, and its `picked_up` event has been emitted."""
 
     parks_at_once = False
-    """No source has the message, so holding it would block the sink with nothing to remove."""
+    """Park at the first refusal. Set if no source has the message, so nobody could remove it to free the
+    sink.
+    """
 
     def __init__(self, identity: str, size: int, correlation: str, picked_at: float | None) -> None:
         super().__init__(identity, size)
@@ -20,4 +22,4 @@ class Relayed(RawItem):
         return self.correlation
 
     def on_answer(self, answer: Answer, record: Record) -> None:
-        """Hears each answer of the sink, also one that comes after a withdrawal. It must not withdraw."""
+        """Called with each answer of the sink, even after a withdrawal. It must not call `withdraw`."""

@@ -19,16 +19,17 @@ class _Route:
 
 
 class Routes:
-    """The jobs for one URL take turns, since any one of them may itself be what the door fails on.
+    """The jobs for one URL take turns at being retried, since any one of them may be what the door fails on.
 
-    With a file's name in it, each URL is new. If many of one family fail in a row, that counts as one URL.
+    A URL with a file's name in it never repeats. So once many URLs of one family fail in a row, the family
+    backs off as if it were one URL.
     """
 
-    def __init__(self, backoff: Backoff, let_go: Callable[[Job], None]) -> None:
+    def __init__(self, backoff: Backoff, retry: Callable[[Job], None]) -> None:
         self.recalls: set[Callable[[], None]] = set()
-        """For the items that a source has put off. They are called when any URL works again."""
+        """Callbacks that make a source offer the items it has put off. They run when any URL works again."""
         self._backoff = backoff
-        self._let_go = let_go
+        self._retry = retry
         self._down: dict[str | None, _Route] = {}
         self._failed_in: dict[str, set[str | None]] = {}
 
@@ -36,7 +37,7 @@ class Routes:
         return self._key(job) in self._down
 
     def wait(self, job: Job, answer: Answer | None = None) -> None:
-        """`answer` is its own, if it has just been tried."""
+        """Queues a job for its URL. `answer` is the job's own, if it has just been tried."""
         key, retry_after = self._key(job), answer and answer.retry_after
         if answer and self._blames_family(_destination(job), answer):
             key = _destination(job).family
@@ -61,7 +62,7 @@ class Routes:
                 for waiting in route.waiting:
                     is_same_url = _destination(waiting).url == _destination(job).url
                     waiting.url_works = is_same_url and answer.outcome is Outcome.ACCEPTED
-                    self._let_go(waiting)
+                    self._retry(waiting)
                 while self.recalls:
                     self.recalls.pop()()
 
@@ -74,7 +75,8 @@ class Routes:
         return family if family and family in self._down else url
 
     def _blames_family(self, destination: Destination, answer: Answer) -> bool:
-        # A family of all is blamed only at the door's own word, or a few bad files would hold back the rest.
+        # Blame a family that covers every message only on Retry-After, or a few bad files would block the
+        # rest.
         if not destination.family or (destination.family_is_all and not answer.retry_after):
             return False
         if len(self._failed_in) > _FAMILIES_WATCHED:
@@ -97,7 +99,7 @@ class Routes:
             return
         route.tries += 1
         self._schedule(key, self._backoff.delay(route.tries))
-        self._let_go(next(iter(route.waiting)))
+        self._retry(next(iter(route.waiting)))
 
 
 def _destination(job: Job) -> Destination:

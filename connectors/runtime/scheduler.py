@@ -15,7 +15,7 @@ from connectors.runtime.settings import DeliverySettings
 
 
 class Scheduler(ABC):
-    """The pump supplies the steps. Whatever changes a job's phase ends with `dispatch`."""
+    """The base of `Pump`, which supplies the steps. Call `dispatch` after changing a job's phase."""
 
     def __init__(self, sink: Sink, delivery: DeliverySettings, custody: Custody) -> None:
         self.sink = sink
@@ -39,11 +39,11 @@ class Scheduler(ABC):
 
     @abstractmethod
     def _begin_attempt(self, job: Job) -> None:
-        """The job is due, and the sink may be tried."""
+        """Sends a job that is due, now that admission allows an attempt."""
 
     @abstractmethod
     def _try_url(self, job: Job) -> None:
-        """The job has waited for its URL, and it is its turn."""
+        """Retries a job whose URL was unavailable, now that its turn has come."""
 
     def dispatch(self) -> None:
         if self.paused or self.stopping.is_set() or not self.may_send():
@@ -87,7 +87,7 @@ class Scheduler(ABC):
         self._suspend(job)
 
     async def until(self, condition: Callable[[], object]) -> None:
-        """For a condition that changes when a job or its lease ends, or the pump stops."""
+        """Waits for a condition, checking it whenever a job or its lease ends, or the pump stops."""
         while not condition():
             self._room_made.clear()
             await self._room_made.wait()
@@ -120,7 +120,7 @@ class Scheduler(ABC):
         self.dispatch()
 
     def _suspend(self, job: Job) -> None:
-        """A job whose source has taken the message back has nothing to wait for, and ends instead."""
+        """Suspends a job. A withdrawn job has nothing left to wait for, and ends instead."""
         if job.ended:
             return
         if job.withdrawn:

@@ -11,12 +11,12 @@ STATES = Path("/var/lib/doorstep")
 
 
 def given_state_directory() -> str:
-    """From systemd or the image. Empty if there is none."""
+    """`$STATE_DIRECTORY`, as set by systemd or the container image. Empty if it is not set."""
     return os.environ.get("STATE_DIRECTORY", "").split(":")[0]
 
 
 def as_service(values: dict[str, Any], config: Path) -> dict[str, Any]:
-    """The unit reads its copies of the secrets, which only root may read; the shell uses the unit's state."""
+    """In a unit, points secrets at systemd's copies of them. In a shell, defaults to the unit's state."""
     folder = os.path.realpath(config.parent)
     if copies := os.environ.get("CREDENTIALS_DIRECTORY"):
         values = _with_copies(values, os.path.abspath(config.parent), copies)
@@ -26,7 +26,7 @@ def as_service(values: dict[str, Any], config: Path) -> dict[str, Any]:
 
 
 def _with_copies(table: dict[str, Any], folder: str, copies: str) -> dict[str, Any]:
-    """LoadCredential names a file in a folder by its path, with `_` for `/`."""
+    """Points each `*_file` key at its copy. `LoadCredential` names a copy by its path, with `_` for `/`."""
     table = dict(table)
     for key, value in table.items():
         if isinstance(value, dict):

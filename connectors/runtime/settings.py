@@ -79,7 +79,7 @@ __all__ = [
 
 ENV_PREFIX = "DOORSTEP_"
 SHARED_STATE_MARK = ".one-for-each-connector"
-"""`doorstep run FOLDER` leaves this in $STATE_DIRECTORY, so that every command finds each state below it."""
+"""`doorstep run FOLDER` leaves this file in $STATE_DIRECTORY, to say that each connector has a subfolder."""
 PART_PLACEHOLDERS = frozenset({"member", "part"})
 
 
@@ -165,7 +165,7 @@ class Settings(Location):
         return self._config_file
 
     def is_as_on_disk(self) -> bool:
-        """Whether its config, and what that extends, still say the same."""
+        """Whether the config and the files that it extends are unchanged since they were loaded."""
         with suppress(ConfigError):
             return self._files == ConfigFiles.read(self._config_file, ENV_PREFIX)
         return False
@@ -177,7 +177,7 @@ class Settings(Location):
 
     @property
     def sink_name(self) -> str:
-        """That of the first sink."""
+        """The name of the first sink."""
         return self.all_sinks[0].name
 
     @property
@@ -195,7 +195,7 @@ class Settings(Location):
 
     @property
     def placeholders(self) -> Collection[str]:
-        """All that this connector's messages can fill."""
+        """Every placeholder that this connector's messages can fill."""
         return self.source_placeholders | PART_PLACEHOLDERS if self.parts else self.source_placeholders
 
     def templates(self) -> dict[str, Template]:
@@ -257,7 +257,7 @@ class Settings(Location):
     @field_validator("parts")
     @classmethod
     def _ignore_unused(cls, parts: PartsSettings | None) -> PartsSettings | None:
-        """`doorstep init` writes the table with every key at its default."""
+        """Treats `[parts]` as absent if it does nothing, as when `doorstep init` writes it with defaults."""
         return parts if parts and (parts.unpack or parts.split) else None
 
     @model_validator(mode="after")
@@ -326,7 +326,7 @@ class Settings(Location):
 
 
 def settings_model(source_type: str, values: Mapping[str, Any] | None = None) -> type[Settings]:
-    """With `values`, as read from a config file, it knows each sink's keys. Raises `SettingError`."""
+    """The model for one source type, and for the sinks in the config's `values`. Raises `SettingError`."""
     values = values or {}
     with_options = []
     for name in SHORTHANDS:
@@ -342,7 +342,7 @@ def settings_model(source_type: str, values: Mapping[str, Any] | None = None) ->
 def _model(
     source: type[SourceSettings], sinks: tuple[tuple[str, str], ...], with_options: tuple[str, ...]
 ) -> type[Settings]:
-    """Cached, so that the connectors of a folder share one."""
+    """Cached, so that the connectors of a folder share their models."""
     fields: dict[str, Any] = {"source": source}
     if sinks:
         fields["sinks"] = sinks_model(dict(sinks))
@@ -392,7 +392,7 @@ def load_settings(path: Path | None, only_type: str | None = None, *, without: s
 def model_for(
     files: ConfigFiles, path: Path | None, only_type: str | None = None
 ) -> tuple[str, type[Settings]]:
-    """The source's type, and the model. It reads no secret, and looks at no folder."""
+    """The config's source type and settings model, found without reading a secret or a folder."""
     origin, values = path or "environment", files.values()
     try:
         source_type = _source_type(values.get("source", {}), only_type)
@@ -410,7 +410,7 @@ def locate(path: Path | None) -> Location:
 
 
 def load_part(model: type[LocationT], path: Path | None) -> LocationT:
-    """Only the keys of this model, so that mistakes in the others do not matter."""
+    """Loads only the keys of `model`, so that mistakes in the rest of the config do not matter."""
     files = ConfigFiles.read(path, ENV_PREFIX)
     is_named = path or {f"{ENV_PREFIX}NAME", f"{ENV_PREFIX}STATE_DIR"} & os.environ.keys()
     name = (path.stem if path else "doorstep") if is_named else load_settings(None).name
@@ -432,7 +432,7 @@ def _validated(
 
 
 def _located(line: str, files: ConfigFiles, path: Path | None) -> str:
-    """A mistake in a file that the config extends is reported with that file."""
+    """Adds the base file's name to an error about a key that the config inherits."""
     mistake = line.removeprefix(f"{path}: ")
     origin = files.origin(mistake.partition(": ")[0].partition("[")[0].split("."))
     return f"{path}: in {origin}: {mistake}" if origin in files.bases else line

@@ -19,7 +19,7 @@ from gateway_client.config import ConfigError, SettingError
 
 
 class Signals:
-    """With no way to read the config again, SIGHUP is one more way to say stop."""
+    """Handles SIGTERM, SIGINT and SIGHUP. Without `reread`, SIGHUP stops the daemon too."""
 
     def __init__(
         self, settings: Settings, reread: Callable[[], Settings] | None, log: FilteringBoundLogger
@@ -27,7 +27,7 @@ class Signals:
         self.stop_wanted = False
         self.next_settings: Settings | None = None
         self.is_reload_wanted: Callable[[], bool] = lambda: True
-        """Asked at SIGHUP."""
+        """Checked at SIGHUP, which is ignored if this returns False."""
         self._state_path = settings.state_path
         self._has_replicas = settings.cluster.is_used
         self._reread = reread
@@ -37,11 +37,11 @@ class Signals:
         loop.add_signal_handler(signal.SIGTERM, self._stop)
         loop.add_signal_handler(signal.SIGINT, self._stop)
         loop.add_signal_handler(signal.SIGHUP, self._hang_up)
-        # `doorstep run FOLDER` holds these back until now, so that an early one is not fatal.
+        # `doorstep run FOLDER` blocks these signals until now, so that an early one does not kill us.
         signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGTERM, signal.SIGINT, signal.SIGHUP))
 
     def connect(self, drain: Callable[[], None]) -> None:
-        """`drain` ends the present run. A signal that came between two runs is acted on now."""
+        """Sets the callback that ends the current run. A signal that came between two runs takes effect now."""
         self._drain = drain
         if self.stop_wanted or self.next_settings:
             drain()
@@ -54,7 +54,7 @@ class Signals:
         return lines
 
     def reload(self) -> None:
-        """Raises `ExitError` if the running config stays."""
+        """Validates the config and drains for a restart with it. Raises `ExitError` if the old config stays."""
         if not self._reread or self.stop_wanted:
             raise ExitError(ExitCode.NOT_DONE, "It is stopping, or runs with --once. Start it again instead.")
         systemd.notify(RELOADING=1, MONOTONIC_USEC=time.monotonic_ns() // 1000)
@@ -87,5 +87,5 @@ class Signals:
             self._stop()
         elif not (self.next_settings or self.is_reload_wanted()):
             return
-        with suppress(ExitError):  # It is in the log.
+        with suppress(ExitError):  # `reload` has logged the reason.
             self.reload()

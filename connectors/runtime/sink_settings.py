@@ -21,7 +21,7 @@ from connectors.runtime.delivery_settings import DeliverySettings, Pace
 from gateway_client.config import SettingError, Size, TextList
 
 SHORTHANDS = ("door", "extract")
-"""Each of these tables is short for a sink of that name and type."""
+"""`[door]` and `[extract]` are short for a `[sinks.NAME]` of that name and type."""
 MOST_SINKS = 16
 
 _NAME = re.compile(r"[a-z][a-z0-9]*([_-][a-z0-9]+)*")
@@ -77,7 +77,7 @@ class ConfiguredSink(NamedTuple):
     buffer: int | None = None
 
     def doubtful_globs(self) -> Iterator[tuple[str, str]]:
-        """A cause and a remedy for each glob that is valid, but hardly matches what its author means."""
+        """A cause and a remedy for each glob that is valid, but unlikely to match what its author means."""
         for name, globs in self.when.items():
             for glob in globs:
                 where = f"{self.setup.key}.when.{printable(name)}: {printable(glob)!r}"
@@ -104,16 +104,16 @@ def entry_model(sink_type: str) -> type[SinkOptions]:
 
 
 def sinks_model(types: Mapping[str, str]) -> type[BaseModel]:
-    """One field for each sink, so that the environment, hints and secrecy treat its table as any other."""
+    """A model with a field for each sink, so that overrides, hints and secrets work as in any other table."""
     fields: dict[str, Any] = {name: entry_model(sink_type) for name, sink_type in types.items()}
     config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, protected_namespaces=())
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # A sink may be named "copy", as a method of every model is.
+        warnings.simplefilter("ignore")  # Pydantic warns if a sink's name, such as "copy", shadows a method.
         return create_model("Sinks", __config__=config, **fields)
 
 
 def type_of(name: str, table: object, override: str | None = None) -> str:
-    """Raises a `SettingError` whose key starts at the sink's table."""
+    """The type of the sink in `table`. Raises a `SettingError` whose key is relative to that table."""
     if not _NAME.fullmatch(name) or len(name) > _LONGEST_NAME:
         remedy = f'Use up to {_LONGEST_NAME} small letters, digits, "-" and "_", as in [sinks.audit].'
         raise SettingError("cannot name a sink", remedy)
@@ -138,4 +138,4 @@ def _as_its_type(table: object, info: ValidationInfo) -> object:
 
 
 AnySink = Annotated[SinkOptions, BeforeValidator(_as_its_type)]
-"""For a model that is made before the config is known."""
+"""A sink of any type, for a model that is built before the config is known."""

@@ -16,7 +16,7 @@ ROOM = 2048
 
 
 class Document(Protocol):
-    """A `Path`, or what takes its place in a shared state."""
+    """A `Path`, or its equivalent in the database that replicas share."""
 
     def exists(self) -> bool: ...
 
@@ -30,7 +30,7 @@ class Document(Protocol):
 
 
 def rewrite(path: Path, value: object) -> None:
-    """In place and at a fixed size, which even a full disk allows. The value must fit in `ROOM` bytes."""
+    """Overwrites a file in place at a fixed size, which works on a full disk. `value` must fit in `ROOM`."""
     with suppress(OSError):
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
         try:
@@ -54,7 +54,7 @@ def save(document: Document, value: BaseModel) -> bool:
 
 
 def load(path: Document, model: type[Model], log: Log | None = None) -> Model:
-    """An empty value, if the file is missing or damaged."""
+    """Reads a saved model. Returns the model's defaults if the file is missing or damaged."""
     try:
         return model.model_validate_json(path.read_bytes())
     except FileNotFoundError:

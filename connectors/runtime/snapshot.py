@@ -29,9 +29,9 @@ class State(StrEnum):
     FLOWING = "flowing"
     IDLE = "idle"
     STANDBY = "standby"
-    """Another consumer or replica has the work, and this one takes over when that one goes."""
+    """Another consumer or replica has the work, and this one takes over if that one stops."""
     OVERDUE = "overdue"
-    """It works, but an expected message has not come."""
+    """The connector works, but an expected message has not come."""
     PAUSED = "paused"
     HELD = "held"
     DOOR_UNAVAILABLE = "door unavailable"
@@ -40,7 +40,7 @@ class State(StrEnum):
     SOURCE_UNAVAILABLE = "source unavailable"
     STATE_UNWRITABLE = "state unwritable"
     DATABASE_UNAVAILABLE = "database unavailable"
-    """That of a `[cluster]`."""
+    """The database of a `[cluster]`."""
     NOT_RESPONDING = "not responding"
     STOPPED = "stopped"
 
@@ -66,11 +66,11 @@ class Held(_Model):
     status: int | None
     reply: str
     queue: str | None = None
-    """Where a connector has several."""
+    """Set only if the connector reads several queues."""
     sink: str | None = None
-    """The sink that holds it. None if it is held before it gets to any."""
+    """The sink that holds the message. None if it is held before it reaches any sink."""
     malformed: bool = False
-    """It cannot be taken apart, so no retry helps."""
+    """The message cannot be unpacked or split, so no retry helps."""
     full_identity: str = ""
     """Set if the identity is so long that it travels as a hash."""
 
@@ -102,7 +102,7 @@ class SinkStatus(_Model):
     state: State
     detail: str = ""
     waiting: int = 0
-    """Messages or parts that it has been handed, in memory or in its buffer, and has yet to accept."""
+    """Messages or parts that the sink has yet to accept, in memory or in its buffer."""
     window: int | None = None
     delivered: int = 0
     parked: int = 0
@@ -118,15 +118,16 @@ class Splitting(_Model):
     correlation: str
     size: int
     read: int | None
-    """How far into it the reading is, in bytes. An archive is read through once before its first part.
-    Unknown while no daemon runs, as is `parts`."""
+    """How many of its bytes have been read. An archive is read through once before its first part. Unknown
+    while no daemon runs, as is `parts`.
+    """
     member: str
     records: int
-    """How many have been read. While no daemon runs: how many every sink is done with."""
+    """How many records have been read. While no daemon runs: how many every sink is done with."""
     parts: int | None
-    """How many every sink is done with, in earlier runs too."""
+    """How many parts every sink is done with, counting earlier runs."""
     full_identity: str = ""
-    """As that of a held message."""
+    """Set if the identity is so long that it travels as a hash."""
 
 
 class ReplicaStatus(_Model):
@@ -135,18 +136,18 @@ class ReplicaStatus(_Model):
     state: State
     detail: str = ""
     since: float
-    """When it joined."""
+    """When the replica joined."""
     holds: str
-    """Its claims, in words."""
+    """The replica's claims, in words."""
     slots: list[int]
-    """Those of the slots, into which ordering keys are hashed, that it has claimed."""
+    """The slots that the replica has claimed. Ordering keys are hashed into slots."""
     in_flight: int = 0
     backlog: int | None = None
     held: Held | None = None
 
 
 class Snapshot(_Model):
-    """Times are seconds since the epoch."""
+    """A connector's status. Times are seconds since the epoch."""
 
     name: str
     state: State
@@ -179,7 +180,7 @@ class Snapshot(_Model):
 
     @property
     def summary(self) -> str:
-        """All of it that fits on one line."""
+        """The status on one line, for systemd."""
         counts = {
             "delivered": self.delivered,
             "waiting": self.backlog,
@@ -200,7 +201,7 @@ class Snapshot(_Model):
 
 
 class Observer:
-    """Looks at every tick, so that it knows since when a state has lasted."""
+    """Works out a running connector's state. It looks at every tick, to know when each state began."""
 
     def __init__(self, parts: Assembly) -> None:
         self._parts = parts
@@ -285,7 +286,7 @@ class Observer:
         return pump.waiting_for_sink or (pump.outage.active and bool(self._parts.pump.custody.returns.copies))
 
     def _current_state(self) -> tuple[State, str]:
-        """With the reason, where the held message is not that."""
+        """The state and its reason. `HELD` has no reason here, since the held message gives it."""
         parts, pump = self._parts, self._parts.pump
         status = parts.context.status
         if not parts.events.counts["started"]:

@@ -1,4 +1,4 @@
-"""Calls to a source outside its stream. An error that its author did not foresee gives no traceback."""
+"""Calls to a source outside its stream. An unexpected error becomes a message and not a traceback."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -42,7 +42,7 @@ async def check_source(connector: BaseConnector[Any, Any]) -> list[Stage]:
 async def stages_of(
     check: Callable[[], Awaitable[list[Stage]]], error_class: Callable[[Exception], ErrorClass] = classify
 ) -> list[Stage]:
-    """If the check raises, the error is its one stage."""
+    """Runs a connection check. If it raises, the error is reported as its only stage."""
     try:
         return await check()
     except _EXPLAINED_BY_CALLERS:
@@ -54,7 +54,7 @@ async def stages_of(
 
 
 async def has_run_dry(pump: Pump) -> bool:
-    """For a `--once` that has timed out: whether the source is done, and merely never says `CaughtUp`.
+    """For a `--once` that has timed out: whether the source is done, but never yields `CaughtUp`.
 
     Silence could also be a server that hangs, so the source's own check must pass.
     """

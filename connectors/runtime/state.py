@@ -33,7 +33,7 @@ class StateDirectory:
         self.arrivals = path / "arrivals.json"
         self.notices = path / "notices.json"
         self.shared = path / "shared"
-        """It exists while the connector's state is in the database of a `[cluster]`."""
+        """A marker file, which exists while the connector's state is in the database of a `[cluster]`."""
         self._lock = path / "lock"
 
     def source_database(self, source_type: str) -> Path:
@@ -52,7 +52,7 @@ class StateDirectory:
     @contextmanager
     def hold(self) -> Iterator[None]:
         with state_errors(self.path):
-            # Private, since it may come to hold the bodies of messages.
+            # Private, since it may store the bodies of messages.
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = os.open(self._lock, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o644)
         try:
@@ -80,7 +80,7 @@ class StateDirectory:
         return None
 
     def _return_to_owner(self) -> None:
-        """What a command run by root has made must stay usable by the service."""
+        """After a command run by root, gives the files back to the directory's owner, the service's user."""
         with suppress(OSError):
             owner = self.path.stat()
             if os.geteuid() == 0 and owner.st_uid != 0:
@@ -88,7 +88,7 @@ class StateDirectory:
                     os.lchown(entry, owner.st_uid, owner.st_gid)
 
     def _acquire(self, lock: int) -> None:
-        # `holder` takes the lock for an instant, which must not fail a start.
+        # Retry for a moment: `holder` takes the lock briefly, which must not fail a start.
         deadline = time.monotonic() + _LOCK_DEADLINE
         while time.monotonic() < deadline:
             try:

@@ -32,17 +32,17 @@ T = TypeVar("T")
 
 class Counting(Protocol):
     def totals(self) -> Totals:
-        """Also brings the stored ones up to date."""
+        """The current totals. Also saves them."""
 
 
 class Storage(ABC):
-    """Whatever it opens lasts until it is closed. Its methods raise `ExitError`."""
+    """Closes what it has opened when it is closed itself. Its methods raise `ExitError`."""
 
     share = Share()
 
     def __init__(self, state: StateDirectory) -> None:
         self.state = state
-        """This machine's own directory."""
+        """The local state directory, which a replica has too."""
         self._opened = ExitStack()
 
     def __enter__(self) -> Self:
@@ -80,7 +80,7 @@ class Storage(ABC):
     @abstractmethod
     def saved_progress(self) -> list[Progress]: ...
 
-    # The source's own.
+    # The source's own state.
 
     @abstractmethod
     def source_tables(self, source_type: str, schema: Schema, log: Log) -> Tables: ...
@@ -91,11 +91,11 @@ class Storage(ABC):
     @abstractmethod
     def source_cache(self, source_type: str, migrations: Sequence[str]) -> sqlite3.Connection: ...
 
-    # What has happened.
+    # History and counts.
 
     @abstractmethod
     def history(self) -> History:
-        """To read."""
+        """The history, for reading only."""
 
     @abstractmethod
     def totals(self) -> Totals: ...
@@ -113,7 +113,7 @@ class Storage(ABC):
         return self.document(self.state.sole_sink.name)
 
     def pause(self, sink: str | None = None) -> Document:
-        """It exists while the connector, or that one sink by itself, is paused."""
+        """A marker that exists while the connector, or that one sink, is paused."""
         return self.document((self.state.sink_paused(sink) if sink else self.state.paused).name)
 
     def is_paused(self, sink: str) -> bool:
@@ -121,7 +121,7 @@ class Storage(ABC):
 
 
 class Writable(Storage):
-    """That of an assembled connector."""
+    """The storage of an assembled connector, which also writes."""
 
     trouble: str | None = None
     """Why the shared database cannot be used, with the remedy."""
@@ -133,7 +133,7 @@ class Writable(Storage):
 
     @abstractmethod
     def open_ledger(self, log: Log, write_every: int) -> Ledger:
-        """Which sink has which part."""
+        """Opens the record of which sink has which part."""
 
     @abstractmethod
     def sync_source(self) -> None:
@@ -148,7 +148,7 @@ class Writable(Storage):
 
 class LocalStorage(Writable):
     def __init__(self, state: StateDirectory, *, read_only: bool = False) -> None:
-        """Unless it only reads, the caller holds the state directory."""
+        """Unless `read_only`, the caller must hold the state directory."""
         super().__init__(state)
         self._read_only = read_only
         self._source_databases: list[sqlite3.Connection] = []
@@ -218,7 +218,7 @@ class LocalStorage(Writable):
 
 
 def local_storage(state: StateDirectory) -> LocalStorage:
-    """Without its ledger, a connector that has left its replicas would send all kept files again."""
+    """Refuses if the state has moved to a cluster: without its ledger, every kept file would be sent again."""
     if state.shared.exists():
         raise ExitError(
             ExitCode.CONFIG,

@@ -12,7 +12,7 @@ from connectors.runtime import small_files
 
 
 class Totals(BaseModel):
-    """Since the state directory was made, or since an upgrade began the count."""
+    """Counts since the state directory was made, or since the upgrade that introduced them."""
 
     model_config = ConfigDict(defer_build=True)
 
@@ -43,7 +43,7 @@ class Bookkeeper:
         self._is_saved = self._earlier.since is not None
 
     def totals(self) -> Totals:
-        """Brings them up to date, on disk too. A crash loses the counts since the last call."""
+        """Updates the totals and saves them. A crash loses the counts since the last call."""
         counts, earlier, totals = self._counts, self._earlier, self._totals
         if (counted := counts["delivered"] + counts["parked"] + counts["dropped"]) != self._counted:
             if totals.delivered != earlier.delivered + counts["delivered"]:

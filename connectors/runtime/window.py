@@ -8,14 +8,14 @@ _DIP = 0.75
 _FEWEST_SAMPLES = 12
 _ROUNDS_BETWEEN_DIPS = 20
 _TOLERATED_SHARE = 0.1
-"""Of a window's requests. Fewer errors than this may have nothing to do with the load."""
+"""The share of the window that may fail before it is capped. Fewer errors may not be due to load."""
 _SHORTEST_HOLD = 1.0
 _HOLD_PER_PAUSE = 10
 
 
 @dataclass(slots=True)
 class _Round:
-    """The requests that began under one size."""
+    """Statistics of the requests that began while the window had one size."""
 
     began: float
     seconds: float = 0
@@ -25,12 +25,14 @@ class _Round:
 
 
 class AutoWindow:
-    """A door that is full either makes requests wait, or turns them away.
+    """An overloaded door either queues requests or turns them away.
 
-    Waiting shows as latency above the base, and `size * base / latency` is then how many it serves at once.
-    The window stays a quarter above that, so it grows for as long as the latency does not.
-    Now and then, and when the latency jumps, it dips for as long as that helps, to measure the base anew.
-    Turning away caps the window at what the door has taken. The cap is tried again after a while.
+    Queueing shows as latency above the base, and `size * base / latency` is then how many the door serves at
+    once. The window stays a quarter above that, so it grows for as long as the latency does not. Now and
+    then, and when the latency jumps, the window dips while that lowers the latency, to measure the base
+    again.
+
+    Being turned away caps the window at what the door has taken. After a while the cap is raised again.
     """
 
     def __init__(self, largest: int) -> None:
@@ -45,7 +47,7 @@ class AutoWindow:
         self._cap, self._cap_step, self._capped_until = largest, 1, 0.0
 
     def served(self, began: float, now: float, in_flight: int) -> None:
-        """`in_flight` counts this request too."""
+        """Notes an answered request. `in_flight` counts this request too."""
         current = self._round
         if began < current.began:
             return
@@ -58,7 +60,7 @@ class AutoWindow:
             self._resize(self._next_size(latency, now), now)
 
     def turned_away(self, now: float, others: int, pause: float = 0) -> None:
-        """`others` are still in flight. `pause` is how long the door has asked all to wait."""
+        """Notes an overload answer, with `others` still in flight. `pause` is its Retry-After."""
         self._round.errors += 1
         if pause or self._round.errors >= max(2, _TOLERATED_SHARE * self.size):
             self._cap, self._cap_step, self._starting = max(1, min(others, self.size - 1)), 1, False
@@ -74,7 +76,7 @@ class AutoWindow:
         if self.size == 1 or not self.base_latency:
             self.base_latency = latency
         elif latency < self.base_latency:
-            self.base_latency = (latency + self.base_latency) / 2  # Halfway: it may be luck.
+            self.base_latency = (latency + self.base_latency) / 2  # Only halfway: it may be luck.
         served_at_once = self.size * min(1, self.base_latency / latency)
         self._starting &= served_at_once > 0.9 * self.size
         wanted = round(served_at_once * (2 if self._starting else _HEADROOM) + 0.4)
@@ -82,7 +84,7 @@ class AutoWindow:
         self._rounds_since_dip += is_used and (self.size < self._cap or self.size == self._largest)
         if wanted < _DIP * self.size or self._rounds_since_dip >= _ROUNDS_BETWEEN_DIPS:
             return self._dip(latency)
-        # A window that is not used tells nothing of a larger one.
+        # Grow only if the window was filled: otherwise the latency says nothing about a larger one.
         return min(wanted, self._cap if is_used else self.size)
 
     def _dip(self, latency: float) -> int:
@@ -95,7 +97,7 @@ class AutoWindow:
 
     def _after_dip(self, latency: float, size_before: int, latency_before: float) -> int:
         cut = 1 - self.size / size_before
-        # Faster: they were waiting for each other. Much slower: the door is changing, so look again.
+        # Dip again if latency fell (requests were queueing) or rose a lot (the door is changing).
         if not latency_before * (1 - cut / 2) <= latency <= latency_before * _HEADROOM:
             return self._dip(latency)
         self.base_latency, self._before_dip = latency, None

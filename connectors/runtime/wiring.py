@@ -17,7 +17,7 @@ from connectors.runtime.store import ALL_SINKS, Kind, RecordStore
 def wire(
     settings: Settings, sinks: Sequence[Sink], storage: Writable, events: Events
 ) -> tuple[Pump, list[Branch]]:
-    """The pump that faces the source, and a branch for each sink. A sole sink's pump may be that very one."""
+    """The pump that faces the source, and a branch for each sink. Without routing, both share one pump."""
     store, configured, log = storage.store, settings.all_sinks, events.log
     names, left_over = [each.name for each in configured], buffered_messages(settings, storage)
     if not (settings.is_routed or left_over):
@@ -43,7 +43,7 @@ def wire(
 
 
 def buffered_messages(settings: Settings, storage: Storage) -> dict[str, int]:
-    """How many wait for each sink. Raises `SettingError` if any wait for one that the config lacks."""
+    """How many messages each sink's buffer has. Raises `SettingError` if the config lacks such a sink."""
     waiting = {name: count for name, (count, _) in storage.buffered().items()}
     for name in sorted(waiting.keys() - {each.name for each in settings.all_sinks}):
         place = storage.place_of_buffer(name)
@@ -56,21 +56,21 @@ def buffered_messages(settings: Settings, storage: Storage) -> dict[str, int]:
 
 
 def _note_sole_sink(note: Document, name: str) -> None:
-    """A sole sink's parked messages do not name it, and must stay its own when a second sink is added."""
+    """Saves the only sink's name. Its parked messages lack that, and need it once a second sink is added."""
     with suppress(OSError):
         if not note.exists() or note.read_bytes() != name.encode():
             note.write_bytes(name.encode())
 
 
 def _former_sink(noted: str, configured: Sequence[ConfiguredSink]) -> str:
-    """An earlier release noted none: it had one of the two short forms, most likely the door."""
+    """The sink that owns parked messages without a sink. If none was noted, the door is the best guess."""
     same_name = [each for each in configured if each.name == noted]
     same_type = [each for each in configured if each.manifest.type == (noted or "door")]
     return [*same_name, *same_type, *configured][0].name if noted in ("", "door", "extract") else noted
 
 
 def _adopt_parked(store: RecordStore, sink: str) -> None:
-    """One that its source still has stays with the router, which will know it when it returns."""
+    """Assigns such messages to `sink`. Those still at the source stay with the router, which expects them."""
     records = [r for r in store.of_kind(Kind.PARKED) if r.sink is None and not (r.at_source or r.damage)]
     for record in records:
         record.sink = sink

@@ -12,11 +12,11 @@ from connectors.contract import sink_manifest
 from connectors.runtime.arrivals import Watches
 from connectors.runtime.config_files import ConfigFiles
 from connectors.runtime.notices.notifier import Told
-from connectors.runtime.release import release
 from connectors.runtime.settings import ENV_PREFIX, model_for
 from connectors.runtime.sink_settings import SHORTHANDS
 from connectors.runtime.snapshot import Snapshot
 from connectors.runtime.totals import Totals
+from connectors.runtime.version import installed_version
 from gateway_client.config import secret_names, tables_in
 
 _OF_THE_STATE: tuple[type[BaseModel], ...] = (Snapshot, Totals, Told, Watches)
@@ -35,7 +35,7 @@ def warm_up(config: Path) -> None:
             model.model_rebuild()
         for name in values.keys() & SHORTHANDS:
             sink_manifest(name)
-        release()
+        installed_version()
         if not mimetypes.inited:
             mimetypes.init()
         if values.get("notify", {}).get("urls_file"):

@@ -14,8 +14,8 @@ from connectors.runtime.cluster.database import Connection, Database, fetch
 from connectors.runtime.cluster.errors import LeaseLostError
 from connectors.runtime.cluster.work import agreed_settings, differences, disagreement, sharing_of
 from connectors.runtime.errors import ExitCode, ExitError
-from connectors.runtime.release import release
 from connectors.runtime.settings import Settings
+from connectors.runtime.version import installed_version
 
 MOVED_AWAY = "moved away"
 """The document that `doorstep state migrate --to-local` leaves, with the name of its machine."""
@@ -226,7 +226,7 @@ class Membership:
             if not schema.is_current(found, parts):
                 schema.migrate(connection, name, found, parts)
             began, label = _clock(), printable(settings.cluster.label)
-            values = label, release(), Jsonb(config), self.wants_all, self._slots, self.lease
+            values = label, installed_version(), Jsonb(config), self.wants_all, self._slots, self.lease
             fetch(connection, _JOIN, self.id, *values)
             return fetch(connection, "SELECT id FROM connector")[0][0], began
 

@@ -1,4 +1,4 @@
-"""One sink, with all that is its own: its pump, its events and its buffer."""
+"""One sink, with its own pump, events and buffer."""
 
 from dataclasses import dataclass
 
@@ -33,7 +33,7 @@ class Branch:
             self.pump.catch_up(complete=complete)
 
     def state_for_source(self, line: str | None, *, awaits_returns: bool) -> SinkState:
-        """A sink that has nothing to deliver holds nothing up, unless its messages have just gone back."""
+        """How the sink looks to the source. A paused sink blocks it only if messages are waiting for it."""
         if self.buffer:
             return SinkState.UNAVAILABLE if self.buffer.is_full else SinkState.FLOWING
         if self.pump.paused and not (self.pump.custody.jobs or awaits_returns):

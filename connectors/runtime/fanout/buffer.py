@@ -1,4 +1,4 @@
-"""A sink's own queue in the state directory. A message is safe once it is in there."""
+"""A sink's own queue on disk. A message in it counts as delivered, as far as the source is concerned."""
 
 import asyncio
 import io
@@ -14,7 +14,7 @@ from connectors.runtime.relayed import Relayed
 from connectors.runtime.store import Kind, Record, RecordStore
 
 OVERHEAD = 512
-"""What each message counts for beside its body."""
+"""The bytes that each message counts against the limit, in addition to its body."""
 _BYTES_IN_MEMORY = 16 * 1024 * 1024
 _PAGE = 64
 _DAMAGED = "it was damaged while it waited in the buffer; compare it with its source before a replay"
@@ -32,7 +32,10 @@ class _Buffered(Relayed):
 
 
 class Buffer:
-    """Every message goes through it, which keeps their order. With no limit, it only runs empty."""
+    """All of the sink's messages pass through it, to keep their order.
+
+    `limit` is None if the config no longer has this buffer. It then takes nothing new, and only drains.
+    """
 
     def __init__(self, store: RecordStore, limit: int | None, pump: Pump, log: Log) -> None:
         self.limit = limit
@@ -55,7 +58,7 @@ class Buffer:
         self._failures = 0
 
     def open(self) -> None:
-        """Only a daemon feeds the pump, once the sink is open. A command that holds the state does not."""
+        """Starts feeding the pump. A daemon calls this once the sink is open; most commands never do."""
         self._is_open = True
         self._turn_soon()
 
@@ -64,7 +67,7 @@ class Buffer:
         self._turn_soon()
 
     def turn(self) -> None:
-        """Takes in what waits and fits, in one synced write, and gives the pump what it has room for."""
+        """Stores the offered messages that fit, in one synced write, and feeds the pump while it has room."""
         self._is_turn_due = False
         try:
             try:
@@ -94,13 +97,13 @@ class Buffer:
         records: list[Record] = []
         size = self.bytes
         for delivery, message in waiting:
-            # One that is larger than the whole buffer goes through it alone.
+            # A message larger than the whole buffer is let in when the buffer is empty.
             if size and size + message.size + OVERHEAD > self.limit:
                 self.is_full = True
                 break
             size += message.size + OVERHEAD
             records.append(_record_of(delivery, message))
-        # A disk that is nearly full may still have room for a few.
+        # If the write fails, halve the batch: a nearly full disk may still take a few.
         while records and not self._save(records, must=len(records) == 1):
             del records[len(records) // 2 :]
         self.count += len(records)

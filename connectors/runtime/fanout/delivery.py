@@ -11,19 +11,19 @@ from connectors.runtime.store import Record
 
 @dataclass(slots=True, eq=False)
 class Piece:
-    """What the sinks share: a whole message, or a part."""
+    """A whole message or one part of it, shared by its deliveries to each sink."""
 
     message: Message
     correlation: str
     start: int = 0
     end: int = 1
-    """With `start`: which of its parent's records it holds."""
+    """The piece holds its parent's records from `start` up to `end`."""
     open: int = 0
     """How many of its deliveries have yet to end."""
 
 
-class Counter(Protocol):
-    """The lease that a delivery belongs to."""
+class DeliveryOwner(Protocol):
+    """What a delivery reports to: the `Division` of its lease."""
 
     def on_answer(self, delivery: "Delivery", answer: Answer, record: Record) -> None: ...
 
@@ -33,7 +33,7 @@ class Counter(Protocol):
 
 
 class Delivery(Relayed):
-    def __init__(self, lease: Counter, piece: Piece, sink: str, picked_at: float | None) -> None:
+    def __init__(self, lease: DeliveryOwner, piece: Piece, sink: str, picked_at: float | None) -> None:
         message = piece.message
         super().__init__(message.identity, message.size, piece.correlation, picked_at)
         self.piece = piece
@@ -43,7 +43,7 @@ class Delivery(Relayed):
         self._lease = lease
 
     def finish(self) -> None:
-        """The sink has it, or it is parked or buffered."""
+        """Ends the delivery as safe: accepted, parked or buffered."""
         self._lease.on_end(self, is_safe=True)
 
     async def settle_at_source(self) -> None:

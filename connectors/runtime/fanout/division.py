@@ -1,4 +1,4 @@
-"""A lease that counts its deliveries. It is settled once every one of them is safe."""
+"""Divides one lease into deliveries, and counts them. The lease is settled once all of them are safe."""
 
 import asyncio
 import zlib
@@ -25,7 +25,7 @@ BYTES_OF_PARTS = 16 * 1024 * 1024
 
 
 class Owner(Protocol):
-    """The pump that has the job."""
+    """What a division needs of the `Router`."""
 
     custody: Custody
 
@@ -48,7 +48,7 @@ class Shared:
     window: int
     drops_unmatched: bool
     turn_to_split: asyncio.Lock
-    """One parent at a time is taken apart, in their order."""
+    """Makes parents be split one at a time, in their order."""
 
     def __post_init__(self) -> None:
         self._has_routes = any(branch.configured.when for branch in self.branches)
@@ -67,10 +67,10 @@ class Division:
         self.job = job
         self.splitter: Splitter | None = None
         self.failure: str | None = None
-        """Why not all of it could be handed out."""
+        """Why the message could not be split or handed out to its end."""
         self.is_malformed = False
         self.is_too_large = False
-        """For a sink, and its source passes such a message over."""
+        """A sink found the message too large, and its source passes such messages over."""
         self.has_parked = False
         self.parts_done = 0
         self._item = item
@@ -81,7 +81,7 @@ class Division:
         self._open_bytes = 0
         self._is_handed_out = False
         self._is_over = False
-        self._troubled: Delivery | None = None
+        self._failing: Delivery | None = None
         self._room_made: Callable[[], None] | None = None
         self._task: asyncio.Task[None] | None = None
         self.progress = shared.ledger.begin(
@@ -105,7 +105,7 @@ class Division:
             self.splitter.abandon()
 
     def abandon(self) -> None:
-        """Takes back what the sinks have not finished. What is in flight still counts, if it is accepted."""
+        """Withdraws the unfinished deliveries. One in flight is still recorded if its sink accepts it."""
         self._is_over = True
         self.stop_splitting()
         deliveries, self._open = self._open, {}
@@ -119,7 +119,7 @@ class Division:
         if answer.outcome is Outcome.ACCEPTED:
             self._mark(delivery.sink, delivery.piece)
         elif not self._is_over and answer.outcome is not Outcome.STOP:
-            self._note_trouble(delivery, record)
+            self._copy_failure(delivery, record)
             is_doubted = answer.ambiguous or answer.outcome is not Outcome.UNAVAILABLE
             if self.job.origin is Origin.SCOUT and is_doubted:
                 asyncio.get_running_loop().call_soon(self._shared.owner.put_back, self.job)
@@ -133,8 +133,8 @@ class Division:
         del self._open[delivery]
         self.is_too_large |= not is_safe
         self.has_parked |= delivery.is_parked
-        if is_safe and delivery is self._troubled:
-            self._clear_trouble()
+        if is_safe and delivery is self._failing:
+            self._clear_failure()
         piece.open -= 1
         if not piece.open:
             self._on_piece_done(piece)
@@ -177,7 +177,8 @@ class Division:
         latest = progress.finer[-1] if progress.finer else [progress.batch, progress.ceiling]
         if (finest := [min(shared.parts.batch, latest[0]), min(ceiling, latest[1])]) != latest:
             progress.finer.append(finest)
-        # With one record in each part, no setting can change what an identity stands for.
+        # Save the limits before any part is sent, so that a part's identity always means the same records.
+        # With one record in each part, it does anyway.
         if progress.batch > 1 and not shared.ledger.pin(progress):
             raise OSError(shared.ledger.trouble)
         if isinstance(parent, Message):
@@ -207,10 +208,10 @@ class Division:
             record.labels = {**(parent.labels or {}), "parent": parent.correlation}
             shared.events.about(record, "picked_up")
             if is_unmatched:
-                self._set_part_aside(record, piece.message)
+                self._drop_or_park_unmatched(record, piece.message)
         self._hand_out(piece, wanting)
 
-    def _set_part_aside(self, record: Record, message: Message) -> None:
+    def _drop_or_park_unmatched(self, record: Record, message: Message) -> None:
         shared = self._shared
         if shared.drops_unmatched:
             shared.events.about(record, "unmatched", detail=f"{UNMATCHED}, so it is dropped")
@@ -248,7 +249,7 @@ class Division:
         return delivery
 
     def _on_piece_done(self, piece: Piece) -> None:
-        """Marking it for the sinks that did not want it keeps their runs of records few."""
+        """Also marks the piece done for sinks that did not want it, which keeps their ranges of records few."""
         self.parts_done += 1
         for branch in self._shared.branches if self._splits else ():
             if not self.progress.has(branch.name, piece.start, piece.end):
@@ -269,21 +270,21 @@ class Division:
     def _mark(self, sink: str, piece: Piece) -> None:
         self._shared.ledger.mark(self.progress, sink, piece.start, piece.end)
 
-    def _note_trouble(self, delivery: Delivery, theirs: Record) -> None:
-        """The lease's record tells of it too, which gives a perishable message its safety copy."""
+    def _copy_failure(self, delivery: Delivery, theirs: Record) -> None:
+        """Copies a delivery's failure to the lease's record. Saving that makes the safety copy."""
         ours = self.job.record
-        if self._troubled and not self._troubled.withdrawn and ours.refusals > theirs.refusals:
+        if self._failing and not self._failing.withdrawn and ours.refusals > theirs.refusals:
             return
         is_news = (ours.outcome, ours.status) != (theirs.outcome, theirs.status) or ours.id is None
-        self._troubled = delivery
+        self._failing = delivery
         ours.outcome, ours.status = theirs.outcome, theirs.status
         ours.reply = printable(f"{delivery.sink}: {theirs.reply}")
         ours.attempts, ours.refusals, ours.doubted_at = theirs.attempts, theirs.refusals, theirs.doubted_at
         if is_news:
             self._shared.owner.custody.copies.save(self.job)
 
-    def _clear_trouble(self) -> None:
-        record, self._troubled = self.job.record, None
+    def _clear_failure(self) -> None:
+        record, self._failing = self.job.record, None
         record.outcome, record.status, record.reply, record.refusals = None, None, "", 0
         if self._open or not self._is_handed_out:
             self._shared.owner.custody.records.save(record)
@@ -295,7 +296,8 @@ class Division:
         if progress.content != earlier:
             progress.done.clear()
         for branch in self._shared.branches:
-            # It may want parts now that it skipped, and those cannot be told from the ones that it has.
+            # The sink's `when` has changed, so it may now want parts that were marked done without being
+            # sent. Those cannot be told from the delivered ones, so start it over.
             if progress.skipped_by.get(branch.name) not in (None, _route_of(branch)):
                 del progress.skipped_by[branch.name]
                 progress.done.pop(branch.name, None)
@@ -314,7 +316,7 @@ class Division:
             progress.perishable = raw.perishable if raw else True
 
     def _content(self) -> str:
-        """A large parent has no checksum here, since its fingerprint covers its bytes."""
+        """Identifies the bytes and how they are split. A `Bulk` needs no checksum: its fingerprint has one."""
         item, parts = self._item, self._shared.parts
         checksum = zlib.crc32(item.body) if isinstance(item, Message) else None
         layout = (parts.unpack, parts.split, parts.at, parts.separator) if parts and self._splits else None

@@ -23,7 +23,7 @@ class Fan(Sink):
 
     @property
     def ceiling(self) -> int:
-        """A message over one sink's ceiling may still be wanted by another."""
+        """The largest of the sinks' ceilings: a message too large for one sink may still fit another."""
         return max(sink.ceiling for sink in self._sinks)
 
     async def deliver(self, item: Item, correlation: str) -> Answer:

@@ -1,7 +1,8 @@
 """Remembers each unsettled message's progress, so that a sink does not get again what it has accepted.
 
-Writes are not synced: progress that is lost only causes repeats. Progress that outlived its message could
-make a look-alike skip a sink, so a message has to prove that it is the same one.
+Most writes are not synced, since lost progress only causes repeats. Stale progress is the danger: a new
+message with the same fingerprint (a look-alike) could claim it, and never reach a sink. So progress is reused
+only for a message that is shown to be the same.
 """
 
 import asyncio
@@ -13,21 +14,23 @@ from connectors.runtime.errors import ExitError
 from connectors.runtime.fanout.progress import Progress, ProgressStore
 
 KEPT_FOR = 7 * 24 * 3600
-"""How long progress waits for a message that its source no longer offers."""
+"""Seconds for which progress is kept after the source has stopped offering its message."""
 
 
 class Ledger:
     def __init__(self, store: ProgressStore, log: Log, write_every: int) -> None:
-        """It writes after that many marks, so a crash repeats fewer than that beside those in flight."""
+        """Writes after `write_every` marks, which bounds the repeats after a crash beyond those in flight."""
         self.trouble: str | None = None
         self._store = store
         self._log = log
         self._write_every = write_every
         self._all: dict[str, Progress] = {}
         self._awaited: dict[str, list[Progress]] = {}
-        """Those whose messages are with their source, by fingerprint."""
+        """The progress of messages that are back at their source, by fingerprint."""
         self._in_use: dict[Progress, Callable[[], None]] = {}
-        """Each with what fills in its fingerprint, which costs too much to do for every message."""
+        """Progress being worked on, with a callback that fills in its fingerprint. That is too costly to do
+        for every message, so it waits until the progress has to be kept.
+        """
         self._changed: dict[Progress, int] = {}
         self._marks = 0
         self._finishing: set[Progress] = set()
@@ -42,27 +45,32 @@ class Ledger:
         self._store.close(is_complete=self.write())
 
     def find(self, raw: RawItem) -> Progress | None:
-        """The progress of an item that was here before."""
+        """The progress of an item that was picked up before, if there is any."""
         if not self._awaited:
             return None
         if raw.returned is False and not raw.serial:
-            self._stop_awaiting_look_alikes(raw.line)  # A source hands out returns before anything new.
+            self._stop_awaiting_look_alikes(raw.line)  # Redeliveries precede new messages, so none is left.
             return None
-        return next((known for known in self._awaited.get(raw.fingerprint, ()) if _is_of(known, raw)), None)
+        return next(
+            (known for known in self._awaited.get(raw.fingerprint, ()) if _belongs_to(known, raw)), None
+        )
 
     def reserve(self, progress: Progress) -> None:
-        """Its message is here and waits for its turn, so no look-alike may claim it."""
+        """Keeps a look-alike from claiming the progress of a message that is back and waits for its turn."""
         self._stop_awaiting(progress)
 
     def unreserve(self, correlation: str, *, is_settled: bool) -> None:
-        """That message has left again without having begun."""
+        """Undoes `reserve`, for a message whose job ended before it was divided."""
         if (progress := self._all.get(correlation)) and progress not in self._in_use:
             self.discard(progress) if is_settled else self._await(progress)
 
     def begin(self, correlation: str, raw: RawItem | None, stamp: Callable[[], None]) -> Progress:
-        """Its earlier progress, unless `raw` may be a look-alike. `release` or `discard` must follow."""
+        """The message's earlier progress, or a new one if `raw` may be a look-alike.
+
+        `await_return` or `discard` must follow.
+        """
         progress = self._all.get(correlation)
-        if progress in self._in_use or (progress and raw and not _is_of(progress, raw)):
+        if progress in self._in_use or (progress and raw and not _belongs_to(progress, raw)):
             self.discard(progress)
             progress = None
         if progress:
@@ -85,22 +93,22 @@ class Ledger:
             self._marks += 1
 
     def finishing(self, progress: Progress, *, perishable: bool = True) -> None:
-        """Its message is about to be settled. Where a look-alike could claim its row, that goes first."""
+        """Call before settling. Saved progress that a look-alike could claim is deleted first."""
         self._finishing.add(progress)
         progress.perishable = perishable
         if progress.saved_at and progress.perishable and not progress.serial:
             self._obsolete.add(progress.correlation)
             self._write_soon()
 
-    def release(self, progress: Progress) -> None:
-        """Its message is back with its source, or parked."""
+    def await_return(self, progress: Progress) -> None:
+        """Keeps the progress of a message that is back at its source, or parked."""
         self._finishing.discard(progress)
         if stamp := self._in_use.pop(progress, None):
             stamp()
             self.restore(progress)
 
     def restore(self, progress: Progress) -> None:
-        """Also for one that was discarded, if settling its message may have failed."""
+        """Makes progress claimable again, even discarded progress whose message may not have been settled."""
         if self._all.setdefault(progress.correlation, progress) is progress:
             self._await(progress)
             if progress.done:
@@ -118,18 +126,21 @@ class Ledger:
                 self._obsolete.add(progress.correlation)
 
     def keep_for_replay(self, correlation: str) -> None:
-        """Its message is parked. The same file, if it is sent again, starts from its beginning."""
+        """Keeps a parked message's progress for a replay only. If the source resends it, that starts over."""
         if (progress := self._all.get(correlation)) and progress not in self._in_use:
             self._make_unclaimable(progress)
 
     def forget_sink(self, sink: str) -> None:
-        """It has lost all that it was sent."""
+        """Forgets what a sink has accepted, because the sink has lost it."""
         for progress in self._all.values():
             if progress.done.pop(sink, None):
                 self.touch(progress)
 
     def source_moved_on(self, line: str | None, still_stored: Callable[[], Collection[str]]) -> None:
-        """It has offered again all that it will. `still_stored` gives the correlations of stored bodies."""
+        """Expires old progress, once the source has redelivered all that it will.
+
+        `still_stored` gives the correlations of parked messages and safety copies, whose progress stays.
+        """
         self._stop_awaiting_look_alikes(line)
         idle = [
             known for known in self._all.values() if known not in self._in_use and line in (None, known.line)
@@ -142,9 +153,10 @@ class Ledger:
                 self.touch(progress) if progress.correlation in stored else self.discard(progress)
 
     def write(self, *, synced: bool = False) -> bool:
-        """False if the disk refused. Delivery goes on, and the next call tries again."""
+        """Writes all changes. False if the disk refused: delivery goes on, and the next call tries again."""
         self._is_write_due = False
-        # A broker's message is acknowledged before the next attempt, but a file may take long to go.
+        # Leave out a broker's message that is being acknowledged, which is quick. Removing a file may be
+        # slow.
         changed = [each for each in self._changed if not (each.perishable and each in self._finishing)]
         if not (changed or self._obsolete):
             return True
@@ -166,12 +178,12 @@ class Ledger:
         return True
 
     def pin(self, progress: Progress) -> bool:
-        """Writes it now, and syncs: the limits of a message's parts must outlast any part that was sent."""
+        """Writes and syncs now, so that a message's split limits are on disk before any part is sent."""
         self.touch(progress)
         return self.write(synced=True)
 
     def _write_soon(self) -> None:
-        """Before any task that is created from now on, such as the next attempt, or the settling."""
+        """Schedules a write that runs before any task created later, such as the next attempt or a settle."""
         if not self._is_write_due:
             self._is_write_due = True
             asyncio.get_running_loop().call_soon(lambda: self._is_write_due and self.write())
@@ -202,7 +214,7 @@ class Ledger:
                 del self._awaited[progress.fingerprint]
 
 
-def _is_of(progress: Progress, raw: RawItem) -> bool:
+def _belongs_to(progress: Progress, raw: RawItem) -> bool:
     if progress.fingerprint != raw.fingerprint or progress.line != raw.line:
         return False
     if progress.serial and raw.serial:

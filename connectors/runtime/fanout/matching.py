@@ -9,7 +9,7 @@ UNMATCHED = "no sink's `when` matches it"
 
 
 def matches(when: Mapping[str, Sequence[str]], lookup: Lookup, unknown: Collection[str] = ()) -> bool:
-    """A message that lacks a value does not match. A condition on an `unknown` one is taken as met."""
+    """Whether every condition is met. A missing value fails its condition, unless it is in `unknown`."""
     for name, globs in when.items():
         if name not in unknown:
             value = lookup(name)

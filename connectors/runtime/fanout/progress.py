@@ -8,32 +8,35 @@ from typing import Protocol
 
 @dataclass(slots=True, eq=False)
 class Progress:
-    """Records are numbered from 0 through all members. A message that goes whole is the one record 0."""
+    """Records are numbered from 0, across all members of an archive. An unsplit message is record 0."""
 
     correlation: str
     picked_at: float | None = None
     fingerprint: str = ""
-    """Empty until it is first saved, and once no returning message may claim it."""
+    """Empty until it is first needed, and again once no redelivered message may claim this progress."""
     serial: str | None = None
     line: str | None = None
     deliveries: int | None = None
     perishable: bool = False
     content: str = ""
-    """Stands for the bytes, and for the settings that number their records."""
+    """Identifies the message's bytes, and the settings that decide how its records are numbered."""
     batch: int | None = None
     ceiling: int | None = None
-    """These two stay as they began: a flow would drop a part that grew, as a repeat of the smaller one."""
+    """`batch` and `ceiling` never change: a part that grew would keep its identity, and be dropped as a
+    repeat.
+    """
     finer: list[list[int]] = field(default_factory=list)
-    """Each smaller batch and ceiling that was set since. Parts are cut again by those, so no bound moves."""
+    """Each smaller batch and ceiling configured since. Parts are subdivided by these, so no boundary moves.
+    """
     skipped_by: dict[str, str] = field(default_factory=dict)
     """The `when` of each sink whose `done` includes parts that it did not want."""
     saved_at: float = 0.0
     """0 while it has never been written."""
     done: dict[str, list[int]] = field(default_factory=dict)
-    """For each sink, the bounds of the runs of records that it is done with: start, end, start, end, …"""
+    """For each sink, the ranges of records that it is done with, flattened: start, end, start, end, …"""
     identity: str = ""
     size: int = 0
-    """These two are only for an operator, who asks what a stopped connector had begun."""
+    """`identity` and `size` are only for `doorstep status`, to show what a stopped connector had begun."""
 
     def count(self, sink: str) -> int:
         """How many records that sink is done with."""
@@ -52,12 +55,12 @@ class Progress:
 
 
 class ProgressStore(Protocol):
-    """Its methods raise `ExitError`."""
+    """Where a `Ledger` keeps progress. Its methods raise `ExitError`."""
 
     def open(self) -> list[Progress]:
-        """What earlier runs have left."""
+        """The progress that earlier runs have saved."""
 
     def write(self, changed: Collection[Progress], ended: Collection[str], *, synced: bool) -> None:
-        """`ended` are correlations."""
+        """Saves `changed`, and deletes the progress of the correlations in `ended`."""
 
     def close(self, *, is_complete: bool) -> None: ...

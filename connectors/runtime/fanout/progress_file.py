@@ -23,7 +23,7 @@ from connectors.runtime.fanout.progress import Progress
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _SLACK = 1024 * 1024
-"""The file is rewritten once this much of it, and over half, is outdated."""
+"""The file is compacted once it has grown to twice its compacted size plus this."""
 _values_of = attrgetter(*(each.name for each in fields(Progress)))
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -32,9 +32,9 @@ _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 class Saved:
     progress: dict[str, Progress] = field(default_factory=dict)
     is_damaged: bool = False
-    """All before the damage is left out, since the damaged line may have ended any of it."""
+    """Everything before a damaged line is discarded, since that line may have ended any of it."""
     lost_power: bool = False
-    """The latest lines may be gone, so a message here may have been settled."""
+    """The last lines may be lost, so a message listed here may have been settled already."""
 
 
 def read(path: Path) -> Saved:
@@ -59,7 +59,7 @@ def read(path: Path) -> Saved:
 
 
 def saved_progress(path: Path) -> list[Progress]:
-    """For a reader that does not hold the state."""
+    """Reads the file, for a process that does not hold the state."""
     return [*read(path).progress.values()]
 
 
@@ -72,7 +72,7 @@ class ProgressFile:
         self._length = self._rewrite_at = 0
 
     def open(self) -> list[Progress]:
-        """It begins a new file, with what can be trusted of the old one."""
+        """Starts a new file with the entries of the old one that can be trusted, and returns those."""
         saved = read(self._path)
         if saved.is_damaged:
             effect = "so unsettled messages may be sent again from their start"
@@ -150,5 +150,5 @@ def _line(entry: tuple[object, ...]) -> bytes:
 
 
 def _boot_id() -> str:
-    """Where it is unknown, every crash counts as a power cut."""
+    """Changes at each boot. Without `/proc` it changes at each call, so every crash counts as a power cut."""
     return _BOOT_ID.read_text() if _BOOT_ID.exists() else str(time.time())

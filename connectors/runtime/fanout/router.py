@@ -1,4 +1,4 @@
-"""The pump that faces the source, where there are several sinks or parts. It divides in place of sending."""
+"""The pump that faces the source when there are several sinks or parts. It divides jobs, and sends none."""
 
 import asyncio
 import sys
@@ -48,7 +48,7 @@ class Router(Pump):
         for buffer in self._buffers:
             buffer.on_empty = self._room_made.set
 
-    # The sinks, as one.
+    # The pump's interface, extended to cover every sink.
 
     def takes_apart(self, name: str | None, content_type: str | None) -> bool:
         return bool(self._parts and self._parts.applies_to(name, content_type))
@@ -61,8 +61,12 @@ class Router(Pump):
 
     @property
     def waiting_for_sink(self) -> bool:
-        """With no job left, only a safety copy can show that an outage is over."""
-        return self._is_a_sink_away and not self.custody.jobs and bool(self.custody.stand_ins.next_scout())
+        """True if a sink is unavailable and only a safety copy, sent as a scout, can show that it is back."""
+        return (
+            self._is_any_sink_unavailable
+            and not self.custody.jobs
+            and bool(self.custody.stand_ins.next_scout())
+        )
 
     @property
     def steps(self) -> int:
@@ -94,7 +98,11 @@ class Router(Pump):
             branch.catch_up(complete=complete and line is None)
 
     def dispatch(self) -> None:
-        if not self.custody.jobs and self._is_a_sink_away and not (self.paused or self.stopping.is_set()):
+        if (
+            not self.custody.jobs
+            and self._is_any_sink_unavailable
+            and not (self.paused or self.stopping.is_set())
+        ):
             self.custody.sink_is_away()
         super().dispatch()
 
@@ -117,14 +125,14 @@ class Router(Pump):
             branch.pump.stop(error)
 
     async def drain(self, deadline: float) -> None:
-        """The sinks first: what they still accept is settled here."""
+        """Drains the sinks' pumps first, so that what they still accept is settled at the source."""
         ends_at = asyncio.get_running_loop().time() + deadline
         for division in self.divisions.values():
             division.stop_splitting()
         await asyncio.gather(*(branch.pump.drain(deadline) for branch in self._branches))
         await super().drain(max(ends_at - asyncio.get_running_loop().time(), min(deadline, 1)))
         for division in self.divisions.values():
-            self.ledger.release(division.progress)
+            self.ledger.await_return(division.progress)
         self.ledger.write()
 
     def park(self, job: Job, reason: str) -> bool:
@@ -133,10 +141,10 @@ class Router(Pump):
             job, reason
         )
 
-    # What a division reports.
+    # Callbacks from a `Division`.
 
     def on_handed_out(self, job: Job) -> None:
-        """The sinks' own lanes keep the order from here on."""
+        """Frees the job's lane: all its deliveries are with the sinks, whose own lanes keep the order."""
         self.custody.lanes.remove(job)
         if self.divisions[job].splitter:
             if self.caught_up:
@@ -153,7 +161,7 @@ class Router(Pump):
         elif division.splitter and not division.splitter.parts:
             assert self._parts
             remedy = 'correct it, or set parts.empty = "drop"'
-            self._goes_nowhere(job, "empty", _EMPTY, remedy, drops=self._parts.empty == "drop")
+            self._dispose_unsent(job, "empty", _EMPTY, remedy, drops=self._parts.empty == "drop")
         elif division.is_too_large:
             assert job.raw
             job.raw.too_large()
@@ -167,13 +175,13 @@ class Router(Pump):
             asyncio.get_running_loop().call_soon(self.dispatch)
 
     def put_back(self, job: Job) -> None:
-        """A scout that a sink does not take gives another copy its turn."""
+        """Ends a scout that a sink did not accept, so that another safety copy is tried."""
         if job.phase is Phase.DIVIDED:
             self._end(job)
             self.custody.stand_ins.put_back(job)
             self.dispatch()
 
-    # A job's course.
+    # The pump's extension points, and their helpers.
 
     def _send(self, job: Job) -> None:
         try:
@@ -193,11 +201,11 @@ class Router(Pump):
         unknown = PART_PLACEHOLDERS if splits else ()
         if not (branches := self._shared.matching(head, job.record.correlation, unknown)):
             remedy = "correct that, or remove the file"
-            self._goes_nowhere(job, "unmatched", UNMATCHED, remedy, drops=self._shared.drops_unmatched)
+            self._dispose_unsent(job, "unmatched", UNMATCHED, remedy, drops=self._shared.drops_unmatched)
             return
         self._enter(job, Phase.DIVIDED)
         if earlier := self.divisions.get(job):
-            self.ledger.release(earlier.progress)
+            self.ledger.await_return(earlier.progress)
         division = Division(job, item, self._shared, splits=splits, is_retry=bool(earlier))
         self.divisions[job] = division
         if splits:
@@ -212,7 +220,7 @@ class Router(Pump):
         assert isinstance(item, Message)
         is_split_anew = job.origin is Origin.REPLAY and self._splits(item)
         if is_split_anew and (checksum := zlib.crc32(item.body)) != record.body_checksum:
-            # The parts of a corrected body may hold other records, and must not pass for repeats.
+            # A corrected body needs a new identity, or its parts would be dropped as repeats of the old ones.
             item = replace(item, identity=f"{item.identity}~{checksum:08x}")
         is_dated = item.picked_at or not (self._parts or self.sink.placeholders)
         return item if is_dated else replace(item, picked_at=record.picked_at)
@@ -221,28 +229,28 @@ class Router(Pump):
         return self.takes_apart(message.filename, message.content_type) and not is_part(message)
 
     def _ceiling_for(self, job: Job) -> int:
-        """Each sink judges by its own."""
+        """No limit for a loaded item: each sink's pump applies its own ceiling."""
         return self.sink.ceiling if job.error else sys.maxsize
 
-    def _goes_nowhere(self, job: Job, event: str, why: str, remedy: str, *, drops: bool) -> None:
-        """It is never settled in silence."""
+    def _dispose_unsent(self, job: Job, event: str, why: str, remedy: str, *, drops: bool) -> None:
+        """Drops, passes over or parks a message that is empty or matches no sink, always with an event."""
         if job.origin is Origin.REPLAY:
             self._follow(job, Answer(Outcome.REFUSED, detail=why))
         elif drops:
             self._events.about(job.record, event, detail=f"{why}, so it is dropped")
             self._finish(job)
-        elif self._leave(job, f"{why}; {remedy}"):
+        elif self._pass_over(job, f"{why}; {remedy}"):
             self._events.about(job.record, event, detail=f"{why}, so it stays where it is")
         elif not self.park(job, why) and not job.ended:
             self._follow(job, Answer(Outcome.REFUSED, detail=why))
 
     def _park_unasked(self, job: Job, too_large: bool) -> bool:
         reason = f"{job.record.reply} It is too large to park"
-        return (isinstance(job.item, Bulk) and self._leave(job, reason)) or super()._park_unasked(
+        return (isinstance(job.item, Bulk) and self._pass_over(job, reason)) or super()._park_unasked(
             job, too_large
         )
 
-    def _leave(self, job: Job, reason: str) -> bool:
+    def _pass_over(self, job: Job, reason: str) -> bool:
         if agreed := job.raw is not None and job.raw.leave(reason):
             self.release(job)
         return agreed
@@ -269,7 +277,7 @@ class Router(Pump):
         elif is_settled:
             self._discard(job, division.progress)
         else:
-            self.ledger.release(division.progress)
+            self.ledger.await_return(division.progress)
         if job.record.kind is Kind.PARKED and not job.record.presumed_gone:
             self.ledger.keep_for_replay(job.record.correlation)
 
@@ -279,7 +287,7 @@ class Router(Pump):
             job.raw.confirm_settling(lambda confirmed: None if confirmed else self.ledger.restore(progress))
 
     @property
-    def _is_a_sink_away(self) -> bool:
+    def _is_any_sink_unavailable(self) -> bool:
         return any(branch.pump.outage.active and not branch.buffer for branch in self._branches)
 
     def _stop_with(self, error: Exception | None) -> None:

@@ -24,7 +24,7 @@ def is_part(message: Message) -> bool:
 
 
 def as_only_part(message: Message) -> Message:
-    """For a message that is no archive, where others are unpacked: the templates must work for it too."""
+    """Gives an unsplit message the `{member}` and `{part}` values that the templates expect of a part."""
     return replace(message, values={**message.values, "member": message.filename or "", "part": "1"})
 
 
@@ -62,12 +62,14 @@ class Splitter:
     def __init__(
         self, parent: Bulk, correlation: str, settings: PartsSettings, limits: Sequence[Sequence[int]]
     ) -> None:
-        """`limits` has a batch and a ceiling, and then any smaller ones by which each part is cut again."""
+        """`limits` is a list of (batch, ceiling). The first cuts the parts, and each later one cuts them
+        finer.
+        """
         (batch, ceiling), *finer = limits
         head = self._head = parent.head
         self.size = parent.size
         self.member = ""
-        """That of the latest part."""
+        """The archive member that the latest part came from."""
         self.records = 0
         self.parts = 0
         self._correlation = correlation
@@ -79,7 +81,7 @@ class Splitter:
         for batch, ceiling in finer:
             self._parts = _cut_again(self._parts, settings, batch, ceiling)
         self._error: Exception | None = None
-        # A part of an archive has its member's file name, and {name} must stay the parent's.
+        # Take the values from the parent: a part of an archive has its member's file name.
         lookup = Values(head, correlation, "").of
         self._values = {n: value for n in OF_A_FILE if (value := lookup(n)) is not None} | dict(head.values)
 
@@ -96,7 +98,7 @@ class Splitter:
         self._reader.is_abandoned = True
 
     async def next(self) -> Iterator[Piece] | None:
-        """None after the last. An error is raised only once the parts before it have been given."""
+        """The next few parts, or None at the end. An error is raised only after the parts before it."""
         parts = [] if self._error else await asyncio.to_thread(self._read)
         if self._error and not parts:
             raise self._error
@@ -134,7 +136,9 @@ class Splitter:
 
 
 def _cut_again(parts: Iterator[Part], settings: PartsSettings, batch: int, ceiling: int) -> Iterator[Part]:
-    """Each part is a document of its own: in JSON a bare array, and in JSON and XML always UTF-8."""
+    """Subdivides parts by smaller limits. Each is parsed as it was sent: JSON as a bare array, and both JSON
+    and XML as UTF-8.
+    """
     as_sent: dict[str | None, dict[str, None]] = {
         "json": {"at": None, "encoding": None},
         "xml": {"encoding": None},
@@ -157,6 +161,6 @@ def _cut_again(parts: Iterator[Part], settings: PartsSettings, batch: int, ceili
 
 
 def _file_name(member: str) -> str:
-    """Without folders, so that an endpoint cannot take it for a path."""
+    """A member's name without folders, so that an endpoint cannot take it for a path."""
     name = posixpath.basename(member.replace("\\", "/"))
     return name if name.strip(".") else "member"

@@ -1,1 +1,1 @@
-"""Tells people when a connector is in trouble, and when that is over. Apprise is imported only if used."""
+"""Notifies people when a connector is in trouble, and when it recovers. Apprise is imported only if used."""

@@ -1,4 +1,4 @@
-"""Joins a running connector to its notifier."""
+"""Feeds a running connector's troubles to its notifier, every few seconds."""
 
 import time
 from collections.abc import Mapping
@@ -49,7 +49,7 @@ def note_recipients(settings: Settings, file: Path) -> None:
 
 def notifier_for(settings: Settings, told: small_files.Document, log: Log) -> Notifier:
     def send(notice: Notice) -> Mapping[str, Future[bool]]:
-        """The file is read each time, so that a changed URL needs no reload."""
+        """Reads the file of URLs each time, so that a changed URL needs no reload."""
         assert settings.notify.urls_file
         try:
             recipients = sending.recipients_in(settings.notify.urls_file, skip_wrong=True)

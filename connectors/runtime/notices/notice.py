@@ -7,24 +7,24 @@ from typing import NamedTuple
 from gateway_client import printable
 
 PARKED = "parked"
-"""The key of the one trouble that is told again as it grows."""
+"""The key of the parked list's trouble, the only one that is notified again as it grows."""
 _LONGEST_QUOTE = 300
 
 
 class Trouble(NamedTuple):
     headline: str
     cause: str
-    """It may have `{}`, where `quoted` goes."""
+    """May contain `{}`, which `quoted` replaces."""
     next_step: str
     quoted: str = ""
-    """Text from a source, a sink or a config. No service may take it for markup."""
+    """Text from a source, a sink or a config. It is escaped, so that no service takes it for markup."""
 
 
 class Notice(NamedTuple):
     connector: str
     troubles: Sequence[Trouble]
     ended: Sequence[str] = ()
-    """The headlines of those that are over."""
+    """The headlines of the troubles that have ended."""
 
     def title(self, quote: Callable[[str], str] = str) -> str:
         headlines = ", ".join(dict.fromkeys(trouble.headline for trouble in self.troubles))

@@ -1,4 +1,4 @@
-"""Decides when a trouble, or its end, is told."""
+"""Decides when to send a notice of a trouble, or of its end."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -12,18 +12,19 @@ from connectors.runtime import small_files
 from connectors.runtime.notices.notice import PARKED, Notice, Trouble
 
 LONGEST_CALM = 60.0
-"""A trouble is over once it is absent this long, or for `after` if less. Notices are as far apart."""
+"""A trouble ends once it has been absent this long, or `after` if less. Also the least gap between notices.
+"""
 REMINDER_GAP = 3600.0
-"""A parked list that keeps growing is told of again this often."""
+"""Seconds between reminders about a parked list that keeps growing."""
 SENDING_DEADLINE = 120.0
 _LONGEST_RETRY_GAP = 900.0
 
 Send = Callable[[Notice], Mapping[str, Future[bool]]]
-"""Begins to send, and gives each recipient's outcome by its label."""
+"""Starts sending a notice, and returns each recipient's future result by its label."""
 
 
 class Told(BaseModel):
-    """What people have heard, so that a restart neither repeats it nor forgets to tell its end."""
+    """The troubles already notified, saved so that a restart neither repeats them nor forgets their end."""
 
     model_config = ConfigDict(defer_build=True)
 
@@ -31,7 +32,9 @@ class Told(BaseModel):
     parked_total: int = 0
     connector: str = ""
     urls_file: Path | None = None
-    """These two are as at the last start, to tell of a stop when the config can no longer be read."""
+    """This and `connector` are from the last start, to notify of a stop even if the config has become
+    unreadable.
+    """
 
 
 class Notifier:
@@ -64,7 +67,7 @@ class Notifier:
         for key in troubles:
             self._first_seen.setdefault(key, now)
             self._last_seen[key] = now
-        # A trouble that comes and goes counts as lasting, so that it is told once.
+        # Forget a trouble only after a calm, so that one which comes and goes is notified once.
         for key in [
             key for key, seen in self._last_seen.items() if key not in troubles and now - seen >= self._calm
         ]:
@@ -88,7 +91,7 @@ class Notifier:
         ended = {key: headline for key, headline in told.headlines.items() if key not in self._last_seen}
         if not (news or ended):
             return
-        if news:  # Those that began a little later belong to the same burst.
+        if news:  # Include troubles that began a little later, to send one notice for the burst.
             news |= {key for key in troubles if key not in told.headlines}
         headlines = {key: headline for key, headline in told.headlines.items() if key not in ended}
         headlines |= {key: str(troubles[key].headline) for key in news}
@@ -102,7 +105,7 @@ class Notifier:
         self._sending = self._send(notice), afterwards, now + SENDING_DEADLINE
 
     def _collect(self, now: float) -> None:
-        """It counts as told if anybody has it. Otherwise it is tried again, with what is true then."""
+        """Checks on the notice being sent. One recipient is enough; with none, a fresh notice is sent later."""
         assert self._sending
         outcomes, afterwards, deadline = self._sending
         if now < deadline and not all(outcome.done() for outcome in outcomes.values()):

@@ -29,8 +29,8 @@ _CAUSES = {
 }
 
 
-class _Addressed(Location):
-    """The rest of the config may be what is wrong."""
+class _NotifyOnly(Location):
+    """Only the keys needed to send a notice, since the rest of the config may be invalid."""
 
     notify: NotifySettings = Field(default_factory=NotifySettings)
 
@@ -41,15 +41,15 @@ class _Urls(Section):
     urls_file: ConfigPath | None = None
 
 
-class _Unchecked(Location):
-    """Even `[notify]` may be what is wrong."""
+class _UrlsOnly(Location):
+    """Like `_NotifyOnly`, but does not validate `[notify]`, which may be invalid too."""
 
     notify: _Urls = Field(default_factory=_Urls)
 
 
 def send_test(config: Path | None) -> dict[str, bool]:
-    """Whether each recipient took it, by its label."""
-    settings = load_part(_Addressed, config)
+    """Sends a test notice. Returns whether each recipient accepted it, by its label."""
+    settings = load_part(_NotifyOnly, config)
     if not settings.notify.urls_file:
         raise SettingError("is missing", "Name a file of Apprise URLs, one a line.", key="notify.urls_file")
     test = Trouble("a test", f"This comes from {command('notify', config)}.", "Nothing is wrong.")
@@ -57,7 +57,7 @@ def send_test(config: Path | None) -> dict[str, bool]:
 
 
 def how_it_ended(exit_code: int) -> str:
-    """A negative code is a signal's number."""
+    """An exit code in words. A negative code is a signal's number."""
     if exit_code < 0:
         return f"it was killed by signal {-exit_code}"
     return next(
@@ -66,13 +66,14 @@ def how_it_ended(exit_code: int) -> str:
 
 
 def tell_of_ending(config: Path | None, how: str, known_state: Path | None = None) -> bool:
-    """Once, however often it is restarted and ends again. False if it is worth another try.
+    """Notifies that the daemon has ended, only once however often it restarts and ends the same way.
 
-    It never raises: the ending has its own report. `known_state` serves if the config cannot be read.
+    Returns False if another try is worthwhile. It never raises, so as not to hide the daemon's own error.
+    `known_state` is the state directory to use if the config cannot be read.
     """
     settings = None
     try:
-        settings = load_part(_Unchecked, config)
+        settings = load_part(_UrlsOnly, config)
         state, name, urls_file = StateDirectory(settings.state_path), settings.name, settings.notify.urls_file
     except ConfigError:
         if not (path := known_state or given_state_directory()):

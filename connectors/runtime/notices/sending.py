@@ -16,7 +16,7 @@ MOST_URLS = 32
 _COMMENT = re.compile(r"(^|\s+)#.*")
 _NO_CHAT = ("mailto", "json", "xml", "form")
 _NO_MENTIONS = str.maketrans("<>@", "\u2039\u203a\uff20")
-"""A chat finds links and mentions even in plain text, so there these give way to look-alikes."""
+"""Chat services find links and mentions even in plain text, so swap these characters for similar ones."""
 
 
 class Recipient(NamedTuple):
@@ -25,7 +25,7 @@ class Recipient(NamedTuple):
 
 
 def recipients_in(file: Path, *, skip_wrong: bool = False) -> list[Recipient]:
-    """Raises `SettingError`. When there is something to tell, a wrong line must not silence the others."""
+    """Parses the file of URLs. Raises `SettingError`. With `skip_wrong`, a bad line does not stop the rest."""
     try:
         lines = [*enumerate(map(str.strip, read_text(file).splitlines()), 1)]
     except SettingError as error:
@@ -52,7 +52,7 @@ def recipients_in(file: Path, *, skip_wrong: bool = False) -> list[Recipient]:
 
 
 def send(recipient: Recipient, notice: Notice) -> Future[bool]:
-    """In a thread of its own, which neither delivery nor the process's end waits for."""
+    """Sends in a thread of its own, so that neither deliveries nor the process's exit wait for it."""
     sent: Future[bool] = Future()
 
     def work() -> None:
@@ -66,7 +66,7 @@ def send(recipient: Recipient, notice: Notice) -> Future[bool]:
 
 
 def _notify(service: Any, notice: Notice) -> bool:
-    """Given as plain text, so that Apprise escapes what it sends as HTML or Markdown."""
+    """Hands over plain text, so that Apprise escapes it for services that take HTML or Markdown."""
     quote = str if service.protocol in _NO_CHAT else lambda text: text.translate(_NO_MENTIONS)
     kind = NotifyType.WARNING if notice.troubles else NotifyType.SUCCESS
     return bool(Apprise(service).notify(notice.body(quote), notice.title(quote), kind, NotifyFormat.TEXT))

@@ -1,6 +1,6 @@
-"""What is wrong with a running connector, in words that may leave the machine.
+"""What is wrong with a running connector, in words that are safe to send to other systems.
 
-A sink's reply may quote a body, so of a reply only its status is told.
+A sink's reply may quote a message's body, so a notice gives only the reply's status.
 """
 
 import shlex
@@ -20,7 +20,7 @@ def command(verb: str, config: Path | None) -> str:
 
 
 def troubles_of(parts: Assembly, observer: Observer) -> dict[str, Trouble]:
-    """By a key that stays the same while the trouble lasts."""
+    """The current troubles, each under a key that stays the same while the trouble lasts."""
     config, snapshot, found = parts.settings.config_file, observer.snapshot(), {}
     look = f"See {command('status', config)}."
     for branch in parts.branches:
@@ -64,7 +64,7 @@ def _held(pump: Pump, record: Record, sink: str, step: str) -> Trouble:
         return Trouble(
             State.HELD, f"The sink {sink or 'of it'} answers {record.status} to {{}}", step, identity
         )
-    # DuckDB's errors may quote a row.
+    # Leave out the reply of a sink that takes tables: DuckDB's errors may quote a row.
     why = "" if Table in pump.sink.accepts else record.reply
     return Trouble(
         State.HELD, "This message holds the queue: {}", step, ": ".join(filter(None, (identity, why)))

@@ -1,8 +1,8 @@
-"""All that follows from a source which takes messages back, and may then destroy them.
+"""Protects messages from a source that withdraws them, and may then destroy them.
 
-A broker takes back whatever is unacknowledged when a connection ends, and a quorum queue drops a message
-that has come back too often. So a message in trouble gets a safety copy (`copies`), its record waits for
-it to return (`returns`), and a copy stands in for a message that is away or gone (`stand_ins`).
+A broker withdraws whatever is unacknowledged when a connection ends, and a quorum queue drops a message that
+was redelivered too often. So a message in trouble gets a safety copy (`copies`), its record waits for it to
+return (`returns`), and the copy is sent in place of a message that is away or gone (`stand_ins`).
 """
 
 from connectors.runtime.recovery.copies import Copies

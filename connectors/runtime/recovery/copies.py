@@ -13,7 +13,7 @@ class Copies:
         self._records = records
 
     def save(self, *jobs: Job) -> bool:
-        """True once their records are on disk, each perishable one with its body."""
+        """Saves the jobs' records, with the body of each perishable message. True once all are on disk."""
         for job in jobs:
             if job.perishable and job.record.kind in (Kind.NOTE, Kind.COPY) and self.attach_body(job):
                 job.record.kind = Kind.COPY
@@ -21,18 +21,18 @@ class Copies:
         return self._records.save(*(job.record for job in jobs))
 
     def save_missing(self, jobs: Iterable[Job]) -> bool:
-        """Copies each of them that would be lost if its source destroyed it now."""
+        """Saves a copy of each job that would be lost if its source destroyed the message now."""
         at_risk = (job for job in jobs if job.perishable and not (job.safe or job.record.has_body))
         self.save(*at_risk)
         return self._records.all_saved
 
     def discard_if_damaged(self, job: Job) -> None:
-        """While the source's own message is at hand, a damaged body in the store can be replaced."""
+        """Forgets a damaged stored body, so that the next save replaces it from the source's message."""
         if job.record.has_body and self._records.store.damage_of(job.record):
             job.record.has_body = False
 
     def attach_body(self, job: Job) -> bool:
-        """Has the next save keep the job's body. False if there is none to be had."""
+        """Makes the next save include the job's body. False if no body is available."""
         record = job.record
         if record.keeps_body:
             return True
@@ -40,7 +40,7 @@ class Copies:
             record.attach(job.item)
         elif job.raw:
             record.unsaved_body = job.raw.salvage()
-            # Salvaged bytes may be a guess. Counting them as refused keeps them from being sent unasked.
+            # Salvaged bytes may be wrong. Count them as refused, so that only an operator can send them.
             record.refusals = record.refusals or 1
             record.reply = record.reply or printable(str(job.error))
         return record.keeps_body

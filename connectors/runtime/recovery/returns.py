@@ -9,26 +9,28 @@ from connectors.runtime.records import Records
 from connectors.runtime.store import Kind, Record
 
 RETURN_DEADLINE = 3600.0
-"""This long after its source moved on without it, a match is a new message. Copies wait without end."""
+"""Seconds after the source has moved on, from which a match is a new message. Safety copies never expire."""
 
 _CLAIM_ORDER = {Kind.COPY: 0, Kind.NOTE: 0, Kind.PARKED: 1, Kind.REMOVED: 2}
-"""Of look-alikes, one that is yet to be delivered goes first."""
+"""Among records with the same fingerprint, a returning message claims an undelivered one first."""
 
 
 class Returns:
     def __init__(self, records: Records) -> None:
         self.copies: dict[Record, None] = {}
-        """The safety copies among them, in the order in which their messages went back."""
+        """The expected records that are safety copies, in the order in which their messages went back."""
         self._records = records
         self._by_fingerprint: dict[str, list[Record]] = {}
         self._due_back: dict[Record, None] = {}
-        """The others, until their source has moved on. No time counts against them in a pause or a stop."""
+        """The other expected records, until their source moves on. Only then does `RETURN_DEADLINE` start to
+        run.
+        """
         self._overdue_since: dict[Record, float] = {}
         self._accepted: set[Record] = set()
-        """The sink has these, and their source should be about to offer them again."""
+        """Accepted by the sink after their lease had ended, so the source should soon offer them again."""
         self._removed: set[Record] = set()
         self._settling: dict[int | None, Record] = {}
-        """Parked or removed, and settled, which the source has yet to confirm."""
+        """Parked or removed records whose acknowledgement the source has yet to confirm, by id."""
         for record in records.still_at_source():
             self.expect(record)
 
@@ -43,7 +45,7 @@ class Returns:
             self._due_back[record] = None
 
     def expect_accepted(self, record: Record) -> None:
-        """The sink accepted it after its lease had ended: drop the copy, and keep a note for its return."""
+        """For a message accepted after its lease ended: drops the copy, and keeps a note for its return."""
         record.kind, record.unsaved_body, record.refusals = Kind.NOTE, None, 0
         record.outcome, record.status, record.reply = None, None, ""
         self._records.save(record)
@@ -51,7 +53,7 @@ class Returns:
         self._accepted.add(record)
 
     def remove(self, record: Record) -> None:
-        """Ends a parked message. If its source still has it, a record stays, to settle it unsent."""
+        """Removes a parked message. If its source still has it, a record stays so that it is settled unsent."""
         if not record.at_source:
             self._records.forget(record)
             return
@@ -61,7 +63,7 @@ class Returns:
             self.expect(record)
 
     def await_confirmation(self, record: Record, raw: RawItem) -> None:
-        """An acknowledgement that is lost on its way must not undo what an operator did."""
+        """Keeps the record until the source confirms settling, so a lost ack cannot undo an operator's act."""
 
         def on_answer(confirmed: bool) -> None:
             del self._settling[record_id]
@@ -71,7 +73,7 @@ class Returns:
         raw.confirm_settling(on_answer)
 
     def stop_expecting(self, record: Record) -> bool:
-        """False if it was not expected."""
+        """Stops waiting for the record's message. False if it was not expected."""
         alike = self._by_fingerprint.get(record.fingerprint, [])
         if record not in alike:
             return False
@@ -85,7 +87,7 @@ class Returns:
         return True
 
     def find(self, raw: RawItem) -> Record | None:
-        """The record of an item that was here before."""
+        """The record of an item that was picked up before, if there is one."""
         if not self._by_fingerprint or raw.returned is False:
             return None
         fingerprints = filter(None, (raw.fingerprint, raw.former_fingerprint))
@@ -96,7 +98,7 @@ class Returns:
         )
 
     def claim(self, raw: RawItem) -> Record | None:
-        """Of two identical messages, each claims its own record."""
+        """Finds an item's record and stops expecting it, so two identical messages each get their own."""
         if not (record := self.find(raw)):
             self._revoke_removals_like(raw)
             return None
@@ -108,24 +110,24 @@ class Returns:
         return record
 
     def take(self, record: Record, *, as_orphan: bool = False) -> bool:
-        """Before a waiting copy is sent or parked. Among replicas, another may have got its message."""
+        """Call before sending or parking a waiting copy. False if another replica now has its message."""
         return True
 
     def job_ended(self, job: Job) -> None:
-        """Among replicas, the others must hear of it."""
+        """A hook for replicas, which must tell each other when a job ends."""
 
     def is_accepted(self, record: Record) -> bool:
         return record in self._accepted
 
     def was_accepted(self, record: Record, raw: RawItem) -> bool:
-        """Whether the sink surely has the item that has claimed this record."""
+        """Whether the sink has certainly accepted this item, which has just claimed `record`."""
         if record not in self._accepted:
             return False
         self._accepted.remove(record)
         return raw.is_same_as_accepted(record.deliveries)
 
     def source_moved_on(self, line: str | None) -> None:
-        """That line, or all, has offered again all that it will, so a later match may be another message."""
+        """The source has redelivered all that it will from `line` (None: all), so start the deadlines."""
         if not (self._accepted or self._due_back):
             return
         self._accepted = {record for record in self._accepted if line not in (None, record.line)}
@@ -133,14 +135,14 @@ class Returns:
             del self._due_back[record]
             waited = 0.0
             if record.kind is Kind.REMOVED:
-                # Kept across restarts, or a connector that never runs for an hour would wait for ever.
+                # Save the start of the wait, or restarts would keep resetting the deadline.
                 record.since = record.since or time.time()
                 waited = time.time() - record.since
                 self._records.save(record)
             self._overdue_since[record] = time.monotonic() - waited
 
     def take_parked(self, record_id: int) -> Record | None:
-        """A parked record, which no returning message can claim from now on."""
+        """Fetches a parked record, and keeps any returning message from claiming it from now on."""
         record = self._settling.get(record_id) or self._records.store.get(record_id)
         if not record or record.kind is not Kind.PARKED:
             return None
@@ -156,13 +158,15 @@ class Returns:
             self._conclude(expired)
 
     def _revoke_removals_like(self, raw: RawItem) -> None:
-        """A new message looks like a removed one, and could not be told from it at a later return."""
+        """Forgets removals that match a new message, or its redelivery could be settled unsent in their
+        place.
+        """
         alike = [record for record in self._removed if record.fingerprint == raw.fingerprint]
         if doubtful := [record for record in alike if not (record.serial and raw.serial)]:
             self._conclude(doubtful)
 
     def _conclude(self, records: list[Record]) -> None:
-        """Their source no longer has them."""
+        """Ends the wait for messages that their source no longer has. Only parked records are kept."""
         for record in records:
             self.stop_expecting(record)
             self._accepted.discard(record)
@@ -173,12 +177,12 @@ class Returns:
 
 @singledispatch
 def returns_for(records: Records) -> Returns:
-    """Records that replicas share register a kind of their own."""
+    """Picks the `Returns` for this type of records. The cluster registers its own for shared records."""
     return Returns(records)
 
 
 def _may_be(record: Record, raw: RawItem) -> bool:
-    """Stricter for a record that would have the item settled unsent, since a wrong match loses a message."""
+    """Whether `raw` may be the record's message. Stricter where a wrong match would settle it unsent."""
     if record.line and raw.line and record.line != raw.line:
         return False
     if record.only_needs_settling and record.serial and raw.serial and record.serial != raw.serial:
@@ -186,7 +190,7 @@ def _may_be(record: Record, raw: RawItem) -> bool:
     if record.kind is not Kind.REMOVED:
         return True
     if record.presumed_gone and not raw.returned:
-        return False  # It was moved to another queue, say, and has now been moved back.
+        return False  # Not a redelivery: somebody has moved it back from another queue, say.
     if record.since is not None and not (record.serial and raw.serial):
         return False  # Its source has moved on, so this may be the same content published anew.
     return raw.is_same_as_removed(record.deliveries)

@@ -1,8 +1,8 @@
 """Safety copies that are sent in place of their messages.
 
-A scout is sent during an outage, while the source is left alone, to learn when the sink is back. An orphan
-is sent because its source did not return the message. Either is sent only if the source may have dropped the
-message by itself. From any other source, a message goes missing because somebody took it.
+A scout is sent during an outage, while the source is left alone, to learn when the sink is back. An orphan is
+sent because its source did not return the message. Both are sent only if the source may have dropped the
+message by itself. Otherwise somebody removed the missing message, so its copy is parked and not sent.
 """
 
 from connectors.contract import RawItem
@@ -31,9 +31,9 @@ class StandIns:
     def next_scout(self) -> Record | None:
         """The copy to try in an outage: the oldest, unless it may itself be what the sink chokes on."""
         oldest_first = self._oldest_copies()
-        # Of those with one key, only the first may go.
+        # Of the copies that share an ordering key, only the oldest may go.
         firsts = {record if record.key is None else record.key: record for record in reversed(oldest_first)}
-        # While a copy cannot be written, nothing subscribes, so only that copy can end the outage.
+        # An unsaved copy qualifies too: the source stays unsubscribed, so only that copy can end the outage.
         sendable = (r for r in firsts.values() if (r.endangered or r.unsaved_body) and not r.refusals)
         return min(sendable, key=lambda r: (r.attempts if r.doubted_at else 0, r.id or 0), default=None)
 
@@ -42,7 +42,7 @@ class StandIns:
         return [self._send(record, Origin.SCOUT, record.key)] if record and self._returns.take(record) else []
 
     def all_orphans(self, line: str | None) -> list[Job]:
-        """The source has offered again all that it will: in that line, or in all."""
+        """Jobs for the copies left once the source has redelivered all it will from `line` (None: all)."""
         orphans = []
         if self._returns.copies:
             orphans = self._orphans([copy for copy in self._oldest_copies() if line in (None, copy.line)])
@@ -50,7 +50,10 @@ class StandIns:
         return orphans
 
     def orphans_ahead_of(self, raw: RawItem, record: Record | None) -> list[Job]:
-        """A source hands out what was returned to it before anything new, and keeps the order of a key."""
+        """Jobs for the copies that this item's arrival shows will not return.
+
+        A source redelivers before it hands out anything new, and keeps the order within a key.
+        """
         if not (record or raw.returned):
             return self.all_orphans(raw.line)
         if not self._in_order and raw.key is None:
@@ -60,7 +63,7 @@ class StandIns:
         return self._orphans([copy for copy in same_key if not last_id or (copy.id or 0) <= last_id])
 
     def correlation_of(self, raw: RawItem) -> str | None:
-        """A message may come back while its copy is on its way."""
+        """The correlation of a copy that is being sent for this item, which may return in the meantime."""
         for job in self._under_way:
             is_alike = (job.record.line, job.record.fingerprint) == (raw.line, raw.fingerprint)
             if raw.returned is not False and is_alike:
@@ -71,14 +74,14 @@ class StandIns:
         self._under_way.pop(job, None)
 
     def put_back(self, job: Job) -> None:
-        """A copy that the sink does not take never holds the queue: nobody could remove it at the source."""
+        """Stores a copy that the sink did not accept. It must not hold the queue: no source has it to remove."""
         if job.origin is Origin.ORPHAN:
             self._park_unreturned(job.record)
         elif job.record.at_source:
             self._returns.expect(job.record)
 
     def park(self, record: Record, reason: str) -> bool:
-        """Parks a message that is with its source, and goes on watching for it."""
+        """Parks a message that is not leased. If its source still has it, its return is still expected."""
         self._returns.stop_expecting(record)
         parked = self._parking.park(record, reason)
         if record.at_source:
@@ -86,7 +89,7 @@ class StandIns:
         return parked
 
     def park_damaged(self, record: Record, error: DamagedError) -> None:
-        """If its source returns the message after all, that is delivered as usual."""
+        """Parks a damaged copy. If the source returns the message after all, it is delivered as usual."""
         record.presumed_gone = True
         self.park(record, str(error))
 

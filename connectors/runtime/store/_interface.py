@@ -1,4 +1,4 @@
-"""What a store of records does, in any database."""
+"""The interface of a store of records, in SQLite or PostgreSQL."""
 
 import zlib
 from abc import ABC, abstractmethod
@@ -16,26 +16,26 @@ class RecordStore(ABC):
     """Its methods raise `ExitError`, with the cause and the remedy, when the disk or the database fails."""
 
     place: str
-    """Where it is, for messages."""
+    """Where the store is, for error messages."""
     sole_sink: str | None = None
-    """What was parked for a connector's only sink does not name that sink."""
+    """The sink of records that name none, because they were parked while the connector had only that sink."""
 
     @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod
     def verify(self) -> list[str]:
-        """For a writer, before use. Raises if the whole is damaged; parks and names the records that are."""
+        """A writer calls this first. Raises if the store is damaged; parks and describes damaged records."""
 
     @abstractmethod
     def save(self, *records: Record) -> None:
-        """All or none, and synced. A new record gets its id, and an unsaved body is written."""
+        """Saves all or none, and syncs. A new record gets its id, and an unsaved body is written."""
 
     @abstractmethod
     def delete(self, *records: Record) -> None: ...
 
     def delete_unsynced(self, record: Record) -> None:
-        """Survives the death of the process. After a power cut, the record may be back."""
+        """A faster delete that survives the death of the process. After a power cut, the record may be back."""
         self.delete(record)
 
     @abstractmethod
@@ -43,7 +43,7 @@ class RecordStore(ABC):
 
     @abstractmethod
     def after(self, record_id: int, most: int) -> list[Record]:
-        """This and all other lists are in the order of the ids."""
+        """Up to `most` records with higher ids. This and all other lists are ordered by id."""
 
     @abstractmethod
     def of_kind(self, *kinds: Kind) -> list[Record]: ...
@@ -67,7 +67,7 @@ class RecordStore(ABC):
 
     @abstractmethod
     def read(self, record: Record) -> bytes:
-        """Raises `DamagedError` unless these are the bytes that were saved."""
+        """The record's body. Raises `DamagedError` unless these are the bytes that were saved."""
 
     @abstractmethod
     def damage_of(self, record: Record) -> str | None:

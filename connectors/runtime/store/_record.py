@@ -10,7 +10,7 @@ from typing import BinaryIO
 from connectors.contract import Message
 
 ALL_SINKS = "*"
-"""In place of a sink's name: the message has yet to be taken apart and routed."""
+"""As a record's `sink`: the message is the router's, and has yet to be split and routed."""
 
 
 class Kind(StrEnum):
@@ -43,38 +43,38 @@ class Record:
     """The content type, file name, headers and values for templates, as JSON."""
     has_body: bool = False
     at_source: bool = True
-    """Not settled, so the source may offer it again."""
+    """The message is not settled, so the source may offer it again."""
     presumed_gone: bool = False
-    """Parked only because its source did not return it. If it does after all, it is tried again."""
+    """Parked only because its source did not return it. If the source does after all, it is tried again."""
     reason: str = ""
-    """Why it is parked."""
+    """Why the message is parked."""
     since: float | None = None
-    """When its trouble began. If it is `REMOVED`: when its source first moved on without it."""
+    """When the message's trouble began. For `REMOVED`: when its source first moved on without it."""
     attempts: int = 0
     refusals: int = 0
     outcome: str | None = None
     status: int | None = None
     reply: str = ""
     deliveries: int | None = None
-    """Its source's count when it was last taken."""
+    """The source's delivery count for the message, at the last pickup."""
     endangered: bool = False
-    """Its source counted its deliveries, and so may have dropped it by itself."""
+    """The source counts deliveries, and so may drop the message by itself at a limit."""
     serial: str | None = None
-    """The source's own lasting name for this very message, where it has one."""
+    """The source's own stable id for this very message, if it has one."""
     line: str | None = None
-    """Which of its source's several queues it is from."""
+    """The queue that the message came from, if the source reads several."""
     picked_at: float | None = None
-    """When it was first picked up."""
+    """When the message was first picked up."""
     body_checksum: int | None = None
     sink: str | None = None
-    """The sink that it is for, or `ALL_SINKS`. None from a connector with one sink and no parts."""
+    """The sink that the message is for, or `ALL_SINKS`. None from a connector with one sink and no parts."""
     damage: str | None = None
-    """Set when the stored fields are damaged: the cause and the remedy. Those fields hold stand-ins."""
+    """The cause and the remedy, if the stored row is damaged. The other fields then hold placeholders."""
     unsaved_body: BinaryIO | None = field(default=None, repr=False)
     labels: Mapping[str, str] | None = field(default=None, repr=False)
-    """Further fields for its events."""
+    """Extra fields for the message's events."""
     reported: bool = field(default=False, repr=False)
-    """Whether this process has logged its trouble."""
+    """Whether this process has logged the message's trouble."""
     doubted_at: int | None = field(default=None, repr=False)
     """How many attempts the pump had begun when this message last got an ambiguous answer."""
 
@@ -91,7 +91,7 @@ class Record:
         return f"{self.status or ''} {self.reply}".strip()
 
     def attach(self, message: Message) -> None:
-        """Have the next save keep this message."""
+        """Makes the next save store this message's body and envelope."""
         envelope = {"content_type": message.content_type, "filename": message.filename}
         # Unlike orjson, json can carry a name that was not UTF-8.
         values = {"values": dict(message.values)} if message.values else {}

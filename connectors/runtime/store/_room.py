@@ -13,7 +13,7 @@ from connectors.runtime.errors import DiskFullError, ExitError
 T = TypeVar("T")
 
 _BOOKKEEPING = 32 * 1024
-"""What a write changes beside its body."""
+"""The bytes that a write needs in addition to the body."""
 _KEPT_FREE_PAGES = 8
 _SMALLEST_STEP = 4
 _PAGES_WRITTEN_PER_MOVE = 4
@@ -33,11 +33,11 @@ class Room:
             raise DiskFullError(self._database, f"it needs {needed:,} free bytes, and has {free:,}")
 
     def using_reserve(self, write: Callable[[], T]) -> T:
-        """For a write that adds no message. `tidy` must follow."""
+        """Runs a write that adds no message, freeing the reserve if the disk is full. `tidy` must follow."""
         try:
             return write()
         except DiskFullError:
-            self._reserve.release()
+            self._reserve.free()
             return write()
 
     def tidy(self, db: sqlite3.Connection) -> None:
@@ -52,10 +52,10 @@ class Room:
         self._reserve.fill()
 
     def _shrink(self, db: sqlite3.Connection) -> None:
-        """In steps, since each page that is moved goes through the log."""
+        """Vacuums in steps, since each page that is moved takes room in the write-ahead log."""
         while free_pages := _pages(db, "freelist_count"):
             if self._free < free_pages * PAGE_SIZE * _PAGES_WRITTEN_PER_MOVE:
-                self._reserve.release()
+                self._reserve.free()
                 checkpoint(db, "TRUNCATE")
             step = max(_SMALLEST_STEP, self._free // PAGE_SIZE // _PAGES_WRITTEN_PER_MOVE)
             db.executescript(f"PRAGMA incremental_vacuum({min(step, free_pages)})")

@@ -46,7 +46,7 @@ MIGRATIONS = (
     """,
     "ALTER TABLE records ADD COLUMN sink TEXT",
 )
-"""Format 1 did not note which queues count deliveries, so each of its copies may be the only one left.
+"""Format 1 did not record which queues count deliveries, so all its copies are marked `endangered`.
 
 A migrated row has no checksums until the store is first opened for writing.
 """
@@ -75,7 +75,7 @@ def to_row(record: Record, *, has_body: bool, body_checksum: int | None) -> dict
 
 
 def from_row(row: sqlite3.Row) -> Record | None:
-    """None if the row is damaged."""
+    """The record in a row, or None if the row is damaged."""
     if row["checksum"] not in (None, _checksum(row)):
         return None
     values = {name: row[name] for name in STORED_FIELDS}
@@ -94,7 +94,7 @@ def from_row(row: sqlite3.Row) -> Record | None:
 
 
 def stand_in(row: sqlite3.Row, damage: str, body_size: int | None) -> Record:
-    """What an operator is shown of a damaged row. It counts as parked, so that it can be saved or dropped."""
+    """A placeholder for a damaged row. It counts as parked, so that an operator can export or drop it."""
     identity = row["identity"]
     return Record(
         identity.decode("utf-8", "surrogateescape") if isinstance(identity, bytes) else "",
@@ -116,7 +116,7 @@ def _checksum(row: sqlite3.Row | dict[str, object]) -> int:
 
 
 def _check_shape(record: Record) -> None:
-    """All that can be checked of a row that has no checksum."""
+    """Raises `TypeError` if a field has the wrong type, the only check possible without a checksum."""
     message = record.message(b"")
     texts = [record.correlation, record.reason, record.reply, *message.headers, *message.headers.values()]
     optional_texts = [record.outcome, message.content_type, message.filename]

@@ -45,7 +45,7 @@ class Store(RecordStore):
         return [record.damage for record in damaged if record.damage]
 
     def using_reserve(self, write: Callable[[], T]) -> T:
-        """For another small write to this disk, which must work even when messages have filled it."""
+        """Runs a small write to another file on this disk, which must work even if messages have filled it."""
         try:
             return self._room.using_reserve(write)
         finally:
@@ -137,7 +137,7 @@ class Store(RecordStore):
         return lack_of_room(self.path, size)
 
     def _all(self) -> Iterator[Record]:
-        """Not narrowed in SQL, which would hide a row whose `kind` or `at_source` is what is damaged."""
+        """Every record. Filtering in SQL would hide a row whose `kind` or `at_source` is damaged."""
         with state_errors(self.path):
             yield from map(self._record, self._db.execute("SELECT * FROM records ORDER BY id"))
 
@@ -182,7 +182,7 @@ class Store(RecordStore):
     def _write(self, record: Record) -> tuple[int, int | None]:
         """Returns the record's id, and its body's checksum."""
         if record.damage:
-            return cast(int, record.id), None  # A new checksum would make the stand-ins look genuine.
+            return cast(int, record.id), None  # A new checksum would make the placeholders look genuine.
         body = record.unsaved_body if keeps_body(record) else None
         checksum = checksum_of(body) if body else record.body_checksum
         row = to_row(record, has_body=keeps_body(record), body_checksum=checksum)

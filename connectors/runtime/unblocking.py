@@ -1,4 +1,4 @@
-"""`doorstep park`: takes the held message out of the way."""
+"""`doorstep park`: parks the held message, or has its source pass it over, so that the queue moves."""
 
 import asyncio
 
@@ -12,7 +12,7 @@ from connectors.runtime.store import ALL_SINKS, Record
 BY_OPERATOR = "an operator set it aside"
 
 
-class SettingAside:
+class Unblocking:
     def __init__(self, parts: Assembly) -> None:
         self._parts = parts
 
@@ -28,7 +28,7 @@ class SettingAside:
             self._parts.context.end_rests()
 
     def _load_buffers(self) -> None:
-        """With no daemon, this learns which buffered message was in trouble. Nothing is sent."""
+        """With no daemon running, loads the buffers to find which message is held. Nothing is sent."""
         for branch in self._parts.branches:
             if branch.buffer:
                 branch.pump.paused = True
@@ -57,9 +57,9 @@ class SettingAside:
         await pump.interrupt(job)
         if job.ended:
             raise not_done(f"{name} has just moved on by itself.")
-        # One that is safe already, or too large to load, can only be left where it is.
+        # A message that only needs settling, or is too large to load, can only be passed over.
         is_unloaded = job.too_large_for is not None or isinstance(job.item, Bulk)
-        if job.raw and (job.safe or is_unloaded) and self._set_aside(pump, job):
+        if job.raw and (job.safe or is_unloaded) and self._pass_over(pump, job):
             return f"{name} stays at its source and is passed over, so the queue moves."
         if job.safe or not pump.custody.copies.attach_body(job):
             pump.resume(job)
@@ -70,10 +70,10 @@ class SettingAside:
                 pump.resume(job)
             raise _unwritable(pump)
         if (branch := self._parts.branch_of(pump)) and branch.buffer and job.task:
-            await asyncio.wait([job.task])  # Only then has it left the buffer.
+            await asyncio.wait([job.task])  # Wait for settling, which takes it out of the buffer.
         return _parked(record)
 
-    def _set_aside(self, pump: Pump, job: Job) -> bool:
+    def _pass_over(self, pump: Pump, job: Job) -> bool:
         try:
             agreed = job.raw is not None and job.raw.set_aside()
         except Exception:
