@@ -159,7 +159,7 @@ class Pump(Scheduler):
         self.ticked_at = time.monotonic()
         self.custody.tidy()
         for job in list(self.custody.held):
-            if job.phase is Phase.BACKING_OFF and job.too_large_for not in (None, self._ceiling_for(job)):
+            if job.phase is Phase.BACKING_OFF and job.too_large_for not in (None, self.ceiling_for(job)):
                 self._advance(job)
         self.dispatch()
 
@@ -175,7 +175,7 @@ class Pump(Scheduler):
         """Parks a message and then settles it. False if it could not be saved."""
         parked = self.custody.park(job, reason)
         if not job.raw:
-            self._end(job)
+            self.end_job(job)
         elif parked:
             self._run(job, Phase.SETTLING, self._settle(job))
         return parked
@@ -184,7 +184,26 @@ class Pump(Scheduler):
         """Leaves a message with its source, undelivered."""
         self.returned_to_source += 1
         self.custody.give_back(job)
-        self._end(job)
+        self.end_job(job)
+
+    # Extension points.
+
+    def send(self, job: Job) -> None:
+        """Starts delivering a job that has passed every check. Here it waits for its attempt."""
+        self.enter_phase(job, Phase.DUE)
+
+    def ceiling_for(self, job: Job) -> int:
+        """The size in bytes above which the job is too large to be given to `send`."""
+        own = job.destination and job.destination.ceiling
+        return own.bytes if own else self.sink.ceiling
+
+    def park_by_policy(self, job: Job, too_large: bool) -> bool:
+        """Parks a job that has used up `park_after`. False if that failed, so that the job is held."""
+        if too_large:
+            return self.custody.copies.attach_body(job) and self.park(job, "it is too large")
+        return self.park(job, f"it was refused {job.record.refusals} times")
+
+    # A job's steps.
 
     def _advance(self, job: Job) -> None:
         job.too_large_for = None
@@ -200,26 +219,23 @@ class Pump(Scheduler):
         elif job.objection:
             record.attempts += 1
             self._follow(job, Answer(Outcome.REFUSED, detail=job.objection))
-        elif job.size > self._ceiling_for(job):
+        elif job.size > self.ceiling_for(job):
             self._follow(job, self._over_ceiling(job))
         elif job.destination and job.origin is not Origin.REPLAY and self._routes.is_down(job):
             self._await_url(job)
             self._put_off(job)
         else:
-            self._send(job)
-
-    def _send(self, job: Job) -> None:
-        self._enter(job, Phase.DUE)
+            self.send(job)
 
     def _await_url(self, job: Job, answer: Answer | None = None) -> None:
-        self._enter(job, Phase.AWAITING_URL)
+        self.enter_phase(job, Phase.AWAITING_URL)
         self._routes.wait(job, answer)
         self.custody.lanes.step_aside(job)
         self._room_made.set()
 
     def _try_url(self, job: Job) -> None:
         if not (self._routes.is_down(job) and self._put_off(job)):
-            self._enter(job, Phase.DUE)
+            self.enter_phase(job, Phase.DUE)
         asyncio.get_running_loop().call_soon(self.dispatch)
 
     def _put_off(self, job: Job) -> bool:
@@ -244,7 +260,7 @@ class Pump(Scheduler):
             assert not isinstance(item, Bulk)
             answer = await self.sink.deliver(item, record.correlation)
         except DamagedError as error:
-            self._end(job)
+            self.end_job(job)
             self.custody.stand_ins.park_damaged(record, error)
             return
         except ExitError:
@@ -285,33 +301,28 @@ class Pump(Scheduler):
             park_after=park_after,
         ):
             case Action.FINISH if job.raw and not job.withdrawn:
-                self._enter(job, Phase.SETTLING)  # `_attempt` goes on to settle it.
+                self.enter_phase(job, Phase.SETTLING)  # `_attempt` goes on to settle it.
             case Action.FINISH | Action.ABANDON:
-                self._end(job)
+                self.end_job(job)
             case Action.STOP:
                 self.stop(CredentialError(answer.detail))
             case Action.AWAIT_SINK:
-                self._enter(job, Phase.DUE)
+                self.enter_phase(job, Phase.DUE)
             case Action.AWAIT_URL:
                 self.custody.hold(job)
                 self._await_url(job, answer)
             case Action.PUT_BACK:
-                self._end(job)
+                self.end_job(job)
                 self.custody.stand_ins.put_back(job)
             case Action.GIVE_BACK:
                 self.release(job)
-            case Action.PARK if self._park_unasked(job, too_large):
+            case Action.PARK if self.park_by_policy(job, too_large):
                 pass
             case Action.PARK | Action.HOLD:
                 self.custody.hold(job)
-                job.too_large_for = self._ceiling_for(job) if too_large else None
+                job.too_large_for = self.ceiling_for(job) if too_large else None
                 backoff = max(self._backoff.delay(record.refusals), answer.retry_after or 0)
                 self._later(job, TOO_LARGE_RETRY if too_large else backoff)
-
-    def _park_unasked(self, job: Job, too_large: bool) -> bool:
-        if too_large:
-            return self.custody.copies.attach_body(job) and self.park(job, "it is too large")
-        return self.park(job, f"it was refused {job.record.refusals} times")
 
     async def _settle(self, job: Job) -> None:
         assert job.raw
@@ -329,14 +340,10 @@ class Pump(Scheduler):
             return
         if job.record.only_needs_settling and not job.withdrawn:
             self.custody.returns.await_confirmation(job.record, job.raw)
-        self._end(job)
-
-    def _ceiling_for(self, job: Job) -> int:
-        own = job.destination and job.destination.ceiling
-        return own.bytes if own else self.sink.ceiling
+        self.end_job(job)
 
     def _over_ceiling(self, job: Job) -> Answer:
-        ceiling = self._ceiling_for(job)
+        ceiling = self.ceiling_for(job)
         limit = "the fixed limit of 128 MiB" if ceiling == MEMORY_GUARD else f"the ceiling of {ceiling}"
         return Answer(Outcome.TOO_LARGE, detail=f"{job.size} bytes, over {limit}")
 
@@ -346,7 +353,7 @@ class Pump(Scheduler):
         job.record.attempts += 1
         error_class = self.connector.manifest.error_class(error)
         if error_class is ErrorClass.CREDENTIAL:
-            self._enter(job, Phase.SUSPENDED)
+            self.enter_phase(job, Phase.SUSPENDED)
             self.stop(CredentialError(str(error)))
         elif not (error_class is ErrorClass.PERMANENT and self.park(job, described(error))):
             self._follow(job, Answer(Outcome.REFUSED, detail=described(error)))
@@ -364,7 +371,7 @@ class Pump(Scheduler):
             job.record.identity, job.record.size = item.identity, item.size
             self.custody.address(job)
         if job.withdrawn:
-            self._end(job)
+            self.end_job(job)
         elif job.error:
             self._failed(job, job.error)
         else:

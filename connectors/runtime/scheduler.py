@@ -95,8 +95,27 @@ class Scheduler(ABC):
     def resume(self, job: Job) -> None:
         self._later(job, 0)
 
+    def end_job(self, job: Job) -> None:
+        """Every job ends here. An extension point, for a subclass that keeps more state about a job."""
+        self.enter_phase(job, Phase.ENDED)
+        self.custody.end(job)
+        self._room_made.set()
+
+    def enter_phase(self, job: Job, phase: Phase) -> None:
+        """Every change of phase is made here, and cancels the old phase's wait. An extension point."""
+        if job.timer:
+            job.timer.cancel()
+            job.timer = None
+        elif job.phase is Phase.DUE:
+            self._due.remove(job)
+        elif job.phase is Phase.AWAITING_URL:
+            self._routes.leave(job)
+        job.phase = phase
+        if phase is Phase.DUE:
+            self._due.append(job)
+
     def _run(self, job: Job, phase: Phase, work: Coroutine[None, None, None]) -> None:
-        self._enter(job, phase)
+        self.enter_phase(job, phase)
         job.task = asyncio.create_task(self._supervised(job, work))
 
     async def _supervised(self, job: Job, work: Coroutine[None, None, None]) -> None:
@@ -112,7 +131,7 @@ class Scheduler(ABC):
         self.dispatch()
 
     def _later(self, job: Job, delay: float) -> None:
-        self._enter(job, Phase.BACKING_OFF)
+        self.enter_phase(job, Phase.BACKING_OFF)
         job.timer = asyncio.get_running_loop().call_later(delay, self._on_timer, job)
 
     def _on_timer(self, job: Job) -> None:
@@ -124,23 +143,6 @@ class Scheduler(ABC):
         if job.ended:
             return
         if job.withdrawn:
-            self._end(job)
+            self.end_job(job)
         else:
-            self._enter(job, Phase.SUSPENDED)
-
-    def _end(self, job: Job) -> None:
-        self._enter(job, Phase.ENDED)
-        self.custody.end(job)
-        self._room_made.set()
-
-    def _enter(self, job: Job, phase: Phase) -> None:
-        if job.timer:
-            job.timer.cancel()
-            job.timer = None
-        elif job.phase is Phase.DUE:
-            self._due.remove(job)
-        elif job.phase is Phase.AWAITING_URL:
-            self._routes.leave(job)
-        job.phase = phase
-        if phase is Phase.DUE:
-            self._due.append(job)
+            self.enter_phase(job, Phase.SUSPENDED)

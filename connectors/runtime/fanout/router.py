@@ -177,21 +177,22 @@ class Router(Pump):
     def put_back(self, job: Job) -> None:
         """Ends a scout that a sink did not accept, so that another safety copy is tried."""
         if job.phase is Phase.DIVIDED:
-            self._end(job)
+            self.end_job(job)
             self.custody.stand_ins.put_back(job)
             self.dispatch()
 
     # The pump's extension points, and their helpers.
 
-    def _send(self, job: Job) -> None:
+    def send(self, job: Job) -> None:
+        """Makes a `Division` of the job, which hands it or its parts to each matching sink."""
         try:
             item = self._item_of(job)
         except DamagedError as error:
-            self._end(job)
+            self.end_job(job)
             self.custody.stand_ins.park_damaged(job.record, error)
             return
         except ExitError as error:
-            self._enter(job, Phase.SUSPENDED)
+            self.enter_phase(job, Phase.SUSPENDED)
             self.stop(error)
             return
         head = item.head if isinstance(item, Bulk) else item
@@ -203,7 +204,7 @@ class Router(Pump):
             remedy = "correct that, or remove the file"
             self._dispose_unsent(job, "unmatched", UNMATCHED, remedy, drops=self._shared.drops_unmatched)
             return
-        self._enter(job, Phase.DIVIDED)
+        self.enter_phase(job, Phase.DIVIDED)
         if earlier := self.divisions.get(job):
             self.ledger.await_return(earlier.progress)
         division = Division(job, item, self._shared, splits=splits, is_retry=bool(earlier))
@@ -228,7 +229,7 @@ class Router(Pump):
     def _splits(self, message: Message) -> bool:
         return self.takes_apart(message.filename, message.content_type) and not is_part(message)
 
-    def _ceiling_for(self, job: Job) -> int:
+    def ceiling_for(self, job: Job) -> int:
         """No limit for a loaded item: each sink's pump applies its own ceiling."""
         return self.sink.ceiling if job.error else sys.maxsize
 
@@ -244,9 +245,10 @@ class Router(Pump):
         elif not self.park(job, why) and not job.ended:
             self._follow(job, Answer(Outcome.REFUSED, detail=why))
 
-    def _park_unasked(self, job: Job, too_large: bool) -> bool:
+    def park_by_policy(self, job: Job, too_large: bool) -> bool:
+        """A parent that is too large to store is passed over instead, if its source agrees."""
         reason = f"{job.record.reply} It is too large to park"
-        return (isinstance(job.item, Bulk) and self._pass_over(job, reason)) or super()._park_unasked(
+        return (isinstance(job.item, Bulk) and self._pass_over(job, reason)) or super().park_by_policy(
             job, too_large
         )
 
@@ -260,16 +262,18 @@ class Router(Pump):
         if job.raw:
             self._run(job, Phase.SETTLING, self._settle(job))
         else:
-            self._end(job)
+            self.end_job(job)
 
-    def _enter(self, job: Job, phase: Phase) -> None:
+    def enter_phase(self, job: Job, phase: Phase) -> None:
+        """A job that leaves `DIVIDED` withdraws its unfinished deliveries."""
         was_divided = job.phase is Phase.DIVIDED
-        super()._enter(job, phase)
+        super().enter_phase(job, phase)
         if was_divided:
             self.divisions[job].abandon()
 
-    def _end(self, job: Job) -> None:
-        super()._end(job)
+    def end_job(self, job: Job) -> None:
+        """Also discards the job's progress, or keeps it if the message may come back."""
+        super().end_job(job)
         may_return = job.withdrawn or job.origin is Origin.SCOUT or job.record.kind is Kind.PARKED
         is_settled = job.safe and not may_return
         if not (division := self.divisions.pop(job, None)):
