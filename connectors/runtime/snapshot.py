@@ -7,13 +7,14 @@ from itertools import islice
 from typing import Self
 from urllib.parse import unquote
 
-from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
+from pydantic import BaseModel, ConfigDict
 
 from connectors.contract import SourceStatus, printable
 from connectors.runtime.arrivals import Overdue
 from connectors.runtime.assembly import Assembly
 from connectors.runtime.fanout import Branch, Router
 from connectors.runtime.pump import Pump
+from connectors.runtime.serializing import omit_if_empty
 from connectors.runtime.store import Kind, Record
 from connectors.runtime.totals import Totals
 from gateway_client import wire_identity
@@ -51,10 +52,7 @@ READY = (State.FLOWING, State.IDLE, State.STANDBY, State.OVERDUE)
 class _Model(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
-    @model_serializer(mode="wrap")
-    def _without_unused(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]  # noqa: ANN202
-        """A return type would replace the model's schema."""
-        return {key: value for key, value in dump(self).items() if value or key not in _ONLY_IF_SET}
+    _serializer = omit_if_empty(*_ONLY_IF_SET)
 
 
 class Held(_Model):

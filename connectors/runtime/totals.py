@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
+from pydantic import BaseModel, ConfigDict
 
 from connectors.contract import Log
 from connectors.runtime import small_files
+from connectors.runtime.serializing import omit_if_empty
 
 
 class Totals(BaseModel):
@@ -24,10 +25,7 @@ class Totals(BaseModel):
     delivered_by_sink: dict[str, int] = {}
     """Left out with one sink and no parts."""
 
-    @model_serializer(mode="wrap")
-    def _without_unused(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]  # noqa: ANN202
-        """A return type would replace the model's schema."""
-        return {key: value for key, value in dump(self).items() if value != {}}
+    _serializer = omit_if_empty("delivered_by_sink")
 
 
 class Bookkeeper:
