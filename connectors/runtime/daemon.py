@@ -122,7 +122,7 @@ class _Daemon:
         return started
 
     async def _run(self, settings: Settings, signals: Signals, term: "Term | None" = None) -> bool:
-        """Builds a connector and runs it until it is drained. False if it was stopped before it had started."""
+        """Builds a connector and runs it until it is drained. False if it never got as far as starting."""
         patience, storage = self._patience, term.storage if term else None
         lifecycle = partial(self._lifecycle, settings, signals, term)
         async with assemble(settings, storage, once=patience is not None, lifecycle=lifecycle) as parts:

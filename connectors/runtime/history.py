@@ -54,7 +54,7 @@ class History:
         self.flush()
 
     def write_soon(self, line: bytes) -> None:
-        """Queues a line. All lines of one turn of the event loop share a write, which precedes later tasks."""
+        """Queues a line. The lines of one turn of the event loop share a write, before any later task."""
         if not self._unwritten:
             asyncio.get_running_loop().call_soon(self.flush)
         self._unwritten.append(line)

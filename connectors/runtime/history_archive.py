@@ -118,7 +118,7 @@ def _remove(segment: Segment) -> None:
 
 
 def _pack(segment: Segment) -> None:
-    """Indexes and compresses a segment. Readers prefer the plain file, which goes last, so a crash is safe."""
+    """Indexes and compresses a segment. The plain file is removed last, so a crash loses nothing."""
     lines, written = segment.plain.read_bytes(), segment.plain.stat().st_mtime
     for file, content in ((segment.names, index_of(lines)), (segment.packed, gzip.compress(lines, 1))):
         with file.open("wb") as output:

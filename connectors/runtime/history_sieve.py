@@ -49,7 +49,7 @@ class Sieve:
                 yield from self._sift_each(BytesIO(block), words)
 
     def _is_irrelevant(self, block: bytes) -> bool:
-        """Whether the block can be left out: each line is complete, and about a message that is not followed."""
+        """Whether each line of the block is complete, and about a message that is not followed."""
         if self._followed and not self._followed.isdisjoint(_CORRELATION.findall(block)):
             return False
         return block.endswith(b"}\n") and not _OTHER_LINE.search(b"\n" + block[:-1])

@@ -20,7 +20,7 @@ from connectors.runtime.repeats import Repeats
 
 
 async def take_in(connector: BaseConnector[Any, Any], pump: Pump) -> None:
-    """Feeds the pump, and reopens a stream that fails. Returns once the source is done and the pump drained."""
+    """Feeds the pump, reopening a stream that fails. Returns once the source and the pump are done."""
     context = connector.context
     repeats = None if connector.tracks_its_items else Repeats(pump)
     failures = 0

@@ -104,7 +104,7 @@ class _StandardError:
 
 
 def _atomic_writes(lines: list[str]) -> Iterator[str]:
-    """Groups lines into writes of at most `PIPE_BUF`: a pipe interleaves longer ones with other processes'."""
+    """Groups lines into writes of at most `PIPE_BUF`, which a pipe never interleaves with others."""
     text, size = "", 0
     for line in lines:
         if size + (length := len(line.encode(errors="replace")) + 1) > select.PIPE_BUF and text:

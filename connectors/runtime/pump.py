@@ -129,7 +129,7 @@ class Pump(Scheduler):
         return not self.custody.jobs
 
     def obstacle(self) -> Record | None:
-        """The message that holds the queue: refused, first in line in an outage, or withdrawn after failing."""
+        """The message that holds the queue: refused, first in an outage, or withdrawn after failing."""
         waiting = (job for job in self.custody.jobs if self.outage.active and job.origin is not Origin.REPLAY)
         if job := next(chain(self.custody.held, waiting), None):
             return job.record

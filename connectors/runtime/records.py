@@ -13,7 +13,7 @@ class Records:
     def __init__(
         self, store: RecordStore, log: Log, sink: str | None = None, others: Collection[str] = ()
     ) -> None:
-        """Several pumps can share a store. `sink` marks this pump's records, and `others` the other pumps'."""
+        """Pumps can share a store. `sink` marks this pump's records, and `others` the other pumps'."""
         self.store = store
         self._sink = sink
         self._others = others

@@ -41,7 +41,7 @@ class Signals:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGTERM, signal.SIGINT, signal.SIGHUP))
 
     def connect(self, drain: Callable[[], None]) -> None:
-        """Sets the callback that ends the current run. A signal that came between two runs takes effect now."""
+        """Sets the callback that ends the current run. A signal from between two runs takes effect now."""
         self._drain = drain
         if self.stop_wanted or self.next_settings:
             drain()
@@ -54,7 +54,7 @@ class Signals:
         return lines
 
     def reload(self) -> None:
-        """Validates the config and drains for a restart with it. Raises `ExitError` if the old config stays."""
+        """Validates the config and drains, to restart with it. Raises `ExitError` if the old one stays."""
         if not self._reread or self.stop_wanted:
             raise ExitError(ExitCode.NOT_DONE, "It is stopping, or runs with --once. Start it again instead.")
         systemd.notify(RELOADING=1, MONOTONIC_USEC=time.monotonic_ns() // 1000)

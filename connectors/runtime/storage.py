@@ -218,7 +218,7 @@ class LocalStorage(Writable):
 
 
 def local_storage(state: StateDirectory) -> LocalStorage:
-    """Refuses if the state has moved to a cluster: without its ledger, every kept file would be sent again."""
+    """Refuses if the state has moved to a cluster: with no ledger, every kept file would be resent."""
     if state.shared.exists():
         raise ExitError(
             ExitCode.CONFIG,

@@ -249,7 +249,7 @@ class Division:
         return delivery
 
     def _on_piece_done(self, piece: Piece) -> None:
-        """Also marks the piece done for sinks that did not want it, which keeps their ranges of records few."""
+        """Also marks the piece done for sinks that did not want it, so that their ranges merge."""
         self.parts_done += 1
         for branch in self._shared.branches if self._splits else ():
             if not self.progress.has(branch.name, piece.start, piece.end):
@@ -316,7 +316,7 @@ class Division:
             progress.perishable = raw.perishable if raw else True
 
     def _content(self) -> str:
-        """Identifies the bytes and how they are split. A `Bulk` needs no checksum: its fingerprint has one."""
+        """Identifies the bytes and how they are split. A `Bulk` has its checksum in its fingerprint."""
         item, parts = self._item, self._shared.parts
         checksum = zlib.crc32(item.body) if isinstance(item, Message) else None
         layout = (parts.unpack, parts.split, parts.at, parts.separator) if parts and self._splits else None

@@ -105,7 +105,7 @@ class Notifier:
         self._sending = self._send(notice), afterwards, now + SENDING_DEADLINE
 
     def _collect(self, now: float) -> None:
-        """Checks on the notice being sent. One recipient is enough; with none, a fresh notice is sent later."""
+        """Checks on the notice being sent. If no recipient got it, a fresh one is sent later."""
         assert self._sending
         outcomes, afterwards, deadline = self._sending
         if now < deadline and not all(outcome.done() for outcome in outcomes.values()):

@@ -25,7 +25,7 @@ class Recipient(NamedTuple):
 
 
 def recipients_in(file: Path, *, skip_wrong: bool = False) -> list[Recipient]:
-    """Parses the file of URLs. Raises `SettingError`. With `skip_wrong`, a bad line does not stop the rest."""
+    """Parses the file of URLs. Raises `SettingError`, but with `skip_wrong` not for a bad line."""
     try:
         lines = [*enumerate(map(str.strip, read_text(file).splitlines()), 1)]
     except SettingError as error:

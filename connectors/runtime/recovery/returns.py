@@ -53,7 +53,7 @@ class Returns:
         self._accepted.add(record)
 
     def remove(self, record: Record) -> None:
-        """Removes a parked message. If its source still has it, a record stays so that it is settled unsent."""
+        """Removes a parked message. If its source still has it, a record stays to settle it unsent."""
         if not record.at_source:
             self._records.forget(record)
             return
@@ -63,7 +63,7 @@ class Returns:
             self.expect(record)
 
     def await_confirmation(self, record: Record, raw: RawItem) -> None:
-        """Keeps the record until the source confirms settling, so a lost ack cannot undo an operator's act."""
+        """Keeps the record until settling is confirmed, so a lost ack cannot undo a park or a drop."""
 
         def on_answer(confirmed: bool) -> None:
             del self._settling[record_id]

@@ -74,7 +74,7 @@ class StandIns:
         self._under_way.pop(job, None)
 
     def put_back(self, job: Job) -> None:
-        """Stores a copy that the sink did not accept. It must not hold the queue: no source has it to remove."""
+        """Stores a copy that the sink did not accept. Holding it would block the queue for good."""
         if job.origin is Origin.ORPHAN:
             self._park_unreturned(job.record)
         elif job.record.at_source:

@@ -35,7 +35,7 @@ class RecordStore(ABC):
     def delete(self, *records: Record) -> None: ...
 
     def delete_unsynced(self, record: Record) -> None:
-        """A faster delete that survives the death of the process. After a power cut, the record may be back."""
+        """A faster delete. It survives a crash, but after a power cut the record may be back."""
         self.delete(record)
 
     @abstractmethod

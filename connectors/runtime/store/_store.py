@@ -45,7 +45,7 @@ class Store(RecordStore):
         return [record.damage for record in damaged if record.damage]
 
     def using_reserve(self, write: Callable[[], T]) -> T:
-        """Runs a small write to another file on this disk, which must work even if messages have filled it."""
+        """Runs a small write to another file, which must work even if messages have filled the disk."""
         try:
             return self._room.using_reserve(write)
         finally:
