@@ -14,8 +14,8 @@ from benchmarks.senders import Job, doorstep
 from benchmarks.tally import BenchmarkError
 from connectors.operate.inspecting.trace import MOST_MATCHES
 from connectors.runtime.history import FILE_LIMIT, History
-from connectors.runtime.history_archive import Archive
-from connectors.runtime.history_lines import history_line, journal_line
+from connectors.runtime.history.archive import Archive
+from connectors.runtime.history.lines import history_line, journal_line
 from connectors.runtime.settings import HistorySettings
 from rig import commands
 from rig.daemon import Daemon

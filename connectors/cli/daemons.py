@@ -12,9 +12,9 @@ import typer
 
 from connectors.cli.exits import Program, plain_errors
 from connectors.cli.options import Config, Timeout, Version
+from connectors.operate.notifying import how_it_ended, tell_of_ending
 from connectors.runtime import daemon
 from connectors.runtime.errors import ExitCode
-from connectors.runtime.notices.one_off import how_it_ended, tell_of_ending
 from connectors.runtime.settings import ENV_PREFIX, Settings, load_settings
 from gateway_client import printable
 from gateway_client.config import Address, ConfigError, SettingError, variable_for

@@ -7,8 +7,8 @@ import typer
 
 from connectors.cli.exits import plain_errors
 from connectors.cli.options import Config
+from connectors.operate import notifying
 from connectors.runtime.errors import ExitCode
-from connectors.runtime.notices import one_off
 
 Ended = Annotated[
     bool, typer.Option("--ended", help="For systemd's ExecStopPost: tell of it, if the daemon has failed.")
@@ -19,12 +19,12 @@ def notify(config: Config = None, ended: Ended = False) -> None:
     """Send a test notice to each URL in notify.urls_file."""
     if ended:
         if how := _failure_under_systemd():
-            one_off.tell_of_ending(config, how)
+            notifying.tell_of_ending(config, how)
         return
     if config and os.path.isdir(config):
         raise typer.BadParameter("name one connector's config, not a folder")
     with plain_errors(config):
-        outcomes = one_off.send_test(config)
+        outcomes = notifying.send_test(config)
     for label, is_sent in outcomes.items():
         print(f"{label}: sent" if is_sent else f"{label}: not taken. Check the URL, its login and its host.")
     if not all(outcomes.values()):
@@ -38,6 +38,6 @@ def _failure_under_systemd() -> str | None:
         return None
     if result == "exit-code":
         # There is no status if the check before the start has failed.
-        return one_off.how_it_ended(int(status) if status.isdigit() else ExitCode.CONFIG)
+        return notifying.how_it_ended(int(status) if status.isdigit() else ExitCode.CONFIG)
     causes = {"watchdog": "it hung, and was killed", "oom-kill": "it ran out of memory, and was killed"}
     return causes.get(result, f"it was killed ({result}{f', {status}' if status else ''})")

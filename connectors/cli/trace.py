@@ -16,7 +16,7 @@ from connectors.operate.inspecting.courses import Course
 from connectors.operate.lineage import legible
 from connectors.operate.times import event_time
 from connectors.runtime.errors import ExitCode, ExitError
-from connectors.runtime.history_names import is_glob, name_of
+from connectors.runtime.history.names import is_glob, name_of
 from gateway_client import printable
 
 

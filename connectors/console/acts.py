@@ -20,10 +20,9 @@ from connectors.console.context import (
 from connectors.console.once import form_route
 from connectors.console.pages import resend_page
 from connectors.console.rendering import page, path_of, redirect
-from connectors.operate import acting
+from connectors.operate import acting, notifying
 from connectors.operate.checking import catalog
 from connectors.runtime.errors import ExitError, not_done
-from connectors.runtime.notices import one_off
 from connectors.runtime.settings import load_settings
 
 DEADLINE = 120.0
@@ -84,7 +83,7 @@ def _moment(form: Form) -> datetime:
 
 
 async def _test_notice(config: Path) -> str:
-    outcomes = one_off.send_test(config)
+    outcomes = notifying.send_test(config)
     if all(outcomes.values()):
         return f"A test notice went to {', '.join(outcomes)}."
     refused = "not taken. Check the URL, its login and its host."

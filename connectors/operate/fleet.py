@@ -6,8 +6,8 @@ from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 
-from connectors.runtime.config_files import ConfigFiles, files_extended_by
 from connectors.runtime.settings import ENV_PREFIX, locate
+from connectors.runtime.settings.config_files import ConfigFiles, files_extended_by
 from gateway_client.config import Address, ConfigError, SettingError, read_toml
 
 _LOCAL_DOOR_KEYS = {"credentials", "flows_dir", "data_dir"}

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from connectors.contract import Log
 from connectors.runtime import small_files
-from connectors.runtime.expectations import Expectation
+from connectors.runtime.settings.expectations import Expectation
 
 _SAVE_GAP = 1.0
 """A change is written at once, unless one was this recently: replacing a file can take milliseconds."""

@@ -12,7 +12,7 @@ import orjson
 
 from connectors.contract import Answer, Log
 from connectors.runtime.history import FILE_LIMIT, History
-from connectors.runtime.history_lines import LARGEST_SEQ, journal_line, journal_part
+from connectors.runtime.history.lines import LARGEST_SEQ, journal_line, journal_part
 from connectors.runtime.small_files import rewrite
 from gateway_client import Door, Journal
 

@@ -8,7 +8,7 @@ from structlog.typing import FilteringBoundLogger
 
 from connectors.runtime.durable_journal import DurableJournal
 from connectors.runtime.history import History
-from connectors.runtime.history_lines import history_line, journal_line, log_line
+from connectors.runtime.history.lines import history_line, journal_line, log_line
 from connectors.runtime.store import Record
 from gateway_client import wire_identity
 

@@ -13,14 +13,14 @@ from connectors.runtime import small_files
 from connectors.runtime.arrivals import Arrivals
 from connectors.runtime.database import open_database, open_to_read, state_errors, verify
 from connectors.runtime.errors import ExitCode, ExitError
-from connectors.runtime.expectations import Expectation
 from connectors.runtime.fanout import Ledger
 from connectors.runtime.fanout.progress import Progress
 from connectors.runtime.fanout.progress_file import ProgressFile, saved_progress
 from connectors.runtime.history import History
-from connectors.runtime.history_archive import Archive
+from connectors.runtime.history.archive import Archive
 from connectors.runtime.records import Records
 from connectors.runtime.settings import HistorySettings
+from connectors.runtime.settings.expectations import Expectation
 from connectors.runtime.small_files import Document
 from connectors.runtime.sqlite_tables import SqliteTables
 from connectors.runtime.state import StateDirectory

@@ -8,7 +8,7 @@ from connectors.runtime.events import Events
 from connectors.runtime.fanout import Branch, Buffer, Router
 from connectors.runtime.pump import Pump
 from connectors.runtime.settings import Settings
-from connectors.runtime.sink_settings import ConfiguredSink
+from connectors.runtime.settings.sinks import ConfiguredSink
 from connectors.runtime.small_files import Document
 from connectors.runtime.storage import Storage, Writable
 from connectors.runtime.store import ALL_SINKS, Kind, RecordStore

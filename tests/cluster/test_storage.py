@@ -15,12 +15,12 @@ from connectors.runtime.cluster.database import Database
 from connectors.runtime.cluster.errors import LeaseLostError
 from connectors.runtime.cluster.membership import Membership, Report
 from connectors.runtime.cluster.outbox import Outbox
-from connectors.runtime.cluster.settings import ClusterSettings
 from connectors.runtime.cluster.storage import TermStorage
 from connectors.runtime.cluster.tables import PostgresTables
-from connectors.runtime.history_names import Glob
+from connectors.runtime.history.names import Glob
 from connectors.runtime.logs import make_log
 from connectors.runtime.settings import HistorySettings, load_settings
+from connectors.runtime.settings.cluster import ClusterSettings
 from connectors.runtime.state import StateDirectory
 from connectors.runtime.storage import LocalStorage
 from connectors.runtime.store import Kind, Record

@@ -7,8 +7,8 @@ import pytest
 from pydantic import ValidationError
 
 from connectors.runtime.arrivals import Arrivals
-from connectors.runtime.expectations import Expectation
 from connectors.runtime.logs import make_log
+from connectors.runtime.settings.expectations import Expectation
 
 HOUR = 3600
 

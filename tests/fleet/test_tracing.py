@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from connectors.operate.inspecting.trace import MOST_MATCHES
-from connectors.runtime.history_archive import segments_in
+from connectors.runtime.history.archive import segments_in
 from rig.commands import doorstep
 
 

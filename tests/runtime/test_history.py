@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 import pytest
 
 from connectors.runtime import history
-from connectors.runtime.history_lines import history_line, journal_line, journal_part, parse
+from connectors.runtime.history import _history
+from connectors.runtime.history.lines import history_line, journal_line, journal_part, parse
 
 
 def line(number, detail=None):
@@ -34,7 +35,7 @@ def file(tmp_path):
 
 
 def test_the_history_keeps_the_latest_events_within_its_bound(events, tmp_path, monkeypatch):
-    monkeypatch.setattr(history, "FILE_LIMIT", 2000)
+    monkeypatch.setattr(_history, "FILE_LIMIT", 2000)
     for number in range(500):
         events.write(line(number))
     kept = numbers(events.entries())
@@ -44,12 +45,12 @@ def test_the_history_keeps_the_latest_events_within_its_bound(events, tmp_path, 
 
 
 def test_reading_backwards_gives_the_same_events_wherever_the_chunks_end(events, monkeypatch):
-    monkeypatch.setattr(history, "FILE_LIMIT", 5000)
+    monkeypatch.setattr(_history, "FILE_LIMIT", 5000)
     chance = random.Random(1)
     for number in range(60):
         events.write(line(number, "x" * chance.randrange(200)))
     for chunk in range(1, 400, 7):
-        monkeypatch.setattr(history, "_CHUNK", chunk)
+        monkeypatch.setattr(_history, "_CHUNK", chunk)
         assert list(events.latest(10_000)) == list(events.entries())[::-1]
     assert 0 < len(list(events.latest(1000))) < 10
     assert events.damage == []

@@ -7,10 +7,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from connectors.runtime import history, history_archive
-from connectors.runtime.history_archive import Archive, segments_in
-from connectors.runtime.history_lines import history_line, journal_line
-from connectors.runtime.history_names import Glob
+from connectors.runtime import history
+from connectors.runtime.history import _history
+from connectors.runtime.history.archive import Archive, segments_in
+from connectors.runtime.history.lines import history_line, journal_line
+from connectors.runtime.history.names import Glob
 
 DAY = 86400
 
@@ -23,8 +24,8 @@ def line(event, number, identity=None, detail=None, age=0, **more):
 
 @pytest.fixture
 def archive(tmp_path, monkeypatch):
-    monkeypatch.setattr(history, "FILE_LIMIT", 4000)
-    monkeypatch.setattr(history_archive, "_LATEST_FILES", 8000)
+    monkeypatch.setattr(_history, "FILE_LIMIT", 4000)
+    monkeypatch.setattr("connectors.runtime.history.archive._LATEST_FILES", 8000)
     return Archive(tmp_path, 30 * DAY, 10**6)
 
 

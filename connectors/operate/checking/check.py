@@ -12,9 +12,9 @@ from connectors.operate import fleet
 from connectors.operate.checking import overlap, owners
 from connectors.operate.inspection import inspect
 from connectors.operate.storage import to_read
-from connectors.runtime.cluster.settings import ClusterSettings
 from connectors.runtime.errors import ExitCode, ExitError, explained_errors
 from connectors.runtime.settings import Settings, load_settings
+from connectors.runtime.settings.cluster import ClusterSettings
 from connectors.runtime.source_calls import check_source, stages_of
 from connectors.runtime.wiring import buffered_messages
 from gateway_client import DoorSettings, Template

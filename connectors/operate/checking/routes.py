@@ -9,7 +9,7 @@ from connectors.operate.figures import counted
 from connectors.runtime.fanout.matching import UNMATCHED, matches
 from connectors.runtime.fanout.splitter import as_only_part
 from connectors.runtime.settings import PART_PLACEHOLDERS, Settings
-from connectors.runtime.sink_settings import ConfiguredSink
+from connectors.runtime.settings.sinks import ConfiguredSink
 from gateway_client import Message, TemplateError
 from gateway_client.template import Values
 

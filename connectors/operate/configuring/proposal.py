@@ -29,10 +29,10 @@ from connectors.operate.describing.form import Setting, flattened
 from connectors.operate.describing.secrecy import is_template, takes_templates
 from connectors.operate.describing.steps import Step
 from connectors.operate.describing.toml_text import toml_key
-from connectors.runtime.config_files import files_extended_by
 from connectors.runtime.service import as_service
 from connectors.runtime.settings import ENV_PREFIX, Location, Settings, locate
-from connectors.runtime.sink_settings import type_of
+from connectors.runtime.settings.config_files import files_extended_by
+from connectors.runtime.settings.sinks import type_of
 from gateway_client import DoorSettings
 from gateway_client.config import ConfigError, SettingError, read_toml, validate
 

@@ -15,10 +15,10 @@ from pydantic_core import to_jsonable_python
 
 from connectors.operate.describing.form import duration_text, form
 from connectors.operate.describing.toml_text import toml_key
-from connectors.runtime.config_files import ConfigFiles
-from connectors.runtime.delivery_settings import Pace
 from connectors.runtime.settings import ENV_PREFIX, load_settings
-from connectors.runtime.sink_settings import SinkOptions
+from connectors.runtime.settings.config_files import ConfigFiles
+from connectors.runtime.settings.delivery import Pace
+from connectors.runtime.settings.sinks import SinkOptions
 from gateway_client.config import Address, set_by_environment
 
 MASK = "***"

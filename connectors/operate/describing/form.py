@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 from connectors.operate.describing.schema import Schema, schema_of
 from connectors.operate.describing.toml_text import toml_key, toml_value
 from connectors.runtime.settings import Settings
-from connectors.runtime.sink_settings import SHORTHANDS, SinkOptions
+from connectors.runtime.settings.sinks import SHORTHANDS, SinkOptions
 
 _PARSED_AS: dict[str, type] = {"boolean": bool, "integer": int, "number": float}
 _LITERALS: dict[str, type] = {"array": list, "object": dict}

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from connectors.operate.describing.form import Setting, form, settings_of
 from connectors.operate.describing.schema import Schema, model_schema, sink_schemas
 from connectors.operate.describing.toml_text import toml_value
-from connectors.runtime.sink_settings import SHORTHANDS, SinkOptions
+from connectors.runtime.settings.sinks import SHORTHANDS, SinkOptions
 
 _OPENING = """\
 # Settings

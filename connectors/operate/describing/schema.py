@@ -9,9 +9,9 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
 from connectors.contract import SettingError, connector_class, installed_sinks
-from connectors.runtime.delivery_settings import Pace
 from connectors.runtime.settings import Settings
-from connectors.runtime.sink_settings import SHORTHANDS, SinkOptions, entry_model
+from connectors.runtime.settings.delivery import Pace
+from connectors.runtime.settings.sinks import SHORTHANDS, SinkOptions, entry_model
 
 Schema = dict[str, Any]
 

@@ -17,8 +17,8 @@ from connectors.operate import fleet
 from connectors.operate.describing import queries
 from connectors.operate.describing.form import Setting
 from connectors.operate.describing.steps import Step, step_of
-from connectors.runtime.config_files import ConfigFiles, files_extended_by
 from connectors.runtime.settings import ENV_PREFIX
+from connectors.runtime.settings.config_files import ConfigFiles, files_extended_by
 from gateway_client.config import ConfigError, Inherited, SettingError, read_toml
 
 _BRACES = re.compile(r"\{[^{}\"]+\}")

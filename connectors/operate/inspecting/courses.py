@@ -9,9 +9,9 @@ from connectors.contract import printable
 from connectors.operate.figures import counted
 from connectors.operate.lineage import possible_parents
 from connectors.runtime.fanout.progress import Progress
-from connectors.runtime.history_lines import Entry
-from connectors.runtime.history_names import name_of
-from connectors.runtime.sink_settings import ConfiguredSink
+from connectors.runtime.history.lines import Entry
+from connectors.runtime.history.names import name_of
+from connectors.runtime.settings.sinks import ConfiguredSink
 from connectors.runtime.store import ALL_SINKS, Record
 from gateway_client import wire_identity
 

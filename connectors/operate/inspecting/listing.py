@@ -8,9 +8,9 @@ from pathlib import Path
 from connectors.contract import printable
 from connectors.operate import fleet
 from connectors.operate.configuring.draft import SINKS
-from connectors.runtime.config_files import ConfigFiles, files_extended_by
 from connectors.runtime.errors import ExitError, explained_errors
 from connectors.runtime.settings import ENV_PREFIX, Location, locate
+from connectors.runtime.settings.config_files import ConfigFiles, files_extended_by
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from connectors.runtime.history_lines import Entry
+from connectors.runtime.history.lines import Entry
 from connectors.runtime.storage import Storage
 
 _MOST_KEPT = 20_000

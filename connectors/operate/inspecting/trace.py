@@ -25,10 +25,10 @@ from connectors.runtime.control import NoAnswerError, ask
 from connectors.runtime.database import state_errors
 from connectors.runtime.durable_journal import DamagedBookmarkError, read_bookmark
 from connectors.runtime.errors import ExitError
-from connectors.runtime.history_lines import Entry
-from connectors.runtime.history_names import Glob, is_glob, name_of
+from connectors.runtime.history.lines import Entry
+from connectors.runtime.history.names import Glob, is_glob, name_of
 from connectors.runtime.settings import Settings, locate
-from connectors.runtime.sink_settings import ConfiguredSink
+from connectors.runtime.settings.sinks import ConfiguredSink
 from connectors.runtime.state import StateDirectory
 from connectors.runtime.storage import Storage
 from connectors.runtime.store import ALL_SINKS, Kind, Record

@@ -22,8 +22,8 @@ from connectors.runtime.database import open_database
 from connectors.runtime.errors import DamagedError
 from connectors.runtime.fanout.progress_file import ProgressFile
 from connectors.runtime.history import History
-from connectors.runtime.history_archive import Archive
-from connectors.runtime.history_lines import parse
+from connectors.runtime.history.archive import Archive
+from connectors.runtime.history.lines import parse
 from connectors.runtime.logs import make_log
 from connectors.runtime.settings import Settings
 from connectors.runtime.state import StateDirectory

@@ -13,12 +13,12 @@ from importlib import import_module
 from pathlib import Path
 
 from connectors.operate import fleet
+from connectors.operate.notifying import how_it_ended, tell_of_ending
 from connectors.operate.supervisor._forking import SIGNALS, fork
 from connectors.operate.supervisor._states import left_behind, share_state_directory
 from connectors.operate.supervisor._warming import warm_up
 from connectors.runtime.errors import ExitCode
 from connectors.runtime.logs import make_log, share_standard_error
-from connectors.runtime.notices.one_off import how_it_ended, tell_of_ending
 from connectors.runtime.settings import locate
 from connectors.runtime.state import StateDirectory
 from gateway_client import systemd

@@ -10,10 +10,10 @@ from pydantic import BaseModel
 
 from connectors.contract import sink_manifest
 from connectors.runtime.arrivals import Watches
-from connectors.runtime.config_files import ConfigFiles
 from connectors.runtime.notices.notifier import Told
 from connectors.runtime.settings import ENV_PREFIX, model_for
-from connectors.runtime.sink_settings import SHORTHANDS
+from connectors.runtime.settings.config_files import ConfigFiles
+from connectors.runtime.settings.sinks import SHORTHANDS
 from connectors.runtime.snapshot import Snapshot
 from connectors.runtime.totals import Totals
 from connectors.runtime.version import installed_version

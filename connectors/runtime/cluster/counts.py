@@ -7,7 +7,7 @@ from connectors.contract import Log
 from connectors.runtime.arrivals import Arrivals, Overdue
 from connectors.runtime.cluster.membership import Membership
 from connectors.runtime.cluster.outbox import Outbox
-from connectors.runtime.expectations import Expectation
+from connectors.runtime.settings.expectations import Expectation
 from connectors.runtime.small_files import Document
 from connectors.runtime.totals import Totals
 

@@ -15,8 +15,8 @@ import psycopg
 from connectors.contract import SettingError
 from connectors.runtime.cluster import errors
 from connectors.runtime.cluster.errors import DatabaseError
-from connectors.runtime.cluster.settings import ClusterSettings
 from connectors.runtime.errors import ExitCode, ExitError
+from connectors.runtime.settings.cluster import ClusterSettings
 
 T = TypeVar("T")
 Connection: TypeAlias = psycopg.Connection[Any]

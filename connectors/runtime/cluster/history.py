@@ -10,9 +10,9 @@ from connectors.runtime.cluster.database import Database
 from connectors.runtime.cluster.outbox import HISTORY_BYTES, Outbox, as_words
 from connectors.runtime.cluster.records import as_bytes
 from connectors.runtime.history import History
-from connectors.runtime.history_lines import Entry
-from connectors.runtime.history_names import Glob
-from connectors.runtime.history_sieve import Sieve
+from connectors.runtime.history.lines import Entry
+from connectors.runtime.history.names import Glob
+from connectors.runtime.history.sieve import Sieve
 from connectors.runtime.settings import HistorySettings
 
 _PAGE = 100

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from connectors.runtime.cluster.database import Connection, fetch
 from connectors.runtime.cluster.membership import Membership
 from connectors.runtime.cluster.records import as_bytes
-from connectors.runtime.history_index import hashes_in
-from connectors.runtime.history_names import names_in
+from connectors.runtime.history.index import hashes_in
+from connectors.runtime.history.names import names_in
 
 HISTORY_BYTES = "history bytes"
 """The row in `totals` that counts the bytes ever written to the history."""

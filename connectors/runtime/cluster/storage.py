@@ -21,12 +21,12 @@ from connectors.runtime.cluster.schema import is_current, parts_for, versions
 from connectors.runtime.cluster.tables import PostgresTables
 from connectors.runtime.database import open_database, open_to_read, state_errors
 from connectors.runtime.errors import ExitCode, ExitError
-from connectors.runtime.expectations import Expectation
 from connectors.runtime.fanout import Ledger
 from connectors.runtime.fanout.progress import Progress
 from connectors.runtime.history import History
 from connectors.runtime.records import Records
 from connectors.runtime.settings import HistorySettings, Location, Settings
+from connectors.runtime.settings.expectations import Expectation
 from connectors.runtime.state import StateDirectory
 from connectors.runtime.storage import Counting, LocalStorage, Storage, Writable
 from connectors.runtime.store import RecordStore

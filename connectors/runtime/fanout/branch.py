@@ -7,7 +7,7 @@ from connectors.runtime.events import Events
 from connectors.runtime.fanout.buffer import Buffer
 from connectors.runtime.fanout.delivery import Delivery
 from connectors.runtime.pump import Pump
-from connectors.runtime.sink_settings import ConfiguredSink
+from connectors.runtime.settings.sinks import ConfiguredSink
 
 
 @dataclass(eq=False)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from connectors.contract import Answer, Bulk, Item, Message, Sink, Stage
-from connectors.runtime.sink_settings import ConfiguredSink
+from connectors.runtime.settings.sinks import ConfiguredSink
 
 RUN_AHEAD = 256
 """How many messages or parts one sink may be ahead of another, unless a sink's own window is larger."""

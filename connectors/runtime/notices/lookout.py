@@ -15,6 +15,7 @@ from connectors.runtime.notices.notice import Notice
 from connectors.runtime.notices.notifier import Notifier, Told
 from connectors.runtime.notices.troubles import troubles_of
 from connectors.runtime.settings import Settings
+from connectors.runtime.settings.recipients import recipients_in
 from connectors.runtime.snapshot import Observer
 
 _LONGEST_GAP = 10.0
@@ -52,7 +53,7 @@ def notifier_for(settings: Settings, told: small_files.Document, log: Log) -> No
         """Reads the file of URLs each time, so that a changed URL needs no reload."""
         assert settings.notify.urls_file
         try:
-            recipients = sending.recipients_in(settings.notify.urls_file, skip_wrong=True)
+            recipients = recipients_in(settings.notify.urls_file, skip_wrong=True)
             return {each.label: sending.send(each, notice) for each in recipients}
         except SettingError as error:
             log.warning("notice_failed", detail=error.at("", "notify"))

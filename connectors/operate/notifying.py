@@ -14,10 +14,10 @@ from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.logs import make_log
 from connectors.runtime.notices.notice import Notice, Trouble
 from connectors.runtime.notices.notifier import Told
-from connectors.runtime.notices.settings import NotifySettings
 from connectors.runtime.notices.troubles import command
 from connectors.runtime.service import given_state_directory
 from connectors.runtime.settings import Location, load_part
+from connectors.runtime.settings.notify import NotifySettings
 from connectors.runtime.state import StateDirectory
 from gateway_client.config import ConfigError, ConfigPath, Section
 
@@ -111,8 +111,9 @@ def tell_of_ending(config: Path | None, how: str, known_state: Path | None = Non
 
 def _send(urls_file: Path, notice: Notice) -> dict[str, bool]:
     from connectors.runtime.notices import sending
+    from connectors.runtime.settings.recipients import recipients_in
 
-    recipients = sending.recipients_in(urls_file, skip_wrong=True)
+    recipients = recipients_in(urls_file, skip_wrong=True)
     outcomes = {each.label: sending.send(each, notice) for each in recipients}
     wait(outcomes.values(), sending.DEADLINE)
     return {label: outcome.done() and outcome.result() for label, outcome in outcomes.items()}

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import BinaryIO
 from zlib import adler32, crc32
 
-from connectors.runtime.history_names import TEXT, Glob, names_in
+from connectors.runtime.history.names import TEXT, Glob, names_in
 
 _HEADER = struct.Struct("=QQQ")
 """The magic number, the size of the hashes, and the size of the names."""

@@ -1,4 +1,4 @@
-"""The events, kept on disk within a bounded size, for `doorstep trace` and for the journal."""
+"""Appends events to the current file, rotates the files, and reads them back."""
 
 import asyncio
 import errno
@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from connectors.runtime.disk import size_of, space_at
-from connectors.runtime.history_archive import Archive, segments_in
-from connectors.runtime.history_index import matching, slices
-from connectors.runtime.history_lines import Entry, is_torn, parse
-from connectors.runtime.history_names import Glob, names_in
-from connectors.runtime.history_sieve import Sieve
+from connectors.runtime.history.archive import Archive, segments_in
+from connectors.runtime.history.index import matching, slices
+from connectors.runtime.history.lines import Entry, is_torn, parse
+from connectors.runtime.history.names import Glob, names_in
+from connectors.runtime.history.sieve import Sieve
 
 FILE_LIMIT = 8 * 1024 * 1024
 """The size of each of the two latest files. Older files go to the archive."""

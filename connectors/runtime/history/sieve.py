@@ -7,8 +7,8 @@ from io import BytesIO
 
 import orjson
 
-from connectors.runtime.history_archive import Segment
-from connectors.runtime.history_index import hashes_of, may_have, slices
+from connectors.runtime.history.archive import Segment
+from connectors.runtime.history.index import hashes_of, may_have, slices
 
 _CORRELATION = re.compile(rb'"correlation": ?"([^"]*)"')
 _IDENTITY = re.compile(rb'"identity":"([^"\\]*(?:\\.[^"\\]*)*)')

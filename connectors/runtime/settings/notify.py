@@ -19,7 +19,7 @@ class NotifySettings(Section):
         if not self.urls_file:
             return self
         needs_extra("apprise", "notify", key="urls_file")
-        from connectors.runtime.notices.sending import recipients_in
+        from connectors.runtime.settings.recipients import recipients_in
 
         recipients_in(self.urls_file)
         return self

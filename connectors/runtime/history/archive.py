@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from connectors.runtime.disk import size_of, space_at
-from connectors.runtime.history_index import index_of
+from connectors.runtime.history.index import index_of
 
 _SHARE_OF_ROOM = 4
 """When space is short, the archive takes at most a quarter of the space that is available to it."""

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from connectors.contract import SinkManifest, SinkSetup, installed_sinks, printable, sink_manifest
-from connectors.runtime.delivery_settings import DeliverySettings, Pace
+from connectors.runtime.settings.delivery import DeliverySettings, Pace
 from gateway_client.config import SettingError, Size, TextList
 
 SHORTHANDS = ("door", "extract")
