@@ -2,15 +2,13 @@
 
 import os
 import pwd
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import asyncssh
 
 from connectors.contract import CredentialError, HostKeyError, SettingError
+from connectors.sources.sftp._server import ServerSettings
 from gateway_client.config import read_text
-
-if TYPE_CHECKING:
-    from connectors.sources.sftp._settings import SftpSettings
 
 _KINDS_OF_KEY = (
     ["ssh-ed25519"],
@@ -21,7 +19,7 @@ _KINDS_OF_KEY = (
 _KEEPALIVE = 60
 
 
-def private_keys(settings: "SftpSettings") -> list[asyncssh.SSHKey] | None:
+def private_keys(settings: ServerSettings) -> list[asyncssh.SSHKey] | None:
     if not settings.key_file:
         return None
     try:
@@ -33,7 +31,7 @@ def private_keys(settings: "SftpSettings") -> list[asyncssh.SSHKey] | None:
         raise SettingError(f"cannot load {settings.key_file} ({error})", remedy, key="key_file") from None
 
 
-def known_hosts(settings: "SftpSettings") -> asyncssh.SSHKnownHosts:
+def known_hosts(settings: ServerSettings) -> asyncssh.SSHKnownHosts:
     try:
         return asyncssh.import_known_hosts(
             read_text(settings.known_hosts_file) if settings.known_hosts_file else ""
@@ -47,7 +45,7 @@ def known_hosts(settings: "SftpSettings") -> asyncssh.SSHKnownHosts:
         raise SettingError("has a line that is no host's key", remedy, key="known_hosts_file") from None
 
 
-async def log_in(settings: "SftpSettings") -> asyncssh.SSHClientConnection:
+async def log_in(settings: ServerSettings) -> asyncssh.SSHClientConnection:
     """A server has host keys of several types, and a fingerprint does not name its type, so each is tried."""
     _name_our_user()
     offered: list[asyncssh.SSHKey] = []
@@ -104,7 +102,7 @@ def _name_our_user() -> None:
         os.environ.setdefault("HOME", "/")
 
 
-def _untrusted(settings: "SftpSettings", key: asyncssh.SSHKey) -> HostKeyError:
+def _untrusted(settings: ServerSettings, key: asyncssh.SSHKey) -> HostKeyError:
     host = settings.host if settings.port == 22 else f"[{settings.host}]:{settings.port}"
     line = f"{host} {key.export_public_key().decode().strip()}"
     remedy = f'set source.host_key = "{key.get_fingerprint()}", or add this line to a known_hosts_file'

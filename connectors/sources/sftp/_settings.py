@@ -3,38 +3,14 @@
 import re
 from typing import Self
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from connectors.contract import ConfigPath, SettingError, SourceSettings, needs_extra
-from connectors.folders import Host, Port, RemoteSettings
-
-
-class _Server(SourceSettings):
-    host: Host
-    """The server's name or address."""
-    port: Port = 22
-    """The server's port."""
-    username: str = Field(min_length=1)
-    """The account."""
-    key_file: ConfigPath | None = None
-    """The account's private key. It is read at each login."""
-    passphrase: SecretStr | None = None
-    """What unlocks `key_file`."""
-    passphrase_file: ConfigPath | None = None
-    """A file that holds the passphrase."""
-    password: SecretStr | None = None
-    """The account's password, in place of a key or beside it."""
-    password_file: ConfigPath | None = None
-    """A file that holds the password. It is read at each login."""
-    known_hosts_file: ConfigPath | None = None
-    """A file with the server's key, in OpenSSH's form."""
-    host_key: str | None = None
-    """In place of `known_hosts_file`, the key's fingerprint: `"SHA256:…"`. With neither, `doorstep check`
-    shows it.
-    """
+from connectors.contract import SettingError, needs_extra
+from connectors.folders import RemoteSettings
+from connectors.sources.sftp._server import ServerSettings
 
 
-class SftpSettings(RemoteSettings, _Server):
+class SftpSettings(RemoteSettings, ServerSettings):
     connections: int = Field(default=64, ge=1, le=256)
     """How many calls may be under way at once. They share one login."""
 
