@@ -198,7 +198,7 @@ class _Daemon:
             systemd.notify(READY=1, STATUS=observer.snapshot().summary)
         if not has_work:
             await asyncio.Future()
-        for words in parts.settings.doubtful_braces():
+        for words in parts.settings.likely_mistakes():
             parts.events.log.warning("unknown_placeholder", detail=". ".join(words))
         if parts.pump.paused:
             parts.events.log.warning("paused", detail="Nothing is sent until `doorstep resume`.")

@@ -99,4 +99,4 @@ def test_a_mistake_is_named_with_its_key_and_remedy(load, text, words):
     ],
 )
 def test_a_glob_that_hardly_means_what_it_says_gets_a_warning(load, when, doubts):
-    assert len([*load(f"{FILES}{ORDERS}when.{when}").doubtful_braces()]) == doubts
+    assert len([*load(f"{FILES}{ORDERS}when.{when}").likely_mistakes()]) == doubts

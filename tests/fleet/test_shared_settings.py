@@ -49,7 +49,7 @@ def test_tables_merge_variables_fill_and_a_path_starts_at_the_file_that_has_it(w
         "X-Sender": "me",
     }
     assert locate(config).state_path == settings.state_path == tmp_path / "states/acme"
-    assert list(settings.doubtful_braces()) == []
+    assert list(settings.likely_mistakes()) == []
 
 
 def test_a_later_file_wins_and_a_base_can_extend_another(write):
@@ -63,7 +63,7 @@ def test_a_later_file_wins_and_a_base_can_extend_another(write):
 def test_a_secret_displaces_the_shared_one_and_is_never_expanded(write):
     settings = load_settings(write("acme.toml", ACME + '[door]\ntoken = "a${partner}b${hush}"'))
     assert settings.door.secret("token") == "a${partner}b${hush}"
-    assert [cause for cause, _ in settings.doubtful_braces()] == ["door.token: a secret is never expanded"]
+    assert [cause for cause, _ in settings.likely_mistakes()] == ["door.token: a secret is never expanded"]
 
 
 def test_a_variable_fills_the_url_of_the_door(write):
@@ -75,7 +75,7 @@ def test_a_variable_fills_the_url_of_the_door(write):
 def test_an_unknown_variable_stays_and_is_reported(write):
     settings = load_settings(write("acme.toml", ACME + '[source]\ncontent_type = "text/plain; v=${versoin}"'))
     assert settings.source.content_type.endswith("${versoin}")
-    assert "source.content_type: ${versoin} names no variable" in next(settings.doubtful_braces())[0]
+    assert "source.content_type: ${versoin} names no variable" in next(settings.likely_mistakes())[0]
 
 
 def test_a_variable_stays_text_and_the_environment_overrides_it(write, monkeypatch):

@@ -67,7 +67,7 @@ def valid_stage(settings: Settings) -> Stage:
 
 
 def template_stages(settings: Settings) -> Iterator[Stage]:
-    for detail, remedy in settings.doubtful_braces():
+    for detail, remedy in settings.likely_mistakes():
         yield Stage("templates", Verdict.WARNING, detail, remedy)
     yield from _overwriting_stages(settings)
 

@@ -138,8 +138,8 @@ class Settings(Location):
             name, sink_manifest(options.type), setup, delivery, options.when, options.buffer
         )
 
-    def doubtful_braces(self) -> Iterator[tuple[str, str]]:
-        """A cause and a remedy for each pair of braces that looks like a misspelt placeholder."""
+    def likely_mistakes(self) -> Iterator[tuple[str, str]]:
+        """A cause and a remedy for each valid but suspect placeholder, variable or glob."""
         yield from self._unexpanded
         for sink in self.all_sinks:
             yield from sink.doubtful_globs()
