@@ -103,7 +103,7 @@ class Inventory:
         """Marks a name as ignored, and logs that once. Names that only fail a glob are not logged."""
         if self.ignored.get(name) != reason:
             self.ignored[name] = reason
-            self._context.log.info("passed_over", file=name, detail=reason)
+            self._context.log.info("ignored", file=name, detail=reason)
 
     def forget(self, listed: set[str], is_gone: Callable[[str], bool]) -> None:
         self.backlog.drop(list(filter(is_gone, self.backlog.entries.keys() - listed)))

@@ -82,7 +82,7 @@ def test_one_fault_among_a_hundred_polls_costs_one_login(name, start_server, dae
     daemon.start()
     for number in range(100):  # Each is logged by a poll of its own.
         (place.inbox / f"{number}").mkdir()
-        daemon.wait_for("passed_over", file=f"{number}")
+        daemon.wait_for("ignored", file=f"{number}")
         if number == 50:
             proxy.cut()
     assert server.logins == 2

@@ -71,7 +71,8 @@ def test_only_regular_files_and_links_to_them_are_taken(make, inbox, door, tmp_p
     assert daemon.once() == 0
     assert door.bodies == [b"linked", b"plain"]
     assert inbox.names() == ["dangling", "fifo", "folder", "loop", "socket"]
-    assert sorted(event["file"] for event in daemon.events("passed_over")) == inbox.names()
+    assert sorted(event["file"] for event in daemon.events("ignored")) == inbox.names()
+    assert daemon.events("passed_over") == []
     assert target.read_bytes() == b"linked"
 
 
