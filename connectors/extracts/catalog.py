@@ -114,7 +114,7 @@ class Catalog:
                 try:
                     self._add_view(source, listing, entry, viewed, is_misled=source in misled)
                 except ExtractError as error:
-                    self._skip(f"the table {entry.name} of {source}", error)
+                    self._leave_out(f"the table {entry.name} of {source}", error)
         for key, (source, name) in owned.items():
             if key not in viewed:
                 self._insert("_tables", source, *Entry(name, None, None, None, None, None), False)
@@ -125,7 +125,7 @@ class Catalog:
             self._reader.attach_extract(folder, source)
             return read_listing(self._reader, source)
         except ExtractError as error:
-            self._skip(f"the source {source}", error)
+            self._leave_out(f"the source {source}", error)
             return None
 
     def _still_owned(
@@ -157,7 +157,7 @@ class Catalog:
                 if alias not in attached:
                     self._reader.attach_remote(remote)
             except ExtractError as error:
-                self._skip(f"the remote {remote.alias} of {source}", error)
+                self._leave_out(f"the remote {remote.alias} of {source}", error)
                 failed.append((source, alias))
             else:
                 attached.add(alias)
@@ -200,5 +200,5 @@ class Catalog:
     def _insert(self, table: str, *cells: object) -> None:
         self._reader.db.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(cells))})", cells)
 
-    def _skip(self, what: str, error: ExtractError) -> None:
-        self.problems.append(printable(f"Skipped {what}: {error}"))
+    def _leave_out(self, what: str, error: ExtractError) -> None:
+        self.problems.append(printable(f"Left out {what}: {error}"))

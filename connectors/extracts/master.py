@@ -24,7 +24,7 @@ class Rebuilt:
     views: dict[str, str]
     """The source of each view, by the view's name."""
     problems: list[str]
-    """What was skipped and why, in printable sentences."""
+    """What was left out and why, in printable sentences."""
     warnings: list[str]
 
 
@@ -67,7 +67,7 @@ def _fill(reader: Reader, folder: Path, only: str | None, master: Path) -> list[
         owners = {source for source, _ in claims.tables.values()} if claims else set()
         if only is not None and only not in {*extracts, *owners}:
             catalog.problems.append(
-                printable(f"Skipped the source {only}: {folder} has no such extract. Check its name.")
+                printable(f"Left out the source {only}: {folder} has no such extract. Check its name.")
             )
         if claims and only is not None:
             catalog.start_from_previous(kept=extracts.keys() - {only})

@@ -133,7 +133,7 @@ class FileItem(RawItem):
             self.close()
         else:
             self._pass_over(
-                "set aside by an operator, until it changes, the ceiling does, or `doorstep retry`"
+                "passed over by an operator, until it changes, the ceiling does, or `doorstep retry`"
             )
         return True
 

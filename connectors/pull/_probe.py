@@ -75,7 +75,7 @@ async def _sample(connector: Api[Any]) -> Stage:
         verdict = Verdict.DENIED if denied else Verdict.FAILED
         return Stage("sample", verdict, f"{subject}: {described(error)}", "A run would fail in the same way.")
     if restricted:
-        detail = f"the {restricted} tried, such as {subject}, count as restricted and would be left out"
+        detail = f"the {restricted} tried, such as {subject}, count as restricted and would be ignored"
         return Stage(
             "sample", Verdict.WARNING, detail, "To send such content, set source.include_restricted."
         )

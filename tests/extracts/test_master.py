@@ -53,7 +53,7 @@ def test_it_is_published_for_everyone_and_without_a_stale_log(tmp_path, cleanup)
     assert ask(tmp_path, "SELECT source, table_name, rows FROM _tables") == [("shop", "orders", 3)]
 
 
-def test_what_is_broken_is_skipped_with_an_error_and_the_rest_is_served(tmp_path):
+def test_what_is_broken_is_left_out_with_an_error_and_the_rest_is_served(tmp_path):
     database(tmp_path / "bare" / "extract.duckdb", "CREATE TABLE t (id INTEGER)")
     extract(tmp_path / "short", "ALTER TABLE _meta DROP rows")
     extract(
@@ -84,7 +84,7 @@ def test_what_is_broken_is_skipped_with_an_error_and_the_rest_is_served(tmp_path
         "table lost of shop: its view does not bind",
         "table _tables of shop: the name belongs to the master",
     ]
-    assert [cause for cause in causes if f"error: Skipped the {cause}" not in result.stderr] == []
+    assert [cause for cause in causes if f"error: Left out the {cause}" not in result.stderr] == []
     assert len(result.stderr.splitlines()) == len(causes)
     assert ask(tmp_path, "SELECT count(*) FROM kept") == [(3,)]
 

@@ -22,7 +22,7 @@ def load(tmp_path, text):
 
 @pytest.mark.parametrize("name", ["jira-eng", "order", "MAIN", "server", "2026", "café", "日本", "x" * 65])
 def test_a_name_that_the_reader_would_skip_is_refused_with_one_that_works(tmp_path, name):
-    with pytest.raises(ConfigError, match="would be skipped by its reader") as refused:
+    with pytest.raises(ConfigError, match="would be ignored by its reader") as refused:
         load(tmp_path, f'name = "{name}"\n{FILES}{EXTRACT}')
     better = re.search(r'Set name = "(.+)"', str(refused.value))[1]
     assert load(tmp_path, f'name = "{better}"\n{FILES}{EXTRACT}').name == better

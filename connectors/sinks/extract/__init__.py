@@ -20,7 +20,7 @@ def _check_names(setup: _Setup) -> None:
     name, prefix = setup.connector, setup.settings.prefix or ""
     if not is_source_name(name):
         remedy = f'Set name = "{usable_source_name(name)}" at the top of the config.'
-        raise SettingError(f"an extract named {name!r} would be skipped by its reader", remedy, key="name")
+        raise SettingError(f"an extract named {name!r} would be ignored by its reader", remedy, key="name")
     for table in setup.source.table_names:
         if len(prefix + table) > LONGEST_NAME:
             raise SettingError(
