@@ -1,6 +1,7 @@
 """One source and several sinks, through real processes."""
 
 import json
+import resource
 import signal
 import sqlite3
 from contextlib import closing
@@ -17,6 +18,7 @@ from rig.waiting import wait_until
 from tests.sources.stomp.observing import is_store_empty
 from tests.system.operating import NEVER_BY_ITSELF, done, parked, refusing, state_becomes, status_of
 from tests.system.test_listener import Listener
+from tests.system.test_state import limit_writes
 
 
 def numbered(count):
@@ -164,6 +166,23 @@ def test_a_full_buffer_makes_the_source_wait_and_outlasts_a_kill(feed, door, aud
     audit.answer(202)
     assert daemon.once() == 0
     assert audit.bodies == door.bodies == bodies
+
+
+def test_an_empty_buffer_that_met_a_full_disk_lets_the_source_return(
+    rabbitmq, start_proxy, door, audit, with_two
+):
+    queue, proxy = rabbitmq.new_queue(), start_proxy(rabbitmq.port)
+    daemon = with_two(rabbitmq.source(queue, brokers=[proxy.address]), audit_keys={"buffer": "1MiB"}).start()
+    daemon.wait_for("subscribed")
+    limit_writes(daemon, 1)
+    rabbitmq.publish(queue, b"order", id="1")
+    state_becomes(daemon, "state unwritable")
+    proxy.cut()
+    wait_until(lambda: not status_of(daemon)[0]["in_flight"], "the broker to withdraw the message")
+
+    limit_writes(daemon, resource.RLIM_INFINITY)
+    audit.wait_for_accepted()
+    assert audit.bodies == [b"order"]
 
 
 @pytest.fixture

@@ -94,6 +94,9 @@ class Buffer:
                 self._pump.take(Lease(*waiting.popleft()))
             self.is_full = bool(self.count)
             return
+        if not self.count:
+            # A failed write also sets `is_full`, and with no message to remove, nothing else would clear it.
+            self.is_full = False
         records: list[Record] = []
         size = self.bytes
         for delivery, message in waiting:
