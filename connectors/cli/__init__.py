@@ -2,7 +2,7 @@
 
 import sys
 
-# structlog and httpx load these if they can, for features never used here. That would cost a daemon 8 MB.
+# Hide these while structlog and httpx load: both import them for unused features, at a cost of 8 MB.
 _hidden = {"rich", "click", "greenlet"} - sys.modules.keys()
 sys.modules.update(dict.fromkeys(_hidden))  # type: ignore[arg-type]
 try:

@@ -16,7 +16,7 @@ _MOST_SECRET_BYTES = 1024 * 1024
 
 
 def interview(draft: Draft, secrets: Sequence[Setting], *, may_overwrite: bool) -> bool:
-    """Asks until the draft is valid, and returns whether files may be replaced."""
+    """Asks until the draft is valid, and returns whether existing files may be replaced."""
     agreed = [] if may_overwrite else _confirm(in_the_way(draft))
     for secret in secrets:
         _ask(draft, secret, None)

@@ -135,7 +135,7 @@ def _usable_types() -> list[str]:
 
 
 def _explain_missing(draft: Draft) -> None:
-    """Validation speaks of a file. Here there is none yet, and the remedy is a flag."""
+    """Adds a remedy to validation errors, which speak of a file: there is none yet, so name the flags."""
     try:
         draft.validate()
     except ConfigError as error:

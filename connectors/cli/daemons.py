@@ -75,7 +75,7 @@ def _run_one(
             else:
                 daemon.run(settings, once_within=patience, keeps_metrics=metrics)
     except typer.Exit as end:
-        # With --once, exit code 75 is an ordinary result.
+        # With --once, exit code 75 is an ordinary result, and needs no notice.
         if patience is None or end.exit_code != ExitCode.TRY_LATER:
             tell_of_ending(config, how_it_ended(end.exit_code))
         return end.exit_code
@@ -85,7 +85,7 @@ def _run_one(
 def _run_folder(folder: Path, only_type: str | None, patience: float | None, listen: str | None) -> None:
     from connectors.operate.supervisor import Supervisor
 
-    # The image sets this variable, and the connectors cannot all listen there.
+    # The container image sets this variable. The folder takes it, since its connectors cannot share a port.
     from_environment = os.environ.pop(variable_for(ENV_PREFIX, "http.listen"), None)
     with plain_errors(folder, as_log=True):
         try:

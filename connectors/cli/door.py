@@ -58,7 +58,7 @@ def messages(
             _show(listing, "messages", as_json, _message_row)
         elif (content := records.body(body)) is None:
             _fail(f"There is no message {body}. Leave out --body to see the ids.")
-        elif sys.stdout.isatty():  # A terminal would obey any escape sequence in it.
+        elif sys.stdout.isatty():  # A terminal would obey escape sequences in the body.
             print(*map(_printable, content.decode(errors="backslashreplace").splitlines()), sep="\n")
         else:
             sys.stdout.buffer.write(content)

@@ -16,14 +16,15 @@ from gateway_client import printable, systemd
 
 
 class Program(typer.Typer):
-    """A command that ends its process without the interpreter's shutdown.
+    """A command that exits without the interpreter's shutdown.
 
     The native transport's thread can still be inside Python at that point, which aborts the process and
     replaces the exit code that systemd acts on. Everything of ours is closed by then.
     """
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
-        # Typer would build every command. An unknown one still gets all, to suggest from.
+        # To start faster, have Typer build only the named command. An unknown name keeps all, for
+        # suggestions.
         named = [each for each in self.registered_commands if [_name_of(each)] == sys.argv[1:2]]
         if named and self.registered_callback and not (args or kwargs):
             self.registered_commands, self.registered_groups = named, []
@@ -44,7 +45,9 @@ def _name_of(command: CommandInfo) -> str:
 def plain_errors(
     config: Path | None = None, *, as_log: bool = False, connector: str | None = None
 ) -> Iterator[None]:
-    """With `as_log`, the line is one more entry in a daemon's log, unless a person is watching."""
+    """Turns an expected error into a message and an exit code. With `as_log` it is logged, except on a
+    terminal.
+    """
     try:
         with explained_errors(config):
             yield

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, help="Rebuild, verify and query a folder of extracts.")
 
 TABLE_ROWS = 1000
-"""A table is held in memory to align it."""
+"""The most rows in a table, which has to be held in memory to be aligned."""
 
 
 class Format(StrEnum):
@@ -78,7 +78,7 @@ def rebuild(
 
         if is_extract(folder):
             folder, only = absolute(folder).parent, only or absolute(folder).name
-        extracts_in(folder)  # So that a wrong DIR is not reported as a master that cannot be written.
+        extracts_in(folder)  # Fail here, or a wrong DIR is reported as an unwritable master.
         allowed = _allowed(extensions, token_envs, folders, install)
         try:
             rebuilt = masters.rebuild(folder, only, master=master, allowed=allowed, timeout=timeout)

@@ -16,7 +16,7 @@ def is_folder(config: Path | None) -> TypeGuard[Path]:
 
 
 def end(outcomes: Outcomes[Any]) -> None:
-    """Reports those that failed, and exits with the highest of their codes."""
+    """Reports the connectors that failed, and exits with the highest of their codes."""
     sys.stdout.flush()
     for name, error in outcomes.errors.items():
         for line in error.lines:

@@ -33,11 +33,11 @@ def notify(config: Config = None, ended: Ended = False) -> None:
 
 def _failure_under_systemd() -> str | None:
     result, status = os.environ.get("SERVICE_RESULT", "success"), os.environ.get("EXIT_STATUS", "")
-    # A signal with no status has ended the check before the start, as a stop at that moment does.
+    # A signal without a status has hit the unit's pre-start check, which is what a stop at that moment does.
     if result == "success" or (result == "signal" and not status):
         return None
     if result == "exit-code":
-        # There is no status if the check before the start has failed.
+        # There is no status if the pre-start check has failed.
         return notifying.how_it_ended(int(status) if status.isdigit() else ExitCode.CONFIG)
     causes = {"watchdog": "it hung, and was killed", "oom-kill": "it ran out of memory, and was killed"}
     return causes.get(result, f"it was killed ({result}{f', {status}' if status else ''})")

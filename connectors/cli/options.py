@@ -12,7 +12,7 @@ from gateway_client.config import Period
 
 
 def _show_no_type_for_flags() -> None:
-    """Typer's help has `<bool>` after each flag, as if it took a value. It has no option for that."""
+    """Hides the `<bool>` that Typer's help shows after each flag. Typer has no option for that."""
     shown = TyperOption.display_type_rich
     TyperOption.display_type_rich = lambda self, ctx: None if self.is_flag else shown(self, ctx)  # type: ignore[method-assign]
 

@@ -1,4 +1,4 @@
-"""Tables, times and JSON for a terminal. Whatever a cell holds stays text."""
+"""Tables, times and JSON for a terminal. Control characters in a cell are escaped."""
 
 import json
 from collections.abc import Iterable, Sequence

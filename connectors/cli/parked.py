@@ -59,7 +59,7 @@ def list_(
 
 
 def _print_all(outcomes: each.Outcomes[list[Record]], sink: str | None, as_json: bool) -> None:
-    """An id holds only within its connector, so each row names that."""
+    """Prints a folder's parked messages. Ids are unique only within a connector, so each row names it."""
     owned = [(name, record) for name, records in outcomes.results.items() for record in records]
     if as_json:
         print_json([{"connector": name} | parked.summary(record) for name, record in owned])

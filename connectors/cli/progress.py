@@ -36,7 +36,7 @@ def progress_bar(name: str, *, has_parts: bool) -> Iterator[Watcher]:
             custody, backlog = parts.pump.custody, parts.context.status.backlog
             total = None if backlog is None else custody.settled + len(custody.jobs) + backlog
             parent = splitting_of(parts.router) if parts.router else None
-            # Never a whole one: a parent that has been read to its end is not yet settled.
+            # The `+ 1` keeps this below 1: a parent that has been read to its end is not yet settled.
             share = (parent.read or 0) / (parent.size + 1) if parent else 0
             words = progress_of(parent) if parent else ""
             progress.update(task, completed=custody.settled + share, total=total, parent=words)

@@ -1,4 +1,4 @@
-"""What shortens a command's start, which is most of the time that a short one takes."""
+"""Speeds up the imports, which take most of the time of a short command."""
 
 import gc
 import inspect
@@ -10,7 +10,7 @@ from types import FrameType, ModuleType
 
 @contextmanager
 def without_collections() -> Iterator[None]:
-    """Importing makes many objects and little garbage."""
+    """Pauses the garbage collector, since importing makes many objects and little garbage."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -21,9 +21,9 @@ def without_collections() -> Iterator[None]:
 
 
 def find_modules_by_name() -> None:
-    """Before Python 3.13, pydantic asks for frames' modules, to read the docstrings of settings.
+    """Speeds up `inspect.getmodule`, which pydantic calls before Python 3.13 to read docstrings.
 
-    `inspect` answers by resolving the path of every loaded module, though the frame has the module's name.
+    The original resolves the path of every loaded module, though a frame already has its module's name.
     """
     by_path = inspect.getmodule
 

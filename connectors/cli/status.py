@@ -49,7 +49,7 @@ def status(
             print(_text(snapshots))
         sys.stdout.flush()
         if errors:
-            # One broken config does not end the watch over the others.
+            # With --watch, one broken config does not stop the display of the others.
             with suppress(typer.Exit) if watch and snapshots else nullcontext(), plain_errors():
                 raise ExitError(errors[0].code, *(line for error in errors for line in error.lines))
         if not watch:
@@ -64,7 +64,7 @@ async def _read_all(configs: list[Path] | list[None]) -> list[Snapshot | ExitErr
         try:
             with explained_errors(config):
                 if config in clashes:
-                    raise clashes[config]  # Its row would be that of another connector.
+                    raise clashes[config]  # Its state, and so its row, is another connector's.
                 return await reading.status(config)
         except ExitError as error:
             return error

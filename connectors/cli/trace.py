@@ -53,7 +53,7 @@ def _trace_in_all(folder: Path, wanted: str, as_json: bool) -> None:
             print(printable(f"== {name} =="))
             _print(found)
         sys.stdout.flush()
-    # A daemon that has crashed, or a damaged history, may be why a connector knows nothing.
+    # A crashed daemon or a damaged history may be why a connector knows nothing, so show those warnings.
     doubts = [
         f"{name}: {line}"
         for name, it in outcomes.results.items()

@@ -35,13 +35,13 @@ class Access:
         self.base = f"/{secrets.token_hex(12)}"
         self._token = _token_in(self.token_file)
         self._hosts = {"localhost", *(_host_name(host) for host in hosts)} - {""}
-        # With a name that it cannot know, a server on another port cannot displace the cookie either.
+        # A random name keeps a server on another port from overwriting the cookie.
         self._cookie = f"doorstep-{secrets.token_hex(6)}"
         self._browsers = Recent[bool](most=64, lifetime=_SIGN_IN_LIFETIME)
         self._codes = Recent[bool](most=1, lifetime=600)
 
     def is_our_host(self, request: Request) -> bool:
-        """A foreign site can have its name lead here. It cannot do that with a bare address."""
+        """Blocks DNS rebinding: a foreign site can point its name here, but cannot use a bare IP address."""
         name = _host_name(request.headers.get("host", ""))
         with suppress(ValueError):
             return ip_address(name) is not None

@@ -1,4 +1,4 @@
-"""The buttons that act on a connector. Each leads back to a page that says what came of it."""
+"""The buttons that act on a connector. Each redirects to a page that shows the outcome."""
 
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
@@ -50,7 +50,7 @@ async def act(request: Request, form: Form) -> Response:
 
 
 async def _resend_or_skip(request: Request, config: Path, form: Form) -> Response:
-    """Only after the operator has seen how many it takes. If they have become more, it asks again."""
+    """Acts only after the operator has confirmed the count. If that has grown since, it asks again."""
     if form["action"] == "resend":
         action, asked = "resend", {"pattern": (pattern := form.get("pattern", "").strip())}
         names = await carry_out(

@@ -1,4 +1,4 @@
-"""The console's routes, signing in, and what becomes of an error."""
+"""The console's routes, signing in, and error pages."""
 
 import sys
 import traceback
@@ -44,7 +44,7 @@ def make_app(console: Console) -> ASGIApp:
     app.state.console = console
 
     async def without_raising(scope: Scope, receive: Receive, send: Send) -> None:
-        with suppress(Exception):  # It is explained by now. The server would log its words too.
+        with suppress(Exception):  # `_explain` has answered. The server would log any secret in it.
             await app(scope, receive, send)
 
     return Gate(without_raising, console.access)
@@ -74,7 +74,7 @@ async def _explain(request: Request, error: Exception) -> Response:
     headers = error.headers if isinstance(error, HTTPException) else None
     if isinstance(error, HTTPException):
         status, lines = error.status_code, [error.detail]
-        if is_api and error.detail == HTTPStatus(status).phrase:  # The router's.
+        if is_api and error.detail == HTTPStatus(status).phrase:  # Starlette's own bare error.
             lines = [f"{error.detail}. See /api/openapi.json."]
     elif isinstance(error, ExitError):
         status, lines = _STATUSES[error.code], list(error.lines)
@@ -89,7 +89,7 @@ async def _explain(request: Request, error: Exception) -> Response:
 
 
 def _logged(error: Exception) -> str:
-    """By its type and place alone, since its words might hold a secret."""
+    """Logs an error's type and traceback, but not its text, which might hold a secret."""
     words = f"The console met an unforeseen {type(error).__name__}."
     print(words, "".join(traceback.format_tb(error.__traceback__)), sep="\n", file=sys.stderr, flush=True)
     return f"{words} Its log says where. The same command on the command line says more."

@@ -1,4 +1,4 @@
-"""Replaying or dropping parked messages. Each has its own deadline, so the whole may outlast a request."""
+"""Replays or drops parked messages in the background, since a batch may outlast a request."""
 
 import asyncio
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ class Batch:
         self.failed: list[str] = []
         self.tried = 0
         self.is_stopping = False
-        """It ends after the message that is on its way."""
+        """Set this to stop after the current message."""
         self._work = in_thread(lambda: self._run(config, records, arguments))
         self._work.add_done_callback(self._note_crash)
 
@@ -28,8 +28,8 @@ class Batch:
     def is_under_way(self) -> bool:
         return not self._work.done()
 
-    async def wait(self, patience: float) -> None:
-        await asyncio.wait([self._work], timeout=patience)
+    async def wait(self, timeout: float) -> None:
+        await asyncio.wait([self._work], timeout=timeout)
 
     async def _run(self, config: Path, records: Sequence[Record], arguments: dict[str, Any]) -> None:
         wanted = (record for record in records if not self.is_stopping)
@@ -46,7 +46,7 @@ class Batch:
             )
 
     def _note_crash(self, work: "asyncio.Future[None]") -> None:
-        if error := work.exception():  # Its words might hold a secret.
+        if error := work.exception():  # Only its type is shown: its text might hold a secret.
             self.failed.insert(
                 0, f"It was ended by an unforeseen {type(error).__name__}. See what is still parked."
             )

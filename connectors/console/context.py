@@ -32,7 +32,7 @@ _BODY_DEADLINE = 30.0
 
 @dataclass(frozen=True)
 class Notice:
-    """What an act came to, for the page that follows it."""
+    """The outcome of an action, shown on the page that follows."""
 
     done: list[str]
     failed: list[str]
@@ -48,9 +48,9 @@ class Console:
         self.notices = Recent[Notice | Batch](most=32, lifetime=600)
         self.answers = Recent[asyncio.Task[Response]](most=32, lifetime=600)
         self.corrections = Recent[str](most=MOST_DRAFTS, lifetime=3600)
-        """Corrected bodies, in case their sink refuses them."""
+        """Corrected bodies, kept so that the operator can edit them again if the sink refuses them."""
         self.batches: dict[str, Batch] = {}
-        """The latest of each connector."""
+        """Each connector's latest batch."""
 
     def batch_under_way(self, name: str) -> Batch | None:
         batch = self.batches.get(name)
@@ -74,7 +74,7 @@ async def connector_of(request: Request) -> Watched:
 
 
 async def own_config(request: Request) -> Path:
-    """For whatever reads or changes its state, which must not be another connector's."""
+    """The connector's config, for a handler that uses its state. Refuses if another connector shares that."""
     watched = await connector_of(request)
     if watched.clash:
         raise HTTPException(409, watched.clash)
@@ -108,5 +108,5 @@ async def form_of(request: Request, limit: int = BODY_LIMIT) -> Form:
 
 
 def whole_number(text: str) -> int | None:
-    """One that SQLite can hold."""
+    """Parses a number small enough for SQLite, or returns None."""
     return int(text) if text.isdecimal() and len(text) < 19 else None

@@ -1,4 +1,4 @@
-"""A step's settings as the controls of a form. Each follows from its schema alone."""
+"""A step's settings as the controls of a form. Each control is derived from the setting's schema."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -31,15 +31,15 @@ class Control:
     text: str
     default: str
     is_hidden: bool
-    """It has a value, which is not shown."""
+    """The setting has a value, which is secret and not shown."""
     mistake: str
     rows: list[list["Control"]] = field(default_factory=list)
-    """For a list of tables. The last is empty, to add one."""
+    """For a list of tables, the controls of each. The last row is empty, for adding a table."""
 
 
 @dataclass
 class Group:
-    """Those of one table that most people leave alone."""
+    """A collapsible group for the rarely used settings of one table."""
 
     title: str
     controls: list[Control] = field(default_factory=list)
@@ -54,7 +54,7 @@ class Section:
 
 
 def sections(proposal: Proposal, step: Step, findings: Mapping[str, str]) -> dict[str, Section]:
-    """By the table at the top of the config."""
+    """A step's controls, by the top-level table that they belong to."""
     found: dict[str, Section] = {}
     for setting in proposal.questions.of(step):
         control = _control(proposal, setting, findings.get(setting.key, ""))
@@ -75,7 +75,7 @@ def sections(proposal: Proposal, step: Step, findings: Mapping[str, str]) -> dic
         group.count_set += proposal.is_set(setting)
     for part, section in found.items():
         for group in section.groups.values():
-            group.is_open |= part == "source" and not section.usual  # Or the step would seem to ask nothing.
+            group.is_open |= part == "source" and not section.usual  # Or the step would look empty.
         section.groups = dict(sorted(section.groups.items(), key=lambda item: item[0].count(".")))
     return found
 

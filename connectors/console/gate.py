@@ -1,4 +1,4 @@
-"""What every request must pass, and what every response carries."""
+"""The host, origin and sign-in checks on every request, and the security headers on every response."""
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request

@@ -21,7 +21,7 @@ def form_route(path: str, handler: Handler) -> Route:
 def _once(handler: Handler) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
         form, answers = await form_of(request), console_of(request).answers
-        # Each page gives its forms a new `once`, so the same button on a later page is another act.
+        # Each page load gets a new `once`, so the same button on a later page is a new action.
         if "once" not in form:
             return await handler(request, form)
         key = hashlib.sha256(ascii((request.url.path, form.multi_items())).encode()).hexdigest()

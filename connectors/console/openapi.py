@@ -24,7 +24,7 @@ class Error(BaseModel):
 
 @dataclass
 class Operation:
-    """Its handler takes the request, and its parsed `body` if it declares one."""
+    """One API endpoint. Its handler takes the request, and the parsed `body` if it declares one."""
 
     method: str
     path: str

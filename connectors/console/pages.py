@@ -104,7 +104,7 @@ async def parked_body(request: Request) -> Response:
         with parked.parked_store(config) as store:
             if not (record := _record(request, store)).has_body:
                 raise ExitError(ExitCode.NOT_DONE, f"{record.id} was parked without a body.")
-            # Never as its own type, which a browser might run.
+            # Never serve it with its own content type, which a browser might run.
             name = quote(f"{record.id}-{printable(record.message(b'').filename or 'body')}", safe="")
             disposition = f"attachment; filename=\"{parked.export_name(record)}\"; filename*=UTF-8''{name}"
             headers = {"Content-Disposition": disposition}
@@ -164,12 +164,12 @@ async def resend_page(
 
 
 def shown(record: Record) -> dict[str, Any]:
-    """`identity` is as the door gets it: percent-encoded, or hashed."""
+    """A record for a template. `name` is the readable identity, and `identity` the form that is sent."""
     return parked.summary(record) | {"name": printable(record.identity)}
 
 
 def _notice_for(request: Request, batch: Batch) -> str:
-    """The key under which the outcome will be, for a page that was opened without it."""
+    """The key of the notice that will show the batch's outcome. A page opened without one gets a new key."""
     notices, key = console_of(request).notices, request.query_params.get("notice", "")
     return key if notices.get(key) is batch else notices.add(batch)
 

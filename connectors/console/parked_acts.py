@@ -25,8 +25,8 @@ from connectors.runtime.errors import ExitError, not_done
 from connectors.runtime.store import Record
 
 _REPLAY_TIMEOUT = 60.0
-_PATIENCE = 5.0
-"""After this long, the page shows the progress in place of the outcome."""
+_WAIT_FOR_OUTCOME = 5.0
+"""Seconds to wait for a batch's outcome, before the page shows its progress instead."""
 
 
 async def act_on_parked(request: Request, form: Form) -> Response:
@@ -61,7 +61,7 @@ async def act_on_parked(request: Request, form: Form) -> Response:
         return tell(Notice([], ["That was not begun, since another replay or drop was under way."]))
     arguments = {"timeout": _REPLAY_TIMEOUT, "body": body} if action == "replay" else {}
     batch = console.batches[it.name] = Batch(config, records, action, **arguments)
-    await batch.wait(_PATIENCE)
+    await batch.wait(_WAIT_FOR_OUTCOME)
     await console.watch.refresh(it)
     is_correcting = (
         body is not None and batch.failed and await carry_out(config, lambda: _is_parked(config, records[0]))
@@ -82,7 +82,7 @@ def _chosen(config: Path, form: Form, scope: str) -> list[Record]:
 
 
 def _corrected(config: Path, form: Form, records: list[Record]) -> bytes | None:
-    """None if the box still holds the original."""
+    """The edited body, or None if the text box still holds the original."""
     if "body" not in form:
         return None
     with parked.parked_store(config) as store:

@@ -1,4 +1,4 @@
-"""What the console remembers between requests: so many, for so long."""
+"""A small cache for what the console remembers between requests, bounded by count and by idle time."""
 
 import secrets
 import time
@@ -14,7 +14,7 @@ class Recent(Generic[T]):
         self._kept: dict[str, tuple[float, T]] = {}
 
     def add(self, value: T) -> str:
-        """Under a key that cannot be guessed."""
+        """Stores a value under a new key that cannot be guessed, and returns the key."""
         self.put(key := secrets.token_urlsafe(24), value)
         return key
 
@@ -24,7 +24,7 @@ class Recent(Generic[T]):
         self._forget_old()
 
     def get(self, key: str) -> T | None:
-        """Its lifetime begins anew."""
+        """Looks a value up, and restarts its lifetime."""
         if (value := self.pop(key)) is not None:
             self._kept[key] = time.monotonic(), value
         return value

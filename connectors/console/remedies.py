@@ -1,4 +1,4 @@
-"""A remedy names a command, for a terminal. On a page it names the button or the tab that does the same."""
+"""Rewords remedies for a page: where they name a command, it names the equivalent button or tab."""
 
 import re
 
@@ -38,7 +38,7 @@ _FLAGS = {
 
 
 def prose(text: str, *, is_draft: bool = False) -> Markup:
-    """Our messages put code in backticks. A command that the console has nothing for stays as it is."""
+    """Renders a message as HTML. A command in backticks becomes its button or tab, or else stays code."""
     for flag, words in _FLAGS.items():
         text = text.replace(flag, words)
     first, *rest = _CODE.split(with_fields(text))

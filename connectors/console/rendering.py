@@ -1,4 +1,4 @@
-"""Templates become pages. Whatever is put in one stays text."""
+"""Renders templates into pages, with every value escaped."""
 
 import re
 import secrets
@@ -27,7 +27,7 @@ from gateway_client import printable
 
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
     console = console_of(request)
-    # The path of the pages is half of what signs in, so only a page below it may name it.
+    # The base path is half of the credential, so only a page below it may reveal it.
     base = console.access.base if request.scope["path"].startswith(f"{console.access.base}/") else ""
     notice = console.notices.get(request.query_params.get("notice", "")) if base else None
     once = Markup('<input type="hidden" name="once" value="%s">') % secrets.token_urlsafe(12)
@@ -44,7 +44,7 @@ def path_of(name: str) -> str:
 
 
 def _visible(value: object) -> object:
-    """A control character, or one that turns the text around, is spelled out as on the command line."""
+    """Escapes control characters and those that reverse the text's direction, as the command line does."""
     if isinstance(value, str) and not isinstance(value, Markup) and not value.isprintable():
         return re.sub(r"[^\n\t]+", lambda run: printable(run[0]), value.replace("\r\n", "\n"))
     return "" if value is None else value

@@ -29,7 +29,7 @@ class Server(uvicorn.Server):
         self._console = console
 
     async def serve_and_watch(self, listener: socket.socket) -> None:
-        await self._console.watch.read_all()  # So that the first page is whole.
+        await self._console.watch.read_all()  # So that the first page shows every connector.
         _announce(Address(*listener.getsockname()[:2]), self._console.access)
         async with asyncio.TaskGroup() as tasks:
             watching = tasks.create_task(self._console.watch.run())
@@ -66,6 +66,6 @@ def _announce(address: Address, access: Access) -> None:
         )
     print(f"The console is at {url}")
     print(printable(f"Sign in with the token in {access.token_file}"))
-    if sys.stdout.isatty():  # Never into a log.
+    if sys.stdout.isatty():  # The code signs in, so keep it out of logs.
         print(f"or, once, with {url}?code={access.new_code()}")
     sys.stdout.flush()

@@ -67,11 +67,11 @@ async def edit(request: Request, _: Form) -> Response:
 
 
 async def show_step(request: Request) -> Response:
-    draft, step = _place(request)
+    draft, step = _draft_and_step(request)
     proposal = draft.copy()
     is_checked = "checked" in request.query_params or step in (Step.PROBE, Step.REVIEW)
     findings = await carry_out(proposal.path, lambda: proposal.findings(step)) if is_checked else {}
-    if step is Step.REVIEW and proposal.strays():  # Each has a line of its own, with a button.
+    if step is Step.REVIEW and proposal.strays():  # Each unknown key has its own line and button.
         findings = {"": "Remove what is no setting, and the rest is checked."}
     values: dict[str, Any] = {"report": {}, "entries": [], "trouble": []}
     try:
@@ -79,16 +79,16 @@ async def show_step(request: Request) -> Response:
             probe = probing.probe_source if step is Step.PROBE else probing.review
             values["report"] = await carry_out(proposal.path, lambda: probe(proposal))
         elif step is Step.SCOPE:
-            # The catalog is needed most when what was chosen from it is wrong.
+            # List the catalog without the invalid choices: it is needed most to correct them.
             unchosen = proposal.copy()
-            unchosen.fill({}, (key for key in findings if _home(proposal, key) is step))
+            unchosen.fill({}, (key for key in findings if _step_of_key(proposal, key) is step))
             values["entries"] = await carry_out(proposal.path, lambda: probing.catalog(unchosen))
     except ExitError as error:
         values["trouble"] = error.lines
     steps, shown = proposal.questions.steps(), sections(proposal, step, findings)
     choices = _choices(proposal, values["entries"][:MOST_ROWS])
     for control in shown["source"].usual if choices else ():
-        if control.setting.key == ALLOW_LIST:  # What has a tick box is left out of the box of text.
+        if control.setting.key == ALLOW_LIST:  # Leave ticked patterns out of the text box.
             ticked = {pattern for _, pattern, _ in choices}
             control.text = "\n".join(line for line in control.text.split("\n") if line not in ticked)
     return page(
@@ -101,8 +101,8 @@ async def show_step(request: Request) -> Response:
         step=step,
         steps=steps,
         sections=shown,
-        findings=[(key, _home(proposal, key) or step, words) for key, words in findings.items()],
-        strays={key: (meant, _home(proposal, meant)) for key, meant in proposal.strays().items()},
+        findings=[(key, _step_of_key(proposal, key) or step, words) for key, words in findings.items()],
+        strays={key: (meant, _step_of_key(proposal, meant)) for key, meant in proposal.strays().items()},
         host_key=probing.offered_host_key(values["report"]),
         sink_types=installed_sinks(),
         choices=choices,
@@ -112,14 +112,14 @@ async def show_step(request: Request) -> Response:
 
 
 async def take_step(request: Request, form: Form) -> Response:
-    """Every button of a step sends its answers. One with `go` then leads there, whatever is wrong."""
-    draft, step = _place(request)
+    """Handles any button of a step, saving its answers. A button with `go` navigates despite mistakes."""
+    draft, step = _draft_and_step(request)
     here, steps = f"/drafts/{request.path_params['draft']}", draft.questions.steps()
     with explained_errors(draft.path):
         _fill(draft, form)
         if is_renamed := (name := form.get("name", draft.name).strip()) != draft.name:
             draft.rename(name)
-    if "add_sink" in form or form.get("sink_name", "").strip():  # A typed name is not left behind either.
+    if "add_sink" in form or form.get("sink_name", "").strip():  # Any button adds a sink that was named.
         return _add_sink(request, draft, form)
     if form.get("go", "").partition("?")[0] in steps:
         return redirect(request, f"{here}/{form['go']}")
@@ -131,7 +131,7 @@ async def take_step(request: Request, form: Form) -> Response:
     if step is Step.REVIEW:
         return await _save(request, proposal)
     findings = await carry_out(proposal.path, lambda: proposal.findings(step))
-    homes = {_home(proposal, key) or step for key in findings}
+    homes = {_step_of_key(proposal, key) or step for key in findings}
     to_mend = next((each for each in steps[: steps.index(step) + 1] if each in homes), None)
     following = f"{to_mend}?checked" if to_mend else steps[steps.index(step) + 1]
     return redirect(request, f"{here}/{following}")
@@ -159,7 +159,7 @@ async def _save(request: Request, proposal: Proposal) -> Response:
     await console.watch.list()
 
     def afterwards() -> dict[str, Any]:
-        with suppress(ConfigError, ExitError):  # It is saved, whatever its page will have to say.
+        with suppress(ConfigError, ExitError):  # It is saved. Its own page will show any error.
             doubts = owners.unreadable_secrets(load_settings(config))
             return {"doubts": doubts, "is_running": bool(acting.state_of(config).holder())}
         return {"doubts": [], "is_running": False}
@@ -169,7 +169,7 @@ async def _save(request: Request, proposal: Proposal) -> Response:
 
 
 def _fill(proposal: Proposal, form: Form) -> None:
-    """A field with a dot in its name is a setting."""
+    """Copies a form's answers into the proposal. A field with a dot in its name is a setting."""
     if "sink" in form:
         proposal.choose_sink(form["sink"])
     others = set(proposal.sinks) - set(proposal.chosen_sinks)
@@ -194,7 +194,7 @@ def _allowed(proposal: Proposal) -> list[str]:
     return proposal.text(proposal.form[ALLOW_LIST]).split("\n") if ALLOW_LIST in proposal.form else []
 
 
-def _home(proposal: Proposal, key: str) -> Step | None:
+def _step_of_key(proposal: Proposal, key: str) -> Step | None:
     if key == "name":
         return Step.REVIEW
     setting = proposal.form.get(key.partition("[")[0])
@@ -207,7 +207,7 @@ def _first_step(request: Request, proposal: Proposal) -> Response:
     )
 
 
-def _place(request: Request) -> tuple[Proposal, Step]:
+def _draft_and_step(request: Request) -> tuple[Proposal, Step]:
     if not (proposal := console_of(request).drafts.get(request.path_params["draft"])):
         raise HTTPException(404, "This draft was saved, discarded or left for an hour. Begin again.")
     if (step := request.path_params["step"]) not in proposal.questions.steps():

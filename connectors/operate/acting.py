@@ -1,4 +1,4 @@
-"""Has an action carried out: by the running daemon, or here if none runs."""
+"""Carries out an operator's action: through the running daemon, or in this process if none runs."""
 
 import asyncio
 import shlex
@@ -26,7 +26,7 @@ from gateway_client.config import ConfigError, Period
 
 DEADLINE = 60.0
 _START_DEADLINE = 10.0
-"""From taking the state directory to listening for commands."""
+"""How long a daemon may take from locking the state directory to listening for commands."""
 END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
 
 
@@ -85,7 +85,7 @@ async def act(config: Path | None, action: str, **arguments: Any) -> str:
         or StateDirectory(location.state_path).last_run.exists()
     ):
         return report
-    # Under systemd, the daemon gets a state directory that this shell knows nothing of.
+    # The command may have used the wrong directory: systemd can give a daemon one that this shell lacks.
     return (
         f"{report} This is recorded in {location.state_path}, where no daemon has run yet. It holds only "
         "for a daemon that uses that directory: to be sure, set state_dir in the config and run this again."
@@ -93,7 +93,7 @@ async def act(config: Path | None, action: str, **arguments: Any) -> str:
 
 
 async def park_if_held(config: Path, correlation: str, sink: str | None = None) -> str:
-    """For an operator who saw that message held some time ago: another may have taken its place."""
+    """Parks the held message only if it is still the one that the operator saw."""
     async with acting(config) as carry_out:
         now = all_held(Snapshot.model_validate(await carry_out("status")))
         held = next((held for held in now if not sink or held.sink == sink), None)
@@ -103,14 +103,14 @@ async def park_if_held(config: Path, correlation: str, sink: str | None = None) 
 
 
 def for_sink(sink: str | None) -> dict[str, str]:
-    """A daemon of an earlier release, still running after an upgrade, knows no such argument."""
+    """The `sink` argument, left out if unset: a daemon still running an earlier release would reject it."""
     return {"sink": sink} if sink else {}
 
 
 async def for_each(
     config: Path, records: Iterable[Record], action: str, **arguments: Any
 ) -> AsyncIterator[str | ExitError]:
-    """One that is refused does not stop the rest; trouble with the door or the state does."""
+    """Acts on each record. A refusal is yielded and the rest go on; a failing door or state raises."""
     async with acting(config) as carry_out:
         for record in records:
             try:
@@ -122,17 +122,17 @@ async def for_each(
 
 
 def abilities(source_type: str) -> set[str]:
-    """What only some sources can be asked."""
+    """Which of `resend`, `skip` and `preview` this type of source supports."""
     connector = connector_class(source_type)
     optional = ("resend", "skip", "preview")
     return {name for name in optional if getattr(connector, name) is not getattr(BaseConnector, name)}
 
 
 def moment(text: str) -> datetime:
-    """A local time, or an age. Raises `ValueError`."""
+    """Parses a local time, or an age such as "30d". Raises `ValueError`."""
     with suppress(ValueError, OverflowError):
         return datetime.fromisoformat(text).astimezone()
-    # A bare number could as well be a year or an epoch, and "12:30" a time of day.
+    # An age needs a unit: a bare number could be a year or a timestamp, and "12:30" a time of day.
     if text[-1:].isalpha():
         with suppress(ValidationError, OverflowError):
             return datetime.now(UTC) - timedelta(seconds=TypeAdapter(Period).validate_python(text))
@@ -147,13 +147,13 @@ async def _ask_daemon(state: StateDirectory, action: str, /, **arguments: Any) -
 
 
 async def _daemon_listens(state: StateDirectory) -> bool:
-    """False if nothing holds the state. It asks for the status, which unlike an action is safe to repeat."""
+    """Waits for the state's holder to answer a status request. False if nothing holds the state."""
     give_up_at = time.monotonic() + _START_DEADLINE
     while state.holder():
         if time.monotonic() > give_up_at:
             raise _no_answer(state)
         with suppress(NoAnswerError):
-            # A refusal, or a slow answer, shows as well that it listens. The action has its own deadline.
+            # An error or a slow answer also shows that it listens. The action has its own deadline.
             with suppress(ExitError, TimeoutError):
                 async with asyncio.timeout(1):
                     await ask(state.socket, "status", _START_DEADLINE)
@@ -171,7 +171,7 @@ def _no_answer(state: StateDirectory) -> ExitError:
 
 
 async def act_in_folder(folder: Path, action: str, **arguments: Any) -> Outcomes[str]:
-    """With a `sink`, only the connectors that have it are meant."""
+    """Acts on each connector in a folder. With a `sink` argument, only on those that have that sink."""
     sink, without_it = arguments.get("sink"), f"It has no sink named {arguments.get('sink')}."
 
     async def act_on(config: Path) -> str:
@@ -199,4 +199,4 @@ def _lacks(config: Path, sink: str) -> bool:
     try:
         return all(each.name != sink for each in load_settings(config).all_sinks)
     except ConfigError:
-        return False  # Its daemon may be running all the same, and knows.
+        return False  # Ask anyway: its daemon may be running an earlier config.

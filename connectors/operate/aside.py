@@ -1,4 +1,4 @@
-"""Running what may hang, such as a dead mount or a plugin, so that it holds up nothing else."""
+"""Runs work that may hang, such as a dead mount or a plugin, in a thread where it blocks nothing else."""
 
 import asyncio
 import inspect
@@ -14,11 +14,11 @@ T = TypeVar("T")
 MOST_AT_ONCE = 64
 _GRACE = 2.0
 
-_places = threading.BoundedSemaphore(MOST_AT_ONCE)
+_free_threads = threading.BoundedSemaphore(MOST_AT_ONCE)
 
 
 def in_thread(work: Callable[[], Awaitable[T]]) -> "asyncio.Future[T]":
-    """With an event loop of its own. Unlike a pool's, a thread that hangs lets the process end."""
+    """Runs `work` in a daemon thread with its own loop, so that a hang cannot keep the process alive."""
     return asyncio.wrap_future(_started(work))
 
 
@@ -26,19 +26,19 @@ def _started(work: Callable[[], Awaitable[T]]) -> Future[T]:
     result: Future[T] = Future()
 
     async def finish() -> None:
-        # Not after the loop has closed, which waits for whatever the work left hanging.
+        # Set the result inside the loop: closing it waits for whatever the work left hanging.
         try:
             result.set_result(await work())
         except Exception as error:
             result.set_exception(error)
-        except BaseException as error:  # Such as a plugin's exit, which must not end the caller.
+        except BaseException as error:  # Such as a plugin's sys.exit, which must not end the caller.
             result.set_exception(RuntimeError(f"it ended with {type(error).__name__}"))
 
     def run() -> None:
         try:
             with asyncio.Runner() as runner:
                 runner.run(finish())
-        except OSError as error:  # There was no descriptor left for a loop.
+        except OSError as error:  # No file descriptor was left for an event loop.
             if not result.done():
                 result.set_exception(error)
 
@@ -55,19 +55,19 @@ async def within(deadline: float, work: Callable[[], Awaitable[T]]) -> T: ...
 @overload
 async def within(deadline: float, work: Callable[[], T]) -> T: ...
 async def within(deadline: float, work: Callable[[], Any]) -> Any:
-    """Work that is overdue is cancelled. If it is stuck in a call that blocks, it is left behind."""
+    """Runs `work` in a thread, and cancels it at the deadline. If it is blocked, the thread is abandoned."""
 
     async def bounded() -> Any:
         async with asyncio.timeout(deadline):
             value = work()
             return await value if inspect.isawaitable(value) else value
 
-    if not _places.acquire(blocking=False):
+    if not _free_threads.acquire(blocking=False):
         raise ExitError(
             ExitCode.TRY_LATER, f"{MOST_AT_ONCE} requests are still waiting for an answer. Try again later."
         )
     result = _started(bounded)
-    result.add_done_callback(lambda _: _places.release())
+    result.add_done_callback(lambda _: _free_threads.release())
     try:
         async with asyncio.timeout(deadline + _GRACE):
             return await asyncio.wrap_future(result)

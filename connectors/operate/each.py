@@ -14,14 +14,14 @@ T = TypeVar("T")
 
 @dataclass
 class Outcomes(Generic[T]):
-    """By the config's name, which a broken one has too, and which the next command needs."""
+    """Results and errors by the config file's name, which even a broken config has."""
 
     results: dict[str, T] = field(default_factory=dict)
     errors: dict[str, ExitError] = field(default_factory=dict)
 
 
 async def in_folder(folder: Path, work: Callable[[Path], Awaitable[T]]) -> Outcomes[T]:
-    """Side by side, so that one daemon that is frozen keeps no other waiting."""
+    """Runs `work` for every connector concurrently, so that a frozen daemon delays no other."""
     configs = fleet.connectors_in([folder])
     clashes = fleet.state_clashes(configs)
 
@@ -29,7 +29,7 @@ async def in_folder(folder: Path, work: Callable[[Path], Awaitable[T]]) -> Outco
         try:
             with explained_errors(config):
                 if config in clashes:
-                    raise clashes[config]  # The work would be done on another connector.
+                    raise clashes[config]  # The state that it would act on is another connector's.
                 return await work(config)
         except ExitError as error:
             return error

@@ -15,7 +15,7 @@ _EVERY_INTERFACE = {"0.0.0.0", "::"}
 
 
 def configs_in(paths: Iterable[Path]) -> list[Path]:
-    """A folder stands for the configs directly in it. One that is named twice counts once."""
+    """The configs at these paths, without duplicates. A folder stands for the configs directly in it."""
     found: dict[str, Path] = {}
     for path in paths:
         for config in _listed(path) if os.path.isdir(path) else [path]:
@@ -24,7 +24,7 @@ def configs_in(paths: Iterable[Path]) -> list[Path]:
 
 
 def in_folder(folder: Path) -> list[Path]:
-    """Editors' backups and locks end otherwise, or are hidden. A broken link is listed, to be reported."""
+    """A folder's `*.toml`, except hidden files and shared bases. Broken links stay, to be reported."""
     try:
         named = [path for path in folder.iterdir() if path.suffix.lower() == ".toml" and path.name[0] != "."]
     except OSError as error:
@@ -35,7 +35,7 @@ def in_folder(folder: Path) -> list[Path]:
 
 
 def _only_extended(configs: Iterable[Path]) -> set[str]:
-    """A file that another extends is no connector itself, unless it has a source, or inherits one."""
+    """The real paths of the bases that other configs extend, and that have no `[source]` to run."""
     shared = set()
     for base in {base for config in configs for base in files_extended_by(config)}:
         with suppress(ConfigError):
@@ -56,7 +56,7 @@ def connectors_among(configs: Iterable[Path]) -> list[Path]:
 
 
 def is_local_door(config: Path) -> bool:
-    """By its keys, since it may have any name. Any other file is a connector's config, or a mistake."""
+    """Recognises the local door's config by its keys, since it may have any name."""
     try:
         keys = read_toml(config).keys()
     except ConfigError:
@@ -72,7 +72,7 @@ def state_clashes(configs: Iterable[Path]) -> dict[Path, SettingError]:
 def state_paths(configs: Iterable[Path]) -> dict[Path, Path]:
     states = {}
     for config in configs:
-        with suppress(ConfigError):  # Whoever reads that config next reports it.
+        with suppress(ConfigError):  # The command that loads this config reports it.
             states[config] = locate(config).state_path
     return states
 

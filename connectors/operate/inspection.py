@@ -52,13 +52,13 @@ class _Room(NoCopies):
 
 
 def settings_to_inspect(config: Path | None) -> Settings:
-    """Without `[notify]`, whose check imports Apprise. That takes as long as all the rest of a `trace`."""
+    """Loads settings without `[notify]`, whose check imports Apprise and doubles the time of a `trace`."""
     return load_settings(config, without="notify")
 
 
 @asynccontextmanager
 async def inspect(settings: Settings) -> AsyncIterator[tuple[BaseConnector[Any, Any], list[Sink]]]:
-    """The sinks are in the order of `settings.all_sinks`."""
+    """The source, and the sinks in the order of `settings.all_sinks`."""
     state = StateDirectory(settings.state_path)
     source_type = settings.source.type
     async with AsyncExitStack() as parts:

@@ -1,4 +1,4 @@
-"""Reading an identity: its text, and for a part's, `PARENT#MEMBER#FIRST`, its parent's."""
+"""Decodes identities. A part's is `PARENT#MEMBER#FIRST`, from which its parent's can be derived."""
 
 import re
 from urllib.parse import unquote
@@ -11,12 +11,12 @@ _CORRECTED = re.compile(r"~[0-9a-f]{8}\Z")
 
 
 def legible(identity: str, in_full: str | None = None) -> str:
-    """It travels percent-encoded, or if it is long as a hash, which only `in_full` can undo."""
+    """An identity for reading. It travels percent-encoded, or as a hash that only `in_full` can replace."""
     return in_full or printable(unquote(identity, errors="surrogateescape"))
 
 
 def possible_parents(identity: str) -> list[str]:
-    """Longest first, and none if it is no part's. A file's or a member's name may hold a `#` too."""
+    """The identities that a part's parent may have, longest first: any name may contain `#` too."""
     if not _PART.search(identity):
         return []
     ends = [found.start() for found in re.finditer("#", identity)][:-1]

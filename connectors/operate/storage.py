@@ -6,7 +6,7 @@ from connectors.runtime.storage import LocalStorage, Storage
 
 
 def to_read(location: Location) -> Storage:
-    """Raises `ExitError` if it is in a database that cannot be used."""
+    """Raises `ExitError` if the state is in a shared database that cannot be used."""
     if location.cluster.is_used:
         from connectors.runtime.cluster.storage import open_to_inspect
 

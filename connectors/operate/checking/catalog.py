@@ -1,4 +1,4 @@
-"""Asking a source, and sending nothing: its catalog, a preview, and what a resend or a skip would take."""
+"""Read-only questions to a source: its catalog, a preview, and what `resend` or `skip` would affect."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -21,7 +21,7 @@ from connectors.runtime.settings import Settings
 
 
 async def catalog(settings: Settings) -> list[tuple[CatalogEntry, str | None]]:
-    """Each entry, with why it is left out."""
+    """Each entry of the source's catalog, with the reason why the config leaves it out, or None."""
     async with _asking(settings) as connector:
         return [(entry, connector.why_left_out(entry)) for entry in await connector.refresh_scope()]
 

@@ -27,7 +27,7 @@ _NETWORK_FILE_SYSTEMS = re.compile(
 
 @dataclass
 class Report:
-    """What was found for one config of several."""
+    """The results for one config, when several are checked."""
 
     config: Path
     parts: dict[str, list[Stage]] = field(default_factory=lambda: {"config": []})
@@ -46,7 +46,7 @@ class Report:
 
 
 async def check_all(configs: Sequence[Path], *, offline: bool) -> list[Report]:
-    """Checks each, whatever is wrong with the others, and that they can run side by side."""
+    """Checks each config independently, and then that they can all run side by side."""
     reports = list(map(_validated, configs))
     addresses = {report.config: report.listen for report in reports if report.listen}
     connectors = {report.config: report.settings for report in reports if report.settings}
@@ -75,7 +75,7 @@ def template_stages(settings: Settings) -> Iterator[Stage]:
 def _overwriting_stages(settings: Settings) -> Iterator[Stage]:
     if not (parts := settings.parts):
         return
-    # Records are numbered anew in each member.
+    # Record numbers restart in each archive member, so a unique URL needs both.
     needed = ["member"] * parts.unpack + ["part"] * bool(parts.split)
     for sink in settings.all_sinks:
         door = sink.setup.settings
@@ -92,7 +92,7 @@ def _overwriting_stages(settings: Settings) -> Iterator[Stage]:
 
 
 def sibling_stages(config: Path, settings: Settings) -> list[Stage]:
-    """Only warnings: a config that lies beside this one, but was not named, may not be in use."""
+    """Clashes with other configs in the folder. Only warnings, since those configs may not be in use."""
     clashes = [*overlap.clashes(settings, overlap.beside(config, settings))]
     if port := overlap.port_clash(config, settings):
         clashes.append(SettingError(port.cause, port.remedy, key="http.listen"))
@@ -131,13 +131,13 @@ async def _probe(report: Report) -> None:
 
 
 async def check(settings: Settings, deadline: float | None = None) -> dict[str, list[Stage]]:
-    """A source or a sink that outlasts the `deadline` fails by itself, and the others are still reported."""
+    """Probes everything. A source or sink that misses the `deadline` fails without hiding the rest."""
     shared: dict[str, list[Stage]] = {}
     if settings.cluster.is_used:
         from connectors.operate.replicas.check import cluster_stages
 
         shared["cluster"] = await asyncio.to_thread(cluster_stages, settings)
-        if exit_code(shared["cluster"]):  # The rest is worth probing without it.
+        if exit_code(shared["cluster"]):  # Probe the rest without the database.
             settings = settings.model_copy(update={"cluster": ClusterSettings()})
     with to_read(settings) as storage:
         buffered_messages(settings, storage)

@@ -11,7 +11,7 @@ _NOT_KNOWN = "What this source would give cannot be known without a run"
 
 
 async def dry_run(settings: Settings) -> AsyncIterator[str]:
-    """The lines to show."""
+    """Yields the lines that `--dry-run` prints."""
     async with inspect(settings) as (connector, sinks):
         routes = Routes(settings, sinks)
         going = stuck = 0

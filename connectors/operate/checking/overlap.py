@@ -1,4 +1,4 @@
-"""Configs that harm each other: one removes what another has yet to read, or takes its name or its port."""
+"""Finds configs that clash: one removes what another has yet to read, or takes its name or its port."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,7 @@ from gateway_client.config import Address, ConfigError
 def clashes(ours: Settings, others: Mapping[Path, Settings]) -> Iterator[SettingError]:
     connector = connector_class(ours.source.type)
     for config, theirs in others.items():
-        # Two with one state directory cannot run side by side, which is reported by itself.
+        # Sharing a state directory is a clash that is reported separately.
         if _same(ours.state_path, theirs.state_path):
             continue
         is_alike = theirs.source.type == ours.source.type
@@ -28,13 +28,13 @@ def clashes(ours: Settings, others: Mapping[Path, Settings]) -> Iterator[Setting
 
 
 def beside(config: Path, ours: Settings) -> dict[Path, Settings]:
-    """The usable configs in the same folder, if this one can clash at all."""
+    """The valid configs in the same folder. Empty if this connector's types never clash."""
     found = {}
     sinks_can_clash = any(sink.manifest.clash for sink in ours.all_sinks)
     if sinks_can_clash or connector_class(ours.source.type).clash is not BaseConnector.clash:
         with suppress(ConfigError):
             for other in fleet.in_folder(config.parent):
-                with suppress(ConfigError):  # A check of that one reports it.
+                with suppress(ConfigError):  # Checking that config reports its errors.
                     found[other] = load_settings(
                         other, only_type=None if sinks_can_clash else ours.source.type
                     )
@@ -42,13 +42,13 @@ def beside(config: Path, ours: Settings) -> dict[Path, Settings]:
 
 
 def port_clash(config: Path, ours: Settings) -> SettingError | None:
-    """With any config in the same folder, the local door's too."""
+    """An error if another config in the folder, the local door's included, listens on the same port."""
     if not ours.http.listen:
         return None
     addresses = {}
     with suppress(ConfigError):
         for other in fleet.in_folder(config.parent):
-            with suppress(ConfigError):  # A check of that one reports it.
+            with suppress(ConfigError):  # Checking that config reports its errors.
                 if not _same(other, config) and (address := _address_of(other)):
                     addresses[other] = address
     return fleet.port_clashes(addresses | {config: ours.http.listen}).get(config)
@@ -60,7 +60,7 @@ def state_clash(config: Path, ours: Settings) -> SettingError | None:
 
 
 class _Listening(Location):
-    """The rest of another config may be wrong, or unreadable."""
+    """Only `[http]`, since the rest of another config may be invalid or unreadable."""
 
     http: HttpSettings = HttpSettings()
 

@@ -1,4 +1,4 @@
-"""Root reads any file, and what it writes is its own. The daemon's user must be able to read a secret too."""
+"""File ownership for commands run as root, so that the daemon's own user can still read its secrets."""
 
 import os
 import pwd
@@ -33,7 +33,9 @@ class Ownership(NamedTuple):
         return self._replace(mode=0o750 if self.mode & stat.S_IRGRP else 0o700)
 
     def give(self, path: Path) -> None:
-        """Never through a link, which the owner of the folder above could have put in its place."""
+        """Applies this ownership to `path`. Never follows a link, which the folder's owner could have
+        planted.
+        """
         file = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
         try:
             os.fchmod(file, self.mode)
@@ -44,12 +46,12 @@ class Ownership(NamedTuple):
 
 
 def runs_under_systemd(config: Path) -> bool:
-    """Its unit then reads the secrets as root, and hands the daemon copies."""
+    """Whether the config is a unit's. systemd then reads its secrets as root, and gives the daemon copies."""
     return os.path.realpath(config.parent) == os.path.realpath(CONFIGS)
 
 
 def for_new_secret(config: Path, state: Path, secrets: Iterable[Path]) -> Ownership | None:
-    """That of the daemon's user: known by its state, or else by its other secrets or its config."""
+    """The ownership for a new secret: that of the daemon's state, else of its other secrets or its config."""
     if os.geteuid() != 0:
         return None
     is_unit, private = runs_under_systemd(config), stat.S_IRUSR | stat.S_IWUSR
@@ -65,7 +67,7 @@ def for_new_secret(config: Path, state: Path, secrets: Iterable[Path]) -> Owners
 
 
 def unreadable_secrets(settings: Settings) -> list[Stage]:
-    """Seen from root. The daemon's user is the owner of the state directory."""
+    """When run as root, finds the secrets that the owner of the state directory cannot read."""
     config, user = settings.config_file, next(_ownerships([settings.state_path]), None)
     if os.geteuid() != 0 or not (config and user and user.uid) or runs_under_systemd(config):
         return []
@@ -100,7 +102,7 @@ def _secrets_of(table: BaseModel) -> Iterator[Path]:
 
 
 def _can_read(path: Path, uid: int, groups: list[int]) -> bool:
-    """Only the kernel knows, given access lists. Where root may not change its user, nothing is found."""
+    """Tests access as that user, since only the kernel knows about ACLs. True if the test cannot be run."""
     with suppress(OSError, subprocess.TimeoutExpired):
         argv = ["/bin/sh", "-c", 'test -r "$0"', str(path)]
         asked = subprocess.run(

@@ -19,7 +19,7 @@ _CORRELATION = "{correlation}"
 class Route(NamedTuple):
     lines: list[str]
     goes: bool
-    """Whether it has a sink, and each of its sinks would be sent it."""
+    """Whether the message matches a sink, and would be sent to each that it matches."""
 
 
 class Routes:
@@ -41,7 +41,7 @@ class Routes:
         return Route([f"{title} -> {where}; then {entry.afterwards}"], goes=True)
 
     def of_unknown(self, entry: Unknown) -> list[str]:
-        """A value that is not known shows as its placeholder."""
+        """The lines for a message that only a run can produce. Unknown values show as placeholders."""
         known = Message("", b"", values=entry.values)
         unknown = {name for each, _ in self._sinks for name in each.when} - {"connector", *entry.values}
         places = []
@@ -97,13 +97,13 @@ class Routes:
 
 
 def _label(sink: ConfiguredSink, unknown: Collection[str]) -> str:
-    """With the conditions that only a run can decide."""
+    """The sink's name, with those of its conditions that only a run can decide."""
     undecided = [f"{name} is {' or '.join(globs)}" for name, globs in sink.when.items() if name in unknown]
     return f"{sink.name}, if {' and '.join(undecided)}" if undecided else sink.name
 
 
 def _where(sink: Sink, message: Message, size: int) -> str:
-    """Raises `TemplateError` if it would not be sent."""
+    """Describes where the sink would send the message. Raises `TemplateError` if it would not."""
     where = sink.describe(message, _CORRELATION)
     if size:
         own = sink.destination(message, _CORRELATION).ceiling

@@ -1,4 +1,4 @@
-"""A config in the making: what it has been told, what is wrong with that, and what to ask next."""
+"""A config being written: the answers so far, their mistakes, and what to ask next."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -18,15 +18,15 @@ SINKS = ("door", "extract")
 
 
 def sinks_for(source_type: str) -> tuple[str, ...]:
-    """The tables that can take this source's items, the usual one first."""
+    """The types of sink that can take this source's items, the usual one first."""
     return ("extract",) if connector_class(source_type).manifest.yields is Table else SINKS
 
 
 class Draft:
-    """It touches no file. Secrets are kept apart from the values, since they go in files of their own."""
+    """Held in memory only. Secrets are kept apart from the values, since they go in files of their own."""
 
     def __init__(self, source_type: str, path: Path, written: Mapping[str, Any] | None = None) -> None:
-        """`written` is what the file holds already, which decides the sinks that have settings."""
+        """`written` is the file's existing content, which decides which sinks the draft has."""
         self.source_type = source_type
         self.path = path
         self._shape(written or {})
@@ -35,11 +35,11 @@ class Draft:
         self._answered = {"source.type"}
         for setting in self.form.values():
             if setting.table == "source" and setting.is_table and setting.required:
-                self.values[setting.key] = {}  # So that its own keys are missed, and asked for.
+                self.values[setting.key] = {}  # So that validation asks for the keys inside it.
 
     def _shape(self, written: Mapping[str, Any]) -> None:
         source_type, short = self.source_type, [sink for sink in SINKS if sink in written]
-        # Beside other sinks, a short one can be given a route and a buffer too.
+        # Beside other sinks, `[door]` and `[extract]` also take `when` and `buffer`.
         is_one_of_several = written.get("sinks") or len(short) > 1
         typed = {sink: {"type": sink} for sink in short if is_one_of_several}
         try:
@@ -51,7 +51,7 @@ class Draft:
         self.form = {key: setting for key, setting in settings if has_parts or setting.part != "parts"}
         named = [f"sinks.{name}" for name in written.get("sinks", ())]
         self.has_fixed_sinks = bool(named) or len(short) > 1
-        """If so, `sinks` are those that the file has. Otherwise they are the ones to choose from."""
+        """If true, `sinks` lists the file's sinks. Otherwise it lists the types to choose from."""
         self.sinks = (*short, *named) if self.has_fixed_sinks else sinks_for(source_type)
 
     @property
@@ -60,7 +60,7 @@ class Draft:
 
     @property
     def chosen_sinks(self) -> list[str]:
-        """Those that have settings, here or else in the environment."""
+        """The sinks that have settings in the draft, else those in the environment, else the usual one."""
         given = {self.form[key].part for key in self.values | self.secrets}
         variables = {name.upper().partition("__")[0] for name in os.environ}
         chosen = [sink for sink in self.sinks if sink in given] or [
@@ -69,7 +69,7 @@ class Draft:
         return chosen or [self.sinks[0]]
 
     def add(self, key: str, text: str) -> None:
-        """Sets a value from its text. A list grows by it, and `TABLE.NAME` sets one entry of a table."""
+        """Sets a value from its text. A list is appended to, and `TABLE.NAME` sets one entry of a table."""
         setting, entry = self._setting(key)
         if setting.is_secret and not (entry and is_template(setting, text)):
             raise SettingError("is a secret, which others could see here", self._instead(setting), key=key)
@@ -86,7 +86,7 @@ class Draft:
         self._answered.add(setting.key)
 
     def secret(self, key: str) -> Setting:
-        """The secret with this key, if it is one that can be kept in a file."""
+        """The secret setting with this key. Raises `SettingError` unless it can be kept in a file."""
         setting, _ = self._setting(key)
         if not self.has_file(setting):
             remedy = self._instead(setting) if setting.is_secret else f"Use --set {key}=VALUE."
@@ -103,7 +103,7 @@ class Draft:
             store[setting.key] = text if setting.is_secret else self._parsed(setting, text)
 
     def validate(self) -> None:
-        """As a daemon would, with this process's environment. Raises `ConfigError`."""
+        """Validates as a daemon would, with this process's environment. Raises `ConfigError`."""
         tables: dict[str, Any] = {"name": self.path.stem, self.sink: {}}
         for key, value in (self.values | self.secrets).items():
             *above, name = key.split(".")
@@ -114,7 +114,9 @@ class Draft:
         validate(self.model, tables, self.path, env_prefix=ENV_PREFIX)
 
     def mistakes(self) -> dict[str, SettingError]:
-        """By the key of the setting to correct. Raises `ConfigError` where no answer could mend it."""
+        """The mistakes, by the key of the setting to correct. Raises `ConfigError` if no answer could fix
+        any.
+        """
         try:
             self.validate()
         except ConfigError as error:
@@ -129,7 +131,7 @@ class Draft:
         return {}
 
     def next_question(self) -> tuple[Setting, SettingError | None] | None:
-        """A wrong answer first, then the usual questions, then whatever those answers still call for."""
+        """Asks about a wrong answer first, then the usual questions, then any remaining mistake."""
         mistakes = self.mistakes()
         wrong = (key for key in mistakes if key in self._answered and self._is_needed(key))
         unasked = (key for key in self._usual_questions() if not self._is_answered(key))
@@ -138,7 +140,7 @@ class Draft:
         return next(((self.form[key], mistake) for key, mistake in mistakes.items()), None)
 
     def logins(self) -> Iterator[tuple[str | None, str]]:
-        """Each of the source's secrets, after the name that it goes with, if there is one."""
+        """The source's logins, as pairs of keys: the user name, if there is one, and the secret."""
         source = [s for s in self.form.values() if s.table == "source" and step_of(s) is Step.CONNECTION]
         for before, setting in pairwise(source):
             if self.has_file(setting):
@@ -176,7 +178,7 @@ class Draft:
         return in_environment or bool(forms & self._answered)
 
     def _is_needed(self, key: str) -> bool:
-        """An optional setting that was left out may yet be made up for by another."""
+        """Whether to ask again at once. An optional setting left empty can wait: another may replace it."""
         return self.form[key].required or key in self.values or key in self.secrets
 
     def has_file(self, setting: Setting) -> bool:
@@ -193,7 +195,7 @@ class Draft:
         if setting.is_table and text.strip() != "{}":
             raise SettingError("is a table", f"Set each of its keys, as {setting.key}.KEY.", key=setting.key)
         if setting.kind == "path" and text and not os.path.samefile(self.path.parent, os.curdir):
-            # It was typed from the working directory, but would be read from the config's folder.
+            # The path was typed relative to the working directory, but a config's paths start at its folder.
             return os.path.abspath(os.path.expanduser(text))
         return setting.parse(text)
 

@@ -1,4 +1,4 @@
-"""What validation has found, by the field of a form that can mend it."""
+"""Assigns validation errors to the fields of a form that can fix them."""
 
 import tomllib
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from gateway_client.config import ConfigError, SettingError
 
 
 def by_field(error: ConfigError, questions: Questions, values: Mapping[str, Any]) -> dict[str, str]:
-    """Under "" is what no answer can mend."""
+    """Each error's text by its field's key. The key "" has an error that belongs to no field."""
     found: dict[str, str] = {}
     for key, mistake in error.mistakes.items():
         setting, row = holder_of(key.partition("[")[0], questions.form), ROW_KEY.match(key)

@@ -1,4 +1,4 @@
-"""Remedies are written for someone who has the config in an editor. These say the same of a form."""
+"""Rewords remedies, which are written for a config in an editor, to suit a form."""
 
 import os
 import re
@@ -7,7 +7,7 @@ import tempfile
 from gateway_client.config import SettingError
 
 SCRATCH_PREFIX = "doorstep-form-"
-"""Of the folder in which a typed secret lies while it is tried."""
+"""Starts the name of the temporary folder that holds a typed secret while it is tested."""
 
 _SCRATCH = re.escape(os.path.join(tempfile.gettempdir(), SCRATCH_PREFIX)) + r"\w+/"
 _SECRETS_FILE = re.compile(
@@ -16,12 +16,12 @@ _SECRETS_FILE = re.compile(
 
 
 def with_fields(text: str) -> str:
-    """A secret and its `_file` are one field, under the secret's name."""
+    """Replaces `token_file` with `token`, and so on: a form has one field for a secret and its file."""
     return _SECRETS_FILE.sub(r"\1", text)
 
 
 def of_unsaved(text: str) -> str:
-    """Settings that are only being tried have no files and no daemon yet."""
+    """Removes mentions of temporary files and of a daemon, which unsaved settings do not have."""
     text = re.sub(rf" \({_SCRATCH}[\w.-]+\)|, and start the daemon again", "", text)
     return with_fields(re.sub(_SCRATCH, "", text))
 

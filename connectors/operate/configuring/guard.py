@@ -1,4 +1,4 @@
-"""Keeps each secret of a proposal with the address that it was given for, and other secrets out of reach."""
+"""Stops a form from sending a secret to an address that it was not given for, or exposing other secrets."""
 
 import os
 import re
@@ -16,11 +16,11 @@ from connectors.runtime.settings import ENV_PREFIX
 from gateway_client.config import SettingError, set_by_environment
 
 Values = Mapping[str, Any]
-"""By dotted key, with the secrets among them."""
+"""Settings by dotted key, secrets included."""
 Refusals = Iterator[tuple[str, SettingError]]
 
 _FILE_IN_NOTICE_URL = re.compile(r"[?&;]\s*(template|\w*file|pgp\w+)\s*=", re.IGNORECASE)
-"""Apprise reads the file that such a parameter names, and may send what is in it."""
+"""Apprise reads the file that such a parameter names, and may send its content."""
 
 
 class Guard:
@@ -38,14 +38,14 @@ class Guard:
         self._typed.clear()
 
     def copy(self, questions: Questions, config: Path) -> Self:
-        """For a proposal that may have gained a sink, or another name."""
+        """A copy for a proposal that may have gained a sink or been renamed."""
         twin = copy(self)
         twin._given_for, twin._typed = dict(self._given_for), set(self._typed)
         twin._questions, twin._form, twin._config = questions, questions.form, config
         return twin
 
     def tie(self, keys: Iterable[str], values: Values) -> None:
-        """Those of the keys that hold a secret belong to the present address from now on."""
+        """Binds each secret among `keys` to the address that `values` has now."""
         for key in keys:
             if key in values and self._questions.conceals(self._form[key], values[key]):
                 self._given_for[self._questions.asked_as(key)] = self._address(self._form[key].part, values)
@@ -59,9 +59,9 @@ class Guard:
 
     def refusals(self, values: Values, sinks: Sequence[str]) -> Refusals:
         yield from self._readdressed(values)
-        yield from self._of_the_environment(values, sinks)
-        yield from self._of_the_machine(values)
-        yield from self._misplaced(values)
+        yield from self._secrets_from_environment(values, sinks)
+        yield from self._machine_credentials(values)
+        yield from self._forbidden_paths(values)
         if (
             _FILE_IN_NOTICE_URL.search(unquote(values.get("notify.urls_file", "")))
             and "notify.urls_file" in self._typed
@@ -72,13 +72,13 @@ class Guard:
         for key, address in self._given_for.items():
             setting = self._form[key]
             moved = self._moved(setting.part, address, values)
-            if key in self._typed:  # Whoever knows the secret may correct those without typing it again.
+            if key in self._typed:  # The user typed it, so a changed login or host key is fine.
                 moved = [other for other in moved if not secrecy.names_a_party(self._form[other])]
             if moved:
                 again = "Edit the config by hand" if self._questions.is_sealed(setting) else "Type it again"
                 yield key, SettingError(f"was given before {moved[0]} changed", f"{again}, or remove it.")
 
-    def _of_the_environment(self, values: Values, sinks: Sequence[str]) -> Refusals:
+    def _secrets_from_environment(self, values: Values, sinks: Sequence[str]) -> Refusals:
         for keys, variable in set_by_environment(self._questions.model, ENV_PREFIX).items():
             given = holder_of(".".join(keys), self._form)
             if not given or given.part not in ("source", *sinks) or given.is_sink_option:
@@ -88,8 +88,8 @@ class Guard:
                 cause = f"comes from ${variable}, which must not go to a new address"
                 yield given.key, SettingError(cause, "Start the console without that variable.")
 
-    def _of_the_machine(self, values: Values) -> Refusals:
-        """A credential that is left out may stand for the one that this machine has."""
+    def _machine_credentials(self, values: Values) -> Refusals:
+        """Refuses a new address with an empty credential, where the source would use this machine's own."""
         moved = self._moved("source", self._address("source", self._stored), values)
         urls = (key for key in moved if step_of(self._form[key]) is Step.CONNECTION)
         url = next((key for key in urls if secrecy.holds_address(self._form[key], values.get(key))), None)
@@ -100,7 +100,7 @@ class Guard:
                 cause = f"is empty, so this machine's own credential would go to the new {url}"
                 yield key, SettingError(cause, "Give one here, or edit the config by hand.")
 
-    def _misplaced(self, values: Values) -> Refusals:
+    def _forbidden_paths(self, values: Values) -> Refusals:
         changed = {key for key in (*values, *self._stored) if values.get(key) != self._stored.get(key)}
         source_changed = any(key.startswith("source.") for key in changed)
         places = secrecy.Places(self._config.parent, self._protected)
@@ -113,7 +113,7 @@ class Guard:
         ]
         for key, value in values.items():
             setting = self._form[key]
-            # Another setting, such as a glob, may widen what is read from a folder that stays the same.
+            # Recheck all of a changed source: a new glob, say, may read more from an unchanged folder.
             is_affected = key in changed or (source_changed and setting.table == "source")
             if not is_affected or setting.is_secret or self._questions.takes_content(setting):
                 continue
@@ -130,7 +130,7 @@ class Guard:
                     yield key, objection
 
     def _address(self, part: str, values: Values) -> Values:
-        """The values that steer its connection."""
+        """The values in the table `part` that decide where its connection goes."""
         return {
             key: value
             for key, value in values.items()

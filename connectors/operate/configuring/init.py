@@ -23,7 +23,7 @@ _OPENING = (
 
 
 def check_place(config: Path) -> None:
-    """Before anybody is asked for anything."""
+    """Checks that the config can be written, before any question is asked."""
     if os.path.isdir(config):
         raise ConfigError(f"{config} is a folder. Name the file, such as {config / 'orders.toml'}.")
     if not (os.path.isdir(config.parent) and os.access(config.parent, os.W_OK)):
@@ -55,14 +55,14 @@ def config_text(draft: Draft, secret_files: Mapping[str, str]) -> str:
     sinks = draft.chosen_sinks
     settings = [setting for setting in draft.form.values() if not setting.is_of_sink or setting.part in sinks]
     blocks, rows = [_comment(_OPENING)], []
-    # What stands above the first header belongs to no table.
+    # Top-level keys come first: in TOML they must precede every table's header.
     for setting in sorted(settings, key=lambda setting: bool(setting.table or setting.is_table)):
         if setting.is_table and setting.key == setting.part:
             blocks.append(f"[{setting.key}]")
         elif setting.has_rows and values.get(setting.key):
             rows += [toml_table(f"[[{setting.key}]]", row) for row in values[setting.key]]
         elif f"{setting.key}_file" not in draft.form or not setting.is_secret:
-            # An inline table could not be added to.
+            # Write no inline table if it has keys below it, since TOML cannot extend one.
             has_keys = any(key.startswith(f"{setting.key}.") for key in values)
             blocks.append("\n".join(_lines(setting, None if has_keys else values.get(setting.key))))
     return "\n\n".join(filter(None, blocks)) + "\n" + "".join(rows)
@@ -80,7 +80,7 @@ def put_secret(path: Path, text: str, *, replace: bool = True, like: Ownership |
 def put(
     path: Path, text: str, *, mode: int = 0o666, replace: bool = True, like: Ownership | None = None
 ) -> None:
-    """By renaming, so that neither the mode of an old file nor a link in its place is inherited."""
+    """Writes a file atomically, so that it neither inherits an old file's mode nor follows a link."""
     with TemporaryDirectory(prefix=".", dir=path.parent) as folder:
         staged = Path(folder, "new")
         staged.touch(mode)
@@ -121,7 +121,7 @@ def _files(draft: Draft) -> dict[Path, str]:
 
 
 def _secret_file(draft: Draft, key: str) -> str:
-    """Where the systemd units look for a connector's credentials."""
+    """A secret's path, relative to the config: where the systemd units look for credentials."""
     name = draft.form[key].name
     is_unique = sum(draft.form[other].name == name for other in draft.secrets) == 1
     return f"secrets/{draft.path.stem}/{name if is_unique else key}"

@@ -19,7 +19,7 @@ from connectors.runtime.state import StateDirectory
 
 DEADLINE = 30.0
 PART_DEADLINE = 25.0
-"""For the source and for each sink. It leaves the time to report on the others."""
+"""The deadline for the source and for each sink. Less than `DEADLINE`, to leave time for the report."""
 
 Report = dict[str, list[Stage]]
 
@@ -35,7 +35,7 @@ async def probe_all(proposal: Proposal) -> Report:
 
 
 async def review(proposal: Proposal) -> Report:
-    """The probes, after whatever is doubtful about its place among the other configs."""
+    """Checks the proposal against the other configs in its folder, and then probes everything."""
     with _tried(proposal, Step.REVIEW) as settings:
         stages = [*checking.config_stages(proposal.path, settings), *_inherited_state(proposal, settings)]
         return _reworded({"config": stages} | await checking.check(settings, PART_DEADLINE))
@@ -47,7 +47,7 @@ async def catalog(proposal: Proposal) -> list[tuple[CatalogEntry, str | None]]:
 
 
 def offered_host_key(report: Report) -> str | None:
-    """The fingerprint of a server that is not yet trusted."""
+    """The SSH fingerprint that a probe reported for a server that is not yet trusted."""
     words = " ".join(f"{stage.detail} {stage.remedy}" for stage in report.get("source", ()))
     found = re.search(r'source\.host_key = "(SHA256:[\w+/]+)"', words)
     return found[1] if found else None
@@ -85,5 +85,5 @@ def _inherited_state(proposal: Proposal, settings: Settings) -> Iterator[Stage]:
 
 
 def pattern_for(entry: CatalogEntry) -> str:
-    """What an allow list holds to mean this entry, and no other."""
+    """The pattern for an allow list that matches this entry and no other."""
     return glob.escape(entry.name)

@@ -1,4 +1,4 @@
-"""A new or changed config, from someone who may neither read a stored secret nor have it sent elsewhere."""
+"""A config edited through a form, whose user may neither read a stored secret nor redirect it."""
 
 import os
 import re
@@ -49,7 +49,7 @@ class Line(NamedTuple):
 
 
 class Proposal(Draft):
-    """`protected` names private files beyond those that the folder's configs name."""
+    """A draft whose secrets are guarded. `protected` adds private files to those that the configs name."""
 
     def __init__(self, type_: str, path: Path, protected: Sequence[Path], original: bytes | None) -> None:
         if trouble := source_type(type_).trouble:
@@ -60,14 +60,16 @@ class Proposal(Draft):
         """The file as it was when the editing began."""
         self.questions = Questions(self)
         self._not_templates: dict[str, str] = {}
-        """What was typed for a door's headers and cannot be taken, by key, until it is corrected."""
+        """Text typed for a door's headers that is not all templates, by key. It is kept until it is
+        corrected.
+        """
         self.stored = flattened(self._written, self.form)
         self.values |= self.stored
         self._guard = Guard(self.questions, path, self.stored, protected)
         self._strays = dict(strays_in(self._written, self.form))
         self._removed_strays: frozenset[Keys] = frozenset()
         self.name = str(self.stored.get("name", path.stem))
-        """As it was last typed, even if it cannot be used."""
+        """The name as it was last typed, even if it is invalid."""
         self._name_mistake: SettingError | None = None
 
     @classmethod
@@ -88,7 +90,7 @@ class Proposal(Draft):
         return cls(source["type"], path, protected, original)
 
     def copy(self) -> Self:
-        """One that later answers leave alone, so that what was found safe is what is used."""
+        """A copy that later answers do not change, so that what was checked is what is used."""
         twin = copy(self)
         twin.values, twin.secrets, twin._guard = (
             {**self.values},
@@ -127,7 +129,7 @@ class Proposal(Draft):
         return sinks_for(self.source_type) == SINKS
 
     def is_new_sink(self, sink: str) -> bool:
-        """Only such a one can be removed here, since nothing is parked or buffered for it."""
+        """Whether the sink is unsaved. Only then can it be removed, as it has no stored messages."""
         return sink.startswith("sinks.") and sink not in self.stored
 
     def add_sink(self, name: str, sink_type: str) -> None:
@@ -149,14 +151,16 @@ class Proposal(Draft):
             self._reshape()
 
     def _reshape(self) -> None:
-        """The questions follow from the sinks."""
+        """Rebuilds the form and the questions after the sinks have changed."""
         self._shape(changed({}, dict(sorted(self.values.items()))))
         self.values = {key: value for key, value in self.values.items() if key in self.form}
         self.questions = Questions(self)
         self._guard = self._guard.copy(self.questions, self.path)
 
     def rename(self, name: str) -> None:
-        """A new config gets another file. An existing one keeps its file, and its state where that is."""
+        """Renames the connector. A new config gets another file; an existing one keeps its file and its
+        state.
+        """
         self.name, self._name_mistake = name, None
         try:
             path = _free_path(self.path.parent, name, self.path)
@@ -170,7 +174,7 @@ class Proposal(Draft):
             self.path, self._guard = path, self._guard.copy(self.questions, path)
 
     def strays(self) -> dict[str, str]:
-        """The keys in the file that are no setting, each with the field that may have been meant."""
+        """The unknown keys in the file, each with the field that may have been meant."""
         left = {keys: meant for keys, meant in self._strays.items() if keys not in self._removed_strays}
         return {toml_key(*keys): meant and self.questions.asked_as(meant) for keys, meant in left.items()}
 
@@ -181,7 +185,7 @@ class Proposal(Draft):
         return rows_in(self.values.get(setting.key))
 
     def fill(self, answers: Mapping[str, str], removals: Iterable[str] = ()) -> None:
-        """Answers that were given together. An empty one keeps a hidden value, and removes any other."""
+        """Takes one form's answers. An empty answer keeps a hidden value, and removes a visible one."""
         asked, removals = self.questions.by_key, list(removals)
         answers = {key: re.sub(r"\r\n?", "\n", text).strip() for key, text in answers.items()}
         for setting in (setting for setting in asked.values() if setting.has_rows):
@@ -196,18 +200,18 @@ class Proposal(Draft):
                 key in asked and not takes_templates(asked[key]) and self.questions.is_sealed(asked[key])
             )
             if key not in asked or (answers.get(key) and is_sealed):
-                self._setting(key)  # It knows what a misspelt key may have meant.
+                self._setting(key)  # Raises with a suggestion if the key is misspelt.
                 raise SettingError("cannot be set here", "Edit the config by hand.", key=key)
         for key in removals:
             self._remove(asked[key])
-        # Switches come last, so that one that is turned off takes its table's answers with it.
+        # Switches come last, so that turning one off also removes the answers in its table.
         in_order = sorted(answers, key=lambda key: asked[key].is_table)
         were_on = {key for key in answers if asked[key].is_table and key in self.values}
         given = [key for key in in_order if self._take(asked[key], answers[key], key in were_on)]
         self._guard.tie(given, self.values | self.secrets)
 
     def _take_templates(self, setting: Setting, text: str) -> None:
-        """The hidden entries stay, and stay tied to the address that they were written for."""
+        """Replaces the headers that are templates. Hidden ones stay, bound to their original address."""
         entries = setting.parse_lines(text)
         if not (isinstance(entries, dict) and all(is_template(setting, entry) for entry in entries.values())):
             self._not_templates[setting.key] = text
@@ -261,11 +265,11 @@ class Proposal(Draft):
     # The result
 
     def private_files(self) -> dict[str, str]:
-        """What is to be written in each, by the key that will name the file."""
+        """The content of each new secret's file, by the `_file` key that will name it."""
         return {f"{key.removesuffix('_file')}_file": f"{text}\n" for key, text in self.secrets.items()}
 
     def changes(self, files: Mapping[str, str]) -> dict[Any, Any]:
-        """By key, with None for a removal. `files` says where each of the private files is."""
+        """The changed values by key, with None for a removal. `files` has the path of each private file."""
         values = self.values | dict(files)
         gone = {key: None for key in self.stored if key not in values}
         new = {
@@ -303,7 +307,7 @@ class Proposal(Draft):
         yield from (Line(toml_key(*keys), "", None, True) for keys in sorted(self._removed_strays))
 
     def findings(self, up_to: Step = Step.REVIEW) -> dict[str, str]:
-        """What is wrong, by the key of the answer to correct. Under "" is what no answer can mend."""
+        """The mistakes, by the key of the answer to correct. The key "" has one that no answer can fix."""
         try:
             with self.settings(up_to):
                 return {}
@@ -312,8 +316,8 @@ class Proposal(Draft):
 
     @contextmanager
     def settings(self, up_to: Step = Step.REVIEW) -> Iterator[Settings]:
-        """The one way to use a proposal. Raises `ConfigError` unless it is safe, and valid as far as that."""
-        _refuse_shared(self.path, self._written)  # Another config may have come to extend it meanwhile.
+        """The only way to use a proposal. Raises `ConfigError` unless it is safe, and valid `up_to`."""
+        _refuse_shared(self.path, self._written)  # Another config may have extended it since.
         source_only = up_to not in (Step.SINK, Step.REVIEW)
         refusals = {
             key: why
@@ -349,9 +353,9 @@ class Proposal(Draft):
         return settings
 
     def _source_alone(self, tables: dict[str, Any], up_to: Step) -> Settings:
-        """A source is probed before its sink is chosen. The door that stands in is never called."""
+        """Settings for probing a source before its sink is chosen, with a dummy door that is never called."""
         config = connector_class(self.source_type).manifest.config
-        if up_to in (Step.CONNECTION, Step.PROBE):  # What to read is chosen from a catalog, and so later.
+        if up_to in (Step.CONNECTION, Step.PROBE):  # The scope is chosen later, from the catalog.
             unchosen: dict[str, Any] = {
                 setting.name: (
                     config.model_fields[setting.name].annotation,
@@ -370,11 +374,11 @@ class Proposal(Draft):
 
 
 class SharedConfigError(ConfigError):
-    """Nothing is wrong with it, but it is not for a form to write."""
+    """The config is valid, but shares settings with other files, so a form must not write it."""
 
 
 def _refuse_shared(path: Path, written: Mapping[str, Any]) -> None:
-    """A secret and its address may then lie in different files, where no guard of one file sees both."""
+    """With `extends` or `vars`, a secret and its address may be in different files, beyond the guard."""
     if shared := written.keys() & {"extends", "vars"}:
         raise SharedConfigError(
             f"{path} has {min(shared)}, so a form cannot change it safely. Edit it by hand."

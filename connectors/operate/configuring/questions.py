@@ -11,14 +11,14 @@ from connectors.operate.describing.steps import Step, step_of
 
 _USUAL = ("source.url", "door.url", "door.flow", "door.endpoint", "door.token")
 _FIXED = ("name", "state_dir", "source.type")
-"""Another name or state directory would leave the parked messages behind."""
+"""Not asked: another name or state directory would leave the parked messages behind."""
 _BY_HAND = ("extends", "vars", "cluster")
-"""With these, a config could borrow another's secret, or leave its state behind."""
+"""Not asked: with these, a config could borrow another's secret, or leave its state behind."""
 _AFTER_LOGIN = {
     "door": "flow flow_file ceiling_key method multipart form compress accept_if receipt outcomes probe",
     "stomp": "queue queues identity_header order_by forward_headers content_type doubtful_empty",
 }
-"""These, and those that all folders share, say what is sent or read once connected. None picks a server."""
+"""Settings that say only what is sent or read once connected, and never choose a server."""
 
 
 class Questions:
@@ -39,7 +39,7 @@ class Questions:
             if key not in _FIXED
             and setting.part not in _BY_HAND
             and (not setting.is_of_sink or setting.part in draft.sinks)
-            and not (setting.is_sink_option and setting.name == "type")  # The other keys follow from it.
+            and not (setting.is_sink_option and setting.name == "type")  # Fixed when the sink is added.
             and self.asked_as(key) == key
             and (not setting.is_table or self.is_switch(setting))
         }
@@ -51,23 +51,23 @@ class Questions:
         return [setting for setting in self.by_key.values() if step_of(setting) is step]
 
     def is_usual(self, setting: Setting) -> bool:
-        """Whether most people have to think about it."""
+        """Whether most people need this setting, so that the form shows it without a click."""
         if setting.general_key in _USUAL or setting.key in self._logins:
             return True
         is_at_top = setting.table == setting.part and (setting.is_of_sink or setting.part == "source")
         return is_at_top and (setting.required or self.takes_content(setting))
 
     def is_switch(self, setting: Setting) -> bool:
-        """Whether it is an optional table, which may mean something even when it is empty."""
+        """Whether the setting is an optional table. It gets a checkbox: even empty, it may do something."""
         field = self._fields.get(setting.key)
         return bool(setting.is_table and setting.table and field and field.default is None)
 
     def takes_content(self, setting: Setting) -> bool:
-        """A credential's file is given by its content, since a path could be that of anybody's."""
+        """Whether the form takes the file's content and not its path, which could name anybody's secret."""
         return secrecy.names_credential(setting.name)
 
     def is_sealed(self, setting: Setting) -> bool:
-        """Code to load, or a secret that has no file to go in, can be kept or removed, but not given."""
+        """Whether a form may only keep or remove it: code to load, or a secret with no `_file` key."""
         has_file = f"{setting.key}_file" in self.form
         return secrecy.names_code(setting.name) or (setting.is_secret and not has_file)
 
@@ -80,10 +80,10 @@ class Questions:
         return secrecy.steers(setting, value, is_after_login=is_after_login)
 
     def asked_as(self, key: str) -> str:
-        """A secret and its `_file` are one question."""
+        """The key of the question for this key. A secret and its `_file` are one question."""
         secret = self.form.get(key.removesuffix("_file"))
         return secret.key if secret and secret.is_secret else key
 
     def keys_of(self, setting: Setting) -> set[str]:
-        """Those under which its answer may stand."""
+        """The keys under which the setting's answer may be stored."""
         return {setting.key, f"{setting.key}_file"} if setting.is_secret else {setting.key}

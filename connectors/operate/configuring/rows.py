@@ -18,7 +18,7 @@ def rows_in(value: Any) -> list[Row]:
 def answered(
     setting: Setting, before: list[Row], answers: Mapping[str, str], removals: Collection[str]
 ) -> list[Row]:
-    """A row that is left empty is none. A value whose text is unchanged stays as it was written."""
+    """The rows after a form's answers. Empty rows are left out, and unchanged values keep their form."""
     rows = []
     for number, old in enumerate([*before, {}]):
         fields = {field.name: field for field in setting.row(number)}

@@ -1,4 +1,4 @@
-"""A proposal becomes files. No secret is ever overwritten, so the config's rename is the one change."""
+"""Saves a proposal. Secrets go in new files, so renaming the config into place commits everything."""
 
 import os
 import shlex
@@ -23,7 +23,7 @@ class Saved:
     written: list[Path]
     """Empty if nothing was changed."""
     unused: list[Path]
-    """Files of secrets that the config named before. A running daemon reads them until it reloads."""
+    """Secrets' files that the config no longer names. A running daemon reads them until it reloads."""
 
 
 def save(proposal: Proposal) -> Saved:
@@ -80,7 +80,7 @@ def _check_unchanged(proposal: Proposal) -> None:
 
 
 def _free_name(config: Path, name: str) -> str:
-    """Where the systemd units look for a connector's credentials."""
+    """An unused path for a secret, in the folder where the systemd units look for credentials."""
     names = (f"secrets/{config.stem}/{name}{f'-{number}' * (number > 1)}" for number in count(1))
     return next(name for name in names if not os.path.lexists(config.parent / name))
 

@@ -16,7 +16,7 @@ class SourceType:
     type: str
     title: str | None = None
     trouble: str | None = None
-    """Why it cannot be used, with the remedy."""
+    """Why the type cannot be used, with the remedy."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def source_types() -> list[SourceType]:
 
 def source_type(name: str) -> SourceType:
     try:
-        with redirect_stdout(sys.stderr):  # What a plugin prints as it loads is no part of our output.
+        with redirect_stdout(sys.stderr):  # Keep what a plugin prints at import out of our output.
             title = connector_class(name).manifest.title
             form(name)
     except SettingError as error:

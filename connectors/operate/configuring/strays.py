@@ -1,4 +1,4 @@
-"""Keys in a config that are no setting. No field stands for one, so a form offers to remove it."""
+"""Finds unknown keys in a config. A form has no field for them, so it offers to remove them."""
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
@@ -11,7 +11,7 @@ from connectors.operate.describing.form import Setting
 def strays_in(
     tables: Mapping[str, Any], form: Mapping[str, Setting], above: Keys = ()
 ) -> Iterator[tuple[Keys, str]]:
-    """Each with the key of the setting that was probably meant, if there is one."""
+    """Each unknown key, with the key of the setting that was probably meant, or ""."""
     siblings = {setting.name: setting for setting in form.values() if setting.table == ".".join(above)}
     for name, value in tables.items():
         if name not in siblings and (*above, name) != ("sinks",):

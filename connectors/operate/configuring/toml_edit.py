@@ -1,4 +1,4 @@
-"""Changing values in a TOML file that a person wrote, and nothing else in it."""
+"""Changes values in a hand-written TOML file, and leaves the rest of it alone."""
 
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -27,7 +27,7 @@ from gateway_client.config import ConfigError
 
 Keys = tuple[str, ...]
 Changes = Mapping[Any, Any]
-"""Values by dotted key, or by its `Keys` if one may have a dot. None removes a value."""
+"""Values by dotted key, or by `Keys` if a key itself may contain a dot. None removes a value."""
 
 _BOM = "\ufeff"
 
@@ -57,16 +57,17 @@ def edited(text: str, changes: Changes) -> str:
     replaced = {_keys(key) for key, value in changes.items() if isinstance(value, dict)}
     with suppress(TOMLKitError, ValueError):
         result = _Edit(text, before, wanted, replaced).result()
-        # Whatever the file's style, the result counts only if it reads back as intended.
+        # Accept the edit only if it parses back to the intended values.
         if tomllib.loads(result) == wanted:
             return bom + result.replace("\n", newline)
     raise ConfigError("These settings cannot be changed the way this file is laid out. Edit it by hand.")
 
 
 class _Edit:
-    """It works on the lines of tomlkit's document, since its mapping appends below the next table's comment.
+    """Edits the lines of tomlkit's document, since its dict interface appends in the wrong place.
 
-    `replaced` are the tables of free keys that were given anew. A comment above such an entry belongs to it.
+    That interface would add a key below the next table's comment. `replaced` lists the tables of free keys
+    that were given in full. A comment above one of their entries belongs to that entry.
     """
 
     def __init__(
@@ -91,7 +92,7 @@ class _Edit:
         return [*lines_in(self._document, (), ())]
 
     def _attach_comments(self) -> None:
-        """Those directly above a header or an entry become part of it, to move or go with it."""
+        """Attaches the comments directly above a header or an entry to it, to move or be removed with it."""
         above: list[Line] = []
         for number, line in enumerate(self._lines()):
             is_owner = isinstance(line.item, Table) or line.path[:-1] in self._replaced
@@ -103,7 +104,7 @@ class _Edit:
             above = [*above, line] if isinstance(line.item, Comment) else []
 
     def _rename_secrets(self) -> None:
-        """`token_file` takes the line of the `token` that it replaces."""
+        """Puts a new `token_file` on the line of the `token` that it replaces, and so for every secret."""
         for line in filter(lambda line: line.is_value, self._lines()):
             *table, name = line.path
             old, new, twin = _at(self._before, table), _at(self._wanted, table), f"{name}_file"
@@ -112,7 +113,7 @@ class _Edit:
                 line.body[line.index] = tomlkit.key(twin), line.item
 
     def _change(self, container: Container, old: dict[str, Any], new: dict[str, Any]) -> None:
-        """Changes and removes what is there."""
+        """Changes or removes existing values. `_add` adds the new ones."""
         body: list[tuple[Key | None, Item]] = []
         for key, item in container.body:
             if key is None or old[key.key] == new.get(key.key):
@@ -140,7 +141,7 @@ class _Edit:
             self._change(table.value, table.unwrap(), wanted)
 
     def _add(self, path: Place, have: Any, wanted: Any) -> None:
-        if isinstance(wanted, list) and wanted != have:  # Tables in double brackets.
+        if isinstance(wanted, list) and wanted != have:  # An array of tables.
             for at, table in enumerate(wanted[: len(have)]):
                 self._add((*path, at), have[at], table)
             self._new_tables += "".join(
@@ -165,7 +166,7 @@ class _Edit:
                 self._insert((*path, name), inner)
             return
         key = path[len(section) :]
-        # Below its commented-out default, where its explanation is; or else below its last sibling.
+        # Insert below the commented-out default, which has the explanation, or else below the last sibling.
         defaults = [line for line in own if is_default_of(_text(key), line.item)]
         values = [line for line in own if line.is_value]
         siblings = [line for line in values if line.path[:-1] == path[:-1]]
@@ -176,7 +177,7 @@ class _Edit:
         body.insert(place, (tomlkit.key([*map(str, key)]), new_value(value)))
 
     def _append(self, path: Place, value: Any) -> bool:
-        """As a table with a header, at the end of the file. False for a value that stands at the top."""
+        """Appends a table with its header at the end of the file. False if the value is no table."""
         if is_list_of_tables(value):
             self._new_tables += "".join(toml_table(f"[[{_text(path)}]]", each) for each in value)
         elif isinstance(value, dict) and path == ("sinks",):
@@ -190,13 +191,13 @@ class _Edit:
         return True
 
     def _reorder(self, table: Keys) -> None:
-        """The order of its entries may matter."""
+        """Puts a table's entries in the wanted order, which may matter."""
         lines = [line for line in self._lines() if line.is_value and line.path[:-1] == table]
         order = list(_at(self._wanted, table) or ())
         places = [(line.body, line.index) for line in lines]
         in_order = sorted(lines, key=lambda line: order.index(line.path[-1]))
         for (body, at), line in zip(places, in_order, strict=True):
-            # A new entry has its whole dotted key, and a parsed one only the last step of it.
+            # A new entry has its whole dotted key, but a parsed one only its last component.
             key = body[at][0]
             assert key
             if line.item is not body[at][1]:

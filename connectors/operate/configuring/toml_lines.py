@@ -1,4 +1,4 @@
-"""A parsed TOML file as its lines, and a value changed within its own layout."""
+"""A parsed TOML file as a list of lines, and changing a value while keeping its layout."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,19 +11,19 @@ from tomlkit.items import AoT, Array, Comment, InlineTable, Item, Key, Table
 from connectors.operate.describing.toml_text import toml_key, toml_value
 
 Place = tuple[str | int, ...]
-"""The keys that lead to a value, with a number for each table in double brackets."""
+"""The keys that lead to a value, with an index for each array of tables."""
 
 
 @dataclass
 class Line:
-    """A header, a key with its value, a comment or a gap."""
+    """A header, a key with its value, a comment or a blank line."""
 
     body: list[tuple[Key | None, Item]]
     item: Item
     section: Place
-    """That of the header above it, or its own."""
+    """The place of the header above this line, or its own if it is a header."""
     path: Place = ()
-    """Empty for a comment or a gap."""
+    """Empty for a comment or a blank line."""
 
     @property
     def index(self) -> int:

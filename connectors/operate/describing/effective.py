@@ -29,7 +29,7 @@ _QUERY = re.compile(r"(?<=[?#;]).+", re.DOTALL)
 Keys = tuple[str, ...]
 
 _ONLY_IF_USED: dict[Keys, Any] = {("sinks",): {}, ("parts",): None, ("delivery", "unmatched"): "keep"}
-"""At these defaults, they say nothing of a connector with one sink and no parts."""
+"""Hidden at these defaults for a connector with one sink and no parts, where they mean nothing."""
 
 
 class Origin(StrEnum):
@@ -46,7 +46,7 @@ class InEffect:
     origin: Origin
     variable: str | None = None
     file: str | None = None
-    """The one that sets it, for a config that extends others."""
+    """The file that sets the value. Only given for a config that extends others."""
 
 
 def in_effect(config: Path | None) -> list[InEffect]:
@@ -61,7 +61,7 @@ def in_effect(config: Path | None) -> list[InEffect]:
         key = toml_key(*keys)
         if not settings.is_routed and (keys, value) in _ONLY_IF_USED.items():
             continue
-        if value is None:  # Unset, or a secret that the environment displaced.
+        if value is None:  # Unset, or a secret's other form is set in the environment.
             rows.append(InEffect(key, None, Origin.DEFAULT))
             continue
         shown = duration_text(value) if kinds.get(key) == "duration" else value
@@ -80,12 +80,12 @@ def _values(table: BaseModel, above: Keys) -> Iterator[tuple[Keys, Any]]:
         keys, value = (*above, name), getattr(table, name)
         is_option = isinstance(table, SinkOptions) and name in SinkOptions.model_fields
         if is_option and name in Pace.model_fields and name not in table.model_fields_set:
-            continue  # That of [delivery] is in effect.
+            continue  # The value of [delivery] applies.
         if isinstance(value, BaseModel):
             yield from _values(value, keys)
         elif isinstance(value, dict) and value:
             for entry, inner in value.items():
-                # A model says itself which of its keys are secret.
+                # A model declares its own secrets, so its other keys can be shown.
                 if field.repr and isinstance(inner, BaseModel):
                     yield from _values(inner, (*keys, str(entry)))
                 else:
@@ -101,13 +101,13 @@ def _values(table: BaseModel, above: Keys) -> Iterator[tuple[Keys, Any]]:
 
 def _has_plain_entries(field: FieldInfo) -> bool:
     is_declared = isinstance(extra := field.json_schema_extra, dict) and extra.get("writeOnly") is False
-    # Where one plain text may stand for the whole table, its entries are no more secret than that.
+    # If a plain string may be given in place of the table, its entries are no secrets either.
     may_be_text = str in get_args(field.annotation) and get_origin(field.annotation) in (Union, UnionType)
     return field.repr and (is_declared or may_be_text)
 
 
 def _masked(value: object) -> Any:
-    """Nothing says which of a table's entries is a key, as among headers, so all count as secrets."""
+    """A value with secrets masked. In a free table such as headers any entry may be one, so all are."""
     match value:
         case SecretStr() | SecretBytes():
             return MASK
@@ -126,7 +126,7 @@ def _masked(value: object) -> Any:
 
 
 def _is_short_form(settings: BaseModel, keys: Keys) -> bool:
-    """Whether this is all that a named entry sets, so that it may be written as the entry's own value."""
+    """Whether this key is all that a named entry sets, so that the file may have it as `NAME = VALUE`."""
     outer, table = None, cast(Any, settings)
     for key in keys[:-1]:
         outer, table = table, table.get(key) if isinstance(table, dict) else getattr(table, key, None)

@@ -26,9 +26,9 @@ class Setting:
     """Dotted, such as `door.tls.ca_file`."""
     schema: Schema
     required: bool
-    """Within its own table, which may itself be optional."""
+    """Required within its own table, which may itself be optional."""
     general_key: str
-    """With a sink's type in place of its table: `door.token` for `sinks.audit.token`."""
+    """The key with a sink's type in place of its table: `door.token` for `sinks.audit.token`."""
 
     @property
     def table(self) -> str:
@@ -40,7 +40,7 @@ class Setting:
 
     @property
     def part(self) -> str:
-        """The table at the top that it is in, or is. Each named sink counts as one."""
+        """The top-level table that this setting is in, or is. Each named sink counts as one."""
         keys = self.key.split(".")
         return ".".join(keys[: 2 if keys[0] == "sinks" else 1])
 
@@ -50,7 +50,7 @@ class Setting:
 
     @property
     def is_sink_option(self) -> bool:
-        """Whether any sink can have it, as `when`: it says what goes there and how fast, but not where."""
+        """Whether every type of sink has this setting, as with `when`. None of those is an address."""
         return self.is_of_sink and self.table == self.part and self.name in SinkOptions.model_fields
 
     @property
@@ -59,12 +59,12 @@ class Setting:
 
     @property
     def kind(self) -> str:
-        """What it takes, in a few words."""
+        """The type of value that the setting takes, in a few words."""
         return _kind(self.schema)
 
     @property
     def default(self) -> Any:
-        """As one would write it in a file. None if it has none."""
+        """The default as it would be written in a file, or None."""
         value = self.schema.get("default")
         return duration_text(value) if self.kind == "duration" and isinstance(value, int | float) else value
 
@@ -84,7 +84,7 @@ class Setting:
         return "properties" in self.schema.get("items", {})
 
     def row(self, number: int) -> list["Setting"]:
-        """The settings of one of those tables, with keys such as `expect[0].name`."""
+        """The settings of one table in the list, with keys such as `expect[0].name`."""
         return [*settings_of(self.schema["items"], f"{self.key}[{number}].")]
 
     @property
@@ -101,7 +101,7 @@ class Setting:
         return _parsed(text, self.schema)
 
     def parse_entry(self, name: str, text: str) -> dict[str, Any]:
-        """One entry of a table with free keys. In `NAME.KEY`, KEY is a setting if entries have such a one."""
+        """Parses one entry of a table with free keys. `NAME.KEY` sets one setting of that entry."""
         table = next(form for form in _forms(self.schema) if form.get("type") == "object")
         entry = next(iter(table.get("patternProperties", {}).values()), table.get("additionalProperties"))
         entry = entry if isinstance(entry, dict) else {}
@@ -112,7 +112,7 @@ class Setting:
         return {name: _parsed(text, entry)}
 
     def parse_lines(self, text: str) -> Any:
-        """As `parse`, for a box of text: a list has an item on each line, and `""` is the empty text."""
+        """Like `parse`, for a text box: a list has an item on each line, and `""` is the empty string."""
         if "array" in self.types and "\n" in text:
             parsed = (self.parse(line.strip()) for line in text.split("\n") if line.strip())
             return [item for items in parsed for item in items]
@@ -134,7 +134,7 @@ class Setting:
 def form(source_type: str, model: type[Settings] | None = None) -> dict[str, Setting]:
     """Every setting by its key, each table before what it holds. A config's `model` adds its named sinks."""
     settings = settings_of(schema_of(source_type, model), "")
-    # As a table of free keys, `sinks` would pass its secrets off as plain values.
+    # Leave out `sinks` if it is a table of free keys, which would treat its secrets as plain values.
     return {setting.key: setting for setting in settings if setting.key != "sinks" or setting.is_table}
 
 
@@ -145,7 +145,7 @@ def holder_of(key: str, settings: Mapping[str, Setting]) -> Setting | None:
 
 
 def fields_of(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
-    """By dotted key, for what a schema leaves unsaid: which table is optional, and which value is private."""
+    """The model's fields by dotted key. Unlike a schema, they say what is optional and what is private."""
     for name, field in model.model_fields.items():
         yield prefix + name, field
         for inner in (field.annotation, *get_args(field.annotation)):
@@ -154,7 +154,7 @@ def fields_of(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, F
 
 
 def flattened(tables: Mapping[str, Any], settings: Mapping[str, Setting]) -> dict[str, Any]:
-    """What a config sets, by dotted key. A table counts as set, and as empty: its settings stand apart."""
+    """A config's values by dotted key. A table that is present maps to `{}`, and its keys are separate."""
     found: dict[str, Any] = {"": tables}
     for key, setting in settings.items():
         if isinstance(table := found.get(setting.table), dict) and setting.name in table:
@@ -170,7 +170,7 @@ def duration_text(seconds: float) -> str:
 
 
 def settings_of(table: Schema, prefix: str, general_prefix: str | None = None) -> Iterator[Setting]:
-    # One that another key can stand in for is still the one to ask for.
+    # A key that is required unless another replaces it is still the one to ask for.
     required = (*table.get("required", ()), *table.get("then", {}).get("required", ()))
     for name, schema in table["properties"].items():
         is_sink = prefix == "sinks."
@@ -223,7 +223,7 @@ def _parsed(text: str, schema: Schema) -> Any:
             return literal
     if forms.keys() == {"object"}:
         with suppress(tomllib.TOMLDecodeError):
-            return tomllib.loads(text)  # As the lines under its header.
+            return tomllib.loads(text)  # The entries as lines of TOML.
     if "array" in forms:
         return [_parsed(text, forms["array"].get("items", {}))]
     takes_any_text = "string" in forms and "const" not in forms["string"]

@@ -1,4 +1,4 @@
-"""The texts in a SQL query: which are only values, and which say what it reads."""
+"""Finds the strings in a SQL query: its literals, and the tables and files that it reads."""
 
 import json
 import re
@@ -15,14 +15,14 @@ def is_query(text: str) -> bool:
 
 
 def literals_in(query: str) -> list[str]:
-    """Whatever is quoted, and the comments."""
+    """The query's quoted strings, quoted names and comments."""
     return [
         found[0].removeprefix("'").removesuffix("'").replace("''", "'") for found in _LITERAL.finditer(query)
     ]
 
 
 def read_by(query: str) -> list[str]:
-    """What stands after FROM, or first in a table function. None of it, if DuckDB could not run the query."""
+    """The names after FROM, and each table function's first argument. Empty if DuckDB cannot parse it."""
     if not (find_spec("duckdb") and is_query(query)):
         return []
     import duckdb
@@ -34,7 +34,7 @@ def read_by(query: str) -> list[str]:
         if node.get("type") == "BASE_TABLE":
             places.append(node)
         elif node.get("type") == "TABLE_FUNCTION":
-            # DuckDB 2 has renamed a call's `children`. Under any other name, the whole call counts.
+            # DuckDB 2 renamed `children` to `arguments`. If neither is there, search the whole call.
             call = node["function"]
             places.append((call.get("arguments") or call.get("children") or [call])[0])
     return [text for node in _nodes(places) for text in node.values() if isinstance(text, str) and text]

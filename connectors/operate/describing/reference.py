@@ -37,7 +37,7 @@ def reference(source_types: Sequence[str]) -> str:
     }
     for title, base in bases.items():
         common = {setting.key: setting for setting in settings_of(model_schema(base), "source.")}
-        # Those without a description vary.
+        # A setting without a description differs by source, so each source lists its own.
         common = {key: setting for key, setting in common.items() if setting.meaning or setting.is_table}
         members = {name: forms.pop(name) for name in list(forms) if common.keys() <= forms[name].keys()}
         families += _family(title, common, members)
@@ -82,7 +82,7 @@ def _section(settings: dict[str, Setting], table: str) -> Iterator[str]:
     yield "\n".join(["| Key | Takes | Default | Meaning |", "|---|---|---|---|", *rows])
     for inner in own:
         if table and inner.is_table:
-            # A source may only describe anew a table whose keys its family has.
+            # Skip a table whose keys are all listed under the source's family.
             if any(setting.table == inner.key for setting in settings.values()):
                 yield from (f"### `[{inner.key}]`", inner.meaning, *_section(settings, inner.key))
         elif entry := _entry_schema(inner):
@@ -95,7 +95,7 @@ def _section(settings: dict[str, Setting], table: str) -> Iterator[str]:
 
 
 def _entry_schema(setting: Setting) -> Schema | None:
-    """The long form of its entries, if they are tables of settings."""
+    """The schema of the setting's entries, if they can be tables of settings."""
     entry = setting.schema.get("additionalProperties")
     forms = entry.get("anyOf", [entry]) if isinstance(entry, dict) else []
     return next((form for form in forms if "properties" in form), None)

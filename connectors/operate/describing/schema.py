@@ -19,12 +19,12 @@ _DIALECT = "http://json-schema.org/draft-07/schema#"  # The newest that every TO
 
 
 def config_schema(source_type: str) -> Schema:
-    """For any config of this type, whatever sinks it has."""
+    """The schema for any config of this source type, whatever sinks it has."""
     schema, sinks = schema_of(source_type), sink_schemas()
     tables = schema["properties"]
     for name in SHORTHANDS:
         tables[name] = sinks[name] | {"description": tables[name]["description"]}
-    # A sink that is named as its type need not repeat that.
+    # `[sinks.door]` and `[sinks.extract]` may leave out `type`.
     named_as_type = {
         name: {
             "if": {"required": ["type"]},
@@ -38,7 +38,7 @@ def config_schema(source_type: str) -> Schema:
 
 
 def sink_schemas() -> dict[str, Schema]:
-    """A sink's table, for each installed type."""
+    """The schema of a sink's table, for each installed type."""
     schemas = {}
     for sink_type in installed_sinks():
         with suppress(SettingError):  # A broken plugin is reported for the config that names it.
@@ -48,10 +48,10 @@ def sink_schemas() -> dict[str, Schema]:
 
 
 def schema_of(source_type: str, model: type[Settings] | None = None) -> Schema:
-    """With just the sinks' keys that `model` knows. By default, those of a plain `[door]` or `[extract]`."""
+    """The schema with only the sinks that `model` has: by default, a plain `[door]` or `[extract]`."""
     config = connector_class(source_type).manifest.config
     schema = model_schema(model or create_model("Settings", __base__=Settings, source=config))
-    # Loading fills these in: the name from the file's, and the type from the daemon's.
+    # Not required, since loading takes the name from the file's name, and the type from the daemon.
     source = schema["properties"]["source"]
     schema["required"].remove("name")
     source["required"].remove("type")
@@ -60,7 +60,7 @@ def schema_of(source_type: str, model: type[Settings] | None = None) -> Schema:
 
 
 def any_type_schema(source_types: Sequence[str]) -> Schema:
-    """For a config of any of these types, where `source.type` decides which keys `[source]` may have."""
+    """The schema for a config of any of these types, where `source.type` decides the keys of `[source]`."""
     schemas = {source_type: config_schema(source_type) for source_type in source_types}
     chooser = _by_type({name: schema["properties"]["source"] for name, schema in schemas.items()})
     shared = schemas[source_types[0]]
@@ -111,7 +111,9 @@ class _ForToml(GenerateJsonSchema):
         return {key: value for key, value in described.items() if key not in ("title", "description")}
 
     def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> Schema:
-        """A validator that does not declare its input is taken to allow the usual short forms."""
+        """A validator with no declared input is assumed to take one item for a list, or a scalar for a
+        string.
+        """
         described = super().function_before_schema(schema)
         if "json_schema_input_schema" in schema:
             return described
@@ -126,7 +128,7 @@ class _ForToml(GenerateJsonSchema):
 
 
 def _complete_options(keys: Schema) -> None:
-    """What the model of a sink's table leaves to its validators."""
+    """Adds to a sink's schema what its model only does in validators."""
     for name in Pace.model_fields:
         keys[name].pop("default", None)
         keys[name]["description"] = f"As `delivery.{name}`, which is its default, for this sink alone."
@@ -136,7 +138,7 @@ def _complete_options(keys: Schema) -> None:
 
 
 def _inlined(node: Any, definitions: Schema) -> Any:
-    """Without references. A table that holds itself is left open at the second level."""
+    """Replaces each `$ref` with its definition. A recursive table accepts anything at its second level."""
     if isinstance(node, list):
         return [_inlined(part, definitions) for part in node]
     if not isinstance(node, dict):

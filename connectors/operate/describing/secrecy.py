@@ -44,7 +44,7 @@ def names_code(name: str) -> bool:
 
 
 def has_fallback(setting: Setting) -> bool:
-    """Whether a credential that is left out is looked for elsewhere, as its field declares."""
+    """Whether the source falls back on this machine's own credential if the setting is left out."""
     return setting.schema.get("machineFallback") is True
 
 
@@ -53,12 +53,12 @@ def holds_address(setting: Setting, value: Any) -> bool:
 
 
 def names_a_party(setting: Setting) -> bool:
-    """Whether it says who logs in, or how the server is recognised, and not where that is."""
+    """Whether the setting says who logs in or how the server is verified, and not where the server is."""
     return setting.name in ("username", "login", "email", "host_key", "known_hosts_file", "ca_file")
 
 
 def takes_templates(setting: Setting) -> bool:
-    """Whether it is a table of secrets in which a template counts as none."""
+    """Whether the setting is a table of secrets in which a template is not treated as one."""
     return setting.general_key == "door.headers"
 
 
@@ -79,7 +79,7 @@ def is_concealed(setting: Setting, value: Any, *, is_private: bool) -> bool:
     if setting.is_secret or names_credential(setting.name):
         return True
     if isinstance(value, dict) and setting.types == {"object"} and _is_of_connection(setting):
-        return True  # Nothing says which entry is a key, as among headers.
+        return True  # Any entry may be a secret, as among headers.
     if is_private and "://" not in str(value):
         return True
     return _has(setting, value, _KEY_IN_URL, _PASSWORD_PAIR)
@@ -95,7 +95,7 @@ def steers(setting: Setting, value: Any, *, is_after_login: bool) -> bool:
 
 
 def texts_in(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """Each text at any depth, with the name of the key that holds it."""
+    """Each string at any depth, with the name of the key that holds it."""
     if isinstance(value, str):
         yield name, value
     elif isinstance(value, Mapping):
@@ -130,9 +130,9 @@ class Places:
 
     def objection(self, setting: Setting, text: str, own_name: str) -> SettingError | None:
         if "\0" in text:
-            return None  # Validation has words for that.
+            return None  # Validation reports a NUL.
         is_file = setting.name in _ONLY_READ
-        if "{" in text:  # A message's values may lead anywhere below the part before them.
+        if "{" in text:  # A placeholder can expand to any path below the folder before it.
             text = text.partition("{")[0].rpartition("/")[0] or "."
             is_file = False
         path = self._real(text)
@@ -150,7 +150,7 @@ class Places:
         return None
 
     def objection_to_query(self, query: str, folders: Iterable[str]) -> SettingError | None:
-        """Any quoted text may name a file, and what it reads may be a glob. It misses a computed name."""
+        """Refuses a query that names a secret's file, in quotes or by a glob. Misses a computed name."""
         globs = {each for text in queries.read_by(query) for each in (text, *_QUOTED.findall(text))}
         starts = [".", *(folder for folder in folders if "\0" not in folder)]
         for quoted in globs.union(_QUOTED.findall(query)):
@@ -169,7 +169,7 @@ class Places:
 
 
 def _credentials_of(config: Path) -> list[str]:
-    """As the file has them, in case what it extends is broken, and as they are with its variables."""
+    """The credential files that a config names: both as written, in case it cannot load, and expanded."""
     texts = []
     with suppress(ConfigError):
         if os.path.isfile(config):
@@ -183,7 +183,7 @@ def _credentials_of(config: Path) -> list[str]:
 
 
 def _has(setting: Setting, value: Any, url: re.Pattern[str], pair: re.Pattern[str]) -> bool:
-    """In a query, `password = x` compares a column. Only within quotes can it be part of a login."""
+    """Searches a value for a URL or a `key=` pair. In SQL, only literals: `password = x` is a comparison."""
     for _, text in texts_in(value):
         is_query = step_of(setting) is Step.SCOPE and queries.is_query(text)
         if url.search(text) or any(map(pair.search, queries.literals_in(text) if is_query else [text])):

@@ -17,8 +17,8 @@ class Step(StrEnum):
     REVIEW = "review"
 
 
-# By the names that sources share. Whatever else a source declares is part of its connection.
-_HOMES = {
+# The step of each `[source]` key that sources share. Any other key belongs to the connection.
+_KEYS_BY_STEP = {
     Step.SCOPE: ("scope", "include_restricted", "tables"),
     Step.COLLECT: ("collect", "since", "interval", "cron", "overlap", "sweep_interval", "max_loss"),
     Step.AUTHORITY: ("authority",),
@@ -29,4 +29,4 @@ def step_of(setting: Setting) -> Step:
     if setting.part != "source":
         return Step.SINK
     name = setting.key.partition(".")[2].partition(".")[0]
-    return next((step for step, names in _HOMES.items() if name in names), Step.CONNECTION)
+    return next((step for step, names in _KEYS_BY_STEP.items() if name in names), Step.CONNECTION)

@@ -35,7 +35,7 @@ def toml_value(value: object, *, multiline: bool = False) -> str:
 
 
 def toml_table(header: str, values: Mapping[str, object]) -> str:
-    """After an empty line."""
+    """A table with its header, after an empty line."""
     return "".join(
         [f"\n{header}\n", *(f"{toml_key(k)} = {toml_value(v, multiline=True)}\n" for k, v in values.items())]
     )

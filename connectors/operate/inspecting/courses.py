@@ -1,4 +1,4 @@
-"""How far a message has got at each of several sinks, with its parts counted and not listed."""
+"""A message's course: how far it has got at each sink. Its parts are counted, not listed."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -16,11 +16,11 @@ from connectors.runtime.store import ALL_SINKS, Record
 from gateway_client import wire_identity
 
 Matches = Callable[..., bool]
-"""Whether a correlation, with any number of identities after it, is of the wanted message."""
+"""Takes a correlation and any number of identities, and says whether they are the wanted message's."""
 
 MOST_TROUBLES = 10
 NO_SINK = "no sink"
-"""In place of a name, for the parts that match none."""
+"""Used as the sink's name for parts that match no sink."""
 
 
 class Fate(StrEnum):
@@ -48,19 +48,20 @@ class Course:
     """For each sink, how many of its parts have met each fate. A message that goes whole counts as one."""
     is_split: bool = False
     parts: int | None = None
-    """With `records`: how many there are, or were before a fault. Unknown until it is read that far."""
+    """With `records`: the total, or the count before a fault. None until the parent has been read that far.
+    """
     records: int | None = None
     malformed: bool = False
     parts_known: int = 0
     is_cut: bool = False
-    """Its first events have left the history, so parts may be missing from the counts."""
+    """The message's first events have left the history, so parts may be missing from the counts."""
     records_done: dict[str, int] = field(default_factory=dict)
     """For each sink, from the saved progress of a parent that is not yet settled."""
     troubles: list[Entry] = field(default_factory=list)
     """The last event of each of the latest parts that a sink has not accepted."""
 
     def heading(self) -> str:
-        """What became of it as a parent. Empty if it went whole."""
+        """A sentence on how the message was split. Empty if it went whole."""
         if not self.is_split:
             return ""
         if self.parts is None:
@@ -86,7 +87,7 @@ class Course:
 
 
 class Courses:
-    """Takes the history first, and then the state, which knows better where a message is now."""
+    """Builds courses from the history first, and then from the state, which knows the present better."""
 
     def __init__(self, matches: Matches) -> None:
         self._matches = matches
@@ -95,9 +96,9 @@ class Courses:
         self._by_identity: dict[str, Course] = {}
         self._of_part: dict[str, Course] = {}
         self._in_full: dict[str, str] = {}
-        """The identities of parts that travel as a hash, by correlation."""
+        """The full identity of each part that travels as a hash, by correlation."""
         self._fates: dict[str, dict[tuple[str, str], tuple[Fate, Entry | None]]] = {}
-        """Under the same keys as the courses: by sink and correlation, each with the event that says so."""
+        """For each course's key: the fate of each (sink, correlation), with the event that shows it."""
 
     def read(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
@@ -119,7 +120,7 @@ class Courses:
                 self._note(course, sink, correlation, fate, entry)
 
     def add(self, record: Record, sink: str, fate: Fate) -> None:
-        """A message that is parked, or in a buffer."""
+        """Adds a message that is parked, or in a buffer."""
         correlation = record.correlation
         identities = [wire_identity(record.identity), printable(record.identity)]
         if course := self._parent(correlation, identities, None, True):
@@ -139,7 +140,7 @@ class Courses:
                 course.records_done = {sink: progress.count(sink) for sink in progress.done}
 
     def finished(self, configured: Sequence[ConfiguredSink]) -> list[Course]:
-        """Those that have a sink or parts to tell of. Each of `configured` is named, if only as silent."""
+        """The courses that have a sink or parts. Each lists all `configured` sinks, even unused ones."""
         known = Counter(_key(course) for course in self._of_part.values())
         for key, course in self._courses.items():
             fates = self._fates.get(key, {})
@@ -160,14 +161,14 @@ class Courses:
         return [course for course in self._courses.values() if course.sinks or course.is_split]
 
     def names_of_parents(self, clues: Collection[str]) -> set[str]:
-        """The identity and the correlation of each message that may have parts which `clues` do not find."""
+        """The identity and correlation of each message that may have parts which `clues` would not find."""
         parents = [*self._of_part.values()]
         parents += [each for key, each in self._courses.items() if each.is_split or key not in self._fates]
         parents = [each for each in parents if not _is_in_its_parts(each.identity, clues)]
         return {name for course in parents for name in (course.identity, course.correlation) if name}
 
     def is_part(self, correlation: str) -> bool:
-        """Whether that is a part of a wanted message."""
+        """Whether the correlation is that of a part of a wanted message."""
         return correlation in self._of_part
 
     def _parent(
@@ -190,7 +191,7 @@ class Courses:
 
     def _course(self, correlation: str, identities: Sequence[str]) -> Course:
         if not (course := self._courses.get(correlation)):
-            # Its oldest parts may have come up before any event that names its correlation.
+            # A course may exist without a correlation, if its parts were read before any event that names it.
             course = self._by_identity.get(identities[0])
             if course and not course.correlation:
                 del self._courses[course.identity]
@@ -212,15 +213,15 @@ class Courses:
     def _note(self, course: Course, sink: str, correlation: str, fate: Fate, entry: Entry | None) -> None:
         fates = self._fates.setdefault(_key(course), {})
         if sink != NO_SINK:
-            fates.pop((NO_SINK, correlation), None)  # A replay has found it one.
+            fates.pop((NO_SINK, correlation), None)  # A replay has found it a sink.
         before, cause = fates.get((sink, correlation), (None, None))
-        # The repeat of a message does not undo that the sink has it.
+        # A repeat does not undo that the sink has accepted the message.
         if not (before is Fate.DELIVERED and fate in (Fate.OPEN, Fate.BUFFERED)):
             fates[sink, correlation] = fate, entry or cause
 
 
 def identities_in(entry: Entry) -> list[str]:
-    """A hashed identity stands in full in the detail of `picked_up`."""
+    """The entry's identity, and the full one too if a `picked_up` has that as its detail."""
     full = entry.get("detail") if entry["event"] == "picked_up" else None
     return [entry["identity"], full] if full else [entry["identity"]]
 
@@ -230,7 +231,9 @@ def without_seq(entry: Entry) -> Entry:
 
 
 def _is_in_its_parts(identity: str, clues: Collection[str]) -> bool:
-    """A part's identity begins with its parent's, which a path without escapes spells alike everywhere."""
+    """Whether `clues` already find the parts. They do for an unescaped path, which starts each part's
+    identity.
+    """
     return "/" in identity and "%" not in identity and name_of(identity).rpartition("/")[2] in clues
 
 

@@ -1,4 +1,4 @@
-"""What a config says of itself, without its source being loaded or its secrets being read."""
+"""A config's summary for the overview, read without loading its source or its secrets."""
 
 import os
 from contextlib import suppress
@@ -17,7 +17,7 @@ from connectors.runtime.settings.config_files import ConfigFiles, files_extended
 class Listing:
     config: Path
     version: tuple[int, ...]
-    """Differs whenever the file does, or one that it extends."""
+    """Changes whenever the file does, or one that it extends."""
     location: Location | None = None
     source_type: str = ""
     sink: str = ""
@@ -27,7 +27,7 @@ class Listing:
 
 
 def listing_of(config: Path, known: Listing | None = None) -> Listing:
-    """Whatever is wrong with the file is its `trouble`. It is read only if it has changed since `known`."""
+    """Reads a config, unless it is unchanged since `known`. An error becomes the listing's `trouble`."""
     version: tuple[int, ...] = ()
     with suppress(OSError):
         for stat in map(os.stat, (str(config), *(known.bases if known else ()))):
@@ -40,7 +40,7 @@ def listing_of(config: Path, known: Listing | None = None) -> Listing:
             return replace(_read(config, version), bases=bases)
     except ExitError as error:
         trouble = " ".join(error.lines)
-    except Exception as error:  # Its words might hold a secret.
+    except Exception as error:  # Only its type is shown: its text might hold a secret.
         trouble = f"Reading {config} raised {type(error).__name__}. See `doorstep check`."
     return Listing(config, version, trouble=printable(trouble), bases=bases)
 

@@ -10,7 +10,7 @@ _MOST_KEPT = 20_000
 
 
 class Lookup:
-    """The history is read once, unless the entries are too many to keep, as those of a large parent are."""
+    """Caches the entries after the first pass, unless they are too many, as those of a large parent are."""
 
     def __init__(self, storage: Storage, clues: set[str], most_files: int | None = None) -> None:
         self.clues = clues

@@ -31,7 +31,7 @@ _MALFORMED = (
 
 
 def next_step(snapshot: Snapshot, config: Path | None, paused_sinks: Sequence[str]) -> str:
-    """Empty if nothing needs doing. `paused_sinks` are those that are paused by themselves."""
+    """The advice, or "" if nothing needs doing. `paused_sinks` are those that were paused individually."""
     steps = [
         f"{name} gets nothing until `doorstep resume {{config}} --sink {name}`." for name in paused_sinks
     ]

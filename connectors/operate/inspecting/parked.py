@@ -1,4 +1,4 @@
-"""`doorstep parked`: reading the parked list. Changes to it are actions."""
+"""`doorstep parked`: reading the parked list. Changes to it go through `operate.acting`."""
 
 import json
 import re
@@ -26,7 +26,7 @@ def parked_store(config: Path | None) -> Iterator[RecordStore]:
 
 
 def chosen(store: RecordStore, ids: Sequence[int] | None, sink: str | None = None) -> list[Record]:
-    """Those with the given ids, which may be safety copies too; or, for None, all that are parked."""
+    """The parked messages or safety copies with these ids. For None, all parked messages."""
     if ids is None:
         return of_sink(store, store.of_kind(Kind.PARKED), sink)
     records = []
@@ -45,7 +45,7 @@ def chosen(store: RecordStore, ids: Sequence[int] | None, sink: str | None = Non
 
 
 def of_sink(store: RecordStore, records: list[Record], sink: str | None) -> list[Record]:
-    """All of them, if no sink is named."""
+    """The records that are for this sink, or all of them if it is None."""
     if sink is None:
         return records
     return [record for record in records if (record.sink or store.sole_sink) == sink]
@@ -85,7 +85,7 @@ def preview(store: RecordStore, record: Record) -> str | None:
 
 
 def as_editable(store: RecordStore, record: Record) -> str | None:
-    """The body as text, if a box of text would give it back unchanged."""
+    """The body as text, if a browser's text box would give it back unchanged."""
     if not record.has_body or record.size > EDITABLE or store.damage_of(record):
         return None
     body = store.read(record)
@@ -94,12 +94,12 @@ def as_editable(store: RecordStore, record: Record) -> str | None:
 
 
 def edited_body(text: str, *, like: bytes) -> bytes:
-    """A browser changes the ends of lines, so they are made those of the original again."""
+    """Encodes a text box's content with the original's line endings, which a browser changes."""
     return re.sub(r"\r\n?|\n", "\r\n" if b"\r\n" in like else "\n", text).encode()
 
 
 def export_name(record: Record) -> str:
-    """The name comes from a source, so it is reduced to what is harmless in a path, a shell and a header."""
+    """A file name that is safe in a path, a shell and a header, since the original comes from a source."""
     name = re.sub(r"[^\w.-]", "_", record.message(b"").filename or "body", flags=re.ASCII)[-100:]
     return f"{record.id}-{name}"
 
@@ -113,7 +113,7 @@ def export(store: RecordStore, record: Record, folder: Path) -> Path:
     target = folder / (export_name(record) + (".damaged" if damage else ""))
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with suppress(DamagedError):  # A body that is missing is named below.
+        with suppress(DamagedError):  # A missing body is reported below.
             if record.has_body:
                 with store.body(record) as body, target.open("xb") as file:
                     shutil.copyfileobj(body, file)

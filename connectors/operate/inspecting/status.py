@@ -39,14 +39,14 @@ def health(snapshot: Snapshot) -> Health:
 
 
 def all_held(snapshot: Snapshot) -> list[Held]:
-    """The one that is most in the way, then those of the other sinks."""
+    """Every held message: the one that the snapshot names first, then those of the other sinks."""
     first = snapshot.held
     others = (sink.held for sink in snapshot.sinks if not (first and first.sink == sink.name))
     return [held for held in (first, *others) if held]
 
 
 async def status(config: Path | None, location: Location | None = None, *, survey: bool = True) -> Snapshot:
-    """Without `survey`, a stopped connector's source is not looked at, which is most of the cost."""
+    """Without `survey`, a stopped connector's source is not inspected, which saves most of the time."""
     location = location or locate(config)
     try:
         return await _read(config, location, survey)
@@ -61,7 +61,7 @@ async def _read(config: Path | None, location: Location, survey: bool) -> Snapsh
         if location.cluster.is_used:
             from connectors.operate.replicas.status import of_replicas
 
-            # A daemon that is kept from joining says why.
+            # If no replica has joined, ask the local daemon, which can say why.
             running = of_replicas(name, storage) or await _from_daemon(name, storage)
         else:
             running = await _from_daemon(name, storage)
@@ -112,7 +112,7 @@ async def _survey(snapshot: Snapshot, storage: Storage, config: Path | None) -> 
     settings = None
     try:
         settings = load_settings(config)
-    finally:  # What waits in a buffer is worth knowing even when the config is wrong.
+    finally:  # Show the buffers even if the config is invalid.
         snapshot.sinks = stopped.sinks_of(storage, settings)
     snapshot.overdue = storage.arrivals(settings.expect, None).overdue()
     async with inspect(settings) as (connector, _):

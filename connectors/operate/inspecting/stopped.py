@@ -16,7 +16,7 @@ Offers = Callable[[str], bool]
 
 
 def sinks_of(storage: Storage, settings: Settings | None) -> list[SinkStatus]:
-    """Without settings, only the sinks that have left something in the state."""
+    """Each sink's status. Without `settings`, only the sinks whose buffers hold messages."""
     parked, buffered = storage.store.parked_by_sink(), storage.buffered()
     if settings and not (settings.is_routed or buffered):
         return []
@@ -51,7 +51,7 @@ def add_held(snapshot: Snapshot, troubled: Sequence[Record], offers: Offers) -> 
         return any(offers(each) or (record.sink and each in copied) for each in (record.identity, *parents))
 
     records = [*filter(remains, troubled)]
-    if sinks:  # The source's own record of a message only repeats what a sink said.
+    if sinks:  # Prefer a sink's record: the router's only repeats it.
         records.sort(key=lambda record: (not record.refusals, record.sink in (None, ALL_SINKS)))
     for record in records:
         sink = sinks.get(record.sink or "")
@@ -62,7 +62,7 @@ def add_held(snapshot: Snapshot, troubled: Sequence[Record], offers: Offers) -> 
 
 
 def half_done(storage: Storage, settings: Settings, offers: Offers) -> Splitting | None:
-    """Progress outlasts a parent that was parked or removed, and such a one is not half done."""
+    """The parent that a stopped connector was splitting. One that was parked or removed does not count."""
     stored = {record.correlation: record for record in storage.store.of_kind(Kind.PARKED, Kind.COPY)}
     for progress in sorted(storage.saved_progress(), key=lambda progress: -progress.saved_at):
         record = stored.get(progress.correlation)

@@ -47,13 +47,13 @@ MOST_MATCHES = 20
 class Trace:
     events: list[dict[str, Any]]
     now: list[str]
-    """Where it is at this moment, as far as the state and the source can tell."""
+    """Where the message is now, as far as the state and the source can tell."""
     warnings: list[str] = field(default_factory=list)
     """What is damaged in the state, and why no daemon runs if the last one did not stop cleanly."""
     courses: list[Course] = field(default_factory=list)
     """Only where there are several sinks, or parts."""
     has_more: bool = False
-    """A glob matches older messages too."""
+    """Whether a glob matches older messages too."""
 
     @property
     def is_known(self) -> bool:
@@ -71,7 +71,7 @@ class Trace:
         return replace(self, events=events, courses=courses, has_more=has_more or bool(older))
 
     def messages(self) -> list[tuple[str, str, list[dict[str, Any]], Course | None]]:
-        """Each one's legible identity, correlation, events and course. A parent's events may all be gone."""
+        """Each message's readable identity, correlation, events and course. The events may be gone."""
         timelines, courses = self.timelines(), {course.correlation: course for course in self.courses}
         gone = [course for course in self.courses if course.correlation not in timelines]
         return [
@@ -88,13 +88,13 @@ class Trace:
 
 
 async def trace(config: Path | None, wanted: str) -> Trace:
-    """A name that has the characters of a glob counts as one only if nothing has that very name."""
+    """Traces by exact name, and only if that finds nothing treats `wanted` as a glob."""
     found = await by_name(config, wanted)
     return await by_glob(config, wanted) if is_glob(wanted) and not found.is_known else found
 
 
 async def in_folder(folder: Path, wanted: str) -> each.Outcomes[Trace]:
-    """The same, where the very name in one connector settles it for all."""
+    """Like `trace`, for a folder. An exact match in any connector rules out the glob for all."""
     found = await each.in_folder(folder, lambda config: by_name(config, wanted))
     if is_glob(wanted) and not any(result.is_known for result in found.results.values()):
         return await each.in_folder(folder, lambda config: by_glob(config, wanted))
@@ -144,16 +144,16 @@ def _by_glob(storage: Storage, config: Path | None, glob: Glob) -> Trace:
 
     steps = [name.rpartition("/")[2] for name in names]
     clues = {*map(wire_identity, steps), *map(printable, steps)}
-    # A message may begin in one file and end in the next.
+    # Allow two files for each message, whose events may span a rotation.
     lookup = Lookup(storage, clues, most_files=2 * MOST_MATCHES + 2)
     found = _gather(storage, _settings(config) if names else None, matches, lookup, with_names=True)
     return found.newest(MOST_MATCHES, has_more)
 
 
 async def alike(config: Path | None, wanted: str) -> Trace:
-    """The newest messages that have this text anywhere in their name, in any case."""
+    """The newest messages that have this text anywhere in their name, ignoring case."""
     pattern = wanted if is_glob(wanted) else f"*{globbing.escape(wanted)}*"
-    # A Mac spells an accent as a character of its own.
+    # Try both Unicode forms: macOS stores an accent as a separate character.
     for spelling in dict.fromkeys(unicodedata.normalize(form, pattern) for form in ("NFC", "NFD")):
         if (found := await by_glob(config, re.sub(r"\[.+?\]|\w", _in_any_case, spelling))).is_known:
             break
@@ -171,7 +171,7 @@ def _identity_in(events: Sequence[Entry]) -> str:
 
 
 def _with_fate(at_source: str, fate: str) -> str:
-    """A source knows only that it has settled a message. With several sinks, each has its own course."""
+    """Puts the real fate into a source's answer, since the source knows only that it settled the message."""
     if fate.startswith(("parked", "dropped")):
         at_source = re.sub("^last sent", "settled", at_source)
     return re.sub("^(settled|delivered( or skipped)?)", fate, at_source)
@@ -232,7 +232,7 @@ def _gather(
 
 
 def _courses(matches: Matches, lookup: Lookup) -> Courses:
-    """A part's events name its parent by identity or by correlation, and the clues may hold only one."""
+    """Reads the courses. Parts name their parent by identity or correlation, so it may search twice."""
     courses = Courses(matches)
     courses.read(lookup)
     if more := courses.names_of_parents(lookup.clues) - lookup.clues:
@@ -242,19 +242,19 @@ def _courses(matches: Matches, lookup: Lookup) -> Courses:
 
 
 def _settings(config: Path | None) -> Settings | None:
-    """The history is worth showing even when the config is wrong."""
+    """The settings, or None if the config is invalid: the history is worth showing even then."""
     with suppress(ConfigError, SettingError, OSError):
         return settings_to_inspect(config)
     return None
 
 
 def _routed_sinks(settings: Settings | None) -> Sequence[ConfiguredSink]:
-    """None for one sink and no parts."""
+    """The sinks, or nothing for a connector with one sink and no parts."""
     return settings.all_sinks if settings and settings.is_routed else ()
 
 
 def _parked_names(storage: Storage) -> Iterator[str]:
-    """Newest first. A parked message may outlast its events."""
+    """The names of stored messages, newest first. A parked message may outlast its events."""
     with suppress(ExitError):
         for record in reversed(storage.store.of_kind(Kind.PARKED, Kind.COPY)):
             yield name_of(record.identity)
@@ -269,7 +269,7 @@ def _buffered(storage: Storage) -> Iterator[tuple[str, Record]]:
 
 
 def _events(entries: Iterable[Entry], matches: Matches) -> list[Entry]:
-    """Those of the matching messages, and each failure of the daemon that interrupted one of them."""
+    """The matching messages' events, and each failure of the daemon that interrupted one of them."""
     events = []
     correlations: set[str] = set()
     unfinished: dict[tuple[str, str | None], str] = {}
@@ -312,7 +312,7 @@ def _describe(record: Record) -> str:
 
 
 async def _whereabouts(settings: Settings | None, state: StateDirectory, names: Iterable[str]) -> str | None:
-    """Of the first name that the source knows. The history is worth showing even when it cannot be asked."""
+    """Asks the source about the first of `names` that it knows. None if it cannot be asked."""
     with suppress(NoAnswerError, ExitError, ConfigError, SettingError, OSError):
         if state.holder() and not (settings and settings.cluster.is_used):
             for name in names:

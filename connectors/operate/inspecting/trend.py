@@ -21,7 +21,7 @@ _RECALLED_BYTES = 1024 * 1024
 class _Sample(NamedTuple):
     time: float
     total: int
-    """Of deliveries. It goes on through restarts, at which a daemon's own count begins anew."""
+    """Deliveries so far. It keeps rising through restarts, which reset a daemon's own count."""
     backlog: int | None
 
 
@@ -38,11 +38,11 @@ class Trend:
         self._total = 0
         self._delivered: int | None = None
         self.sinks: dict[str, Trend] = {}
-        """Where there are several, or parts. A sink's backlog is what waits for it."""
+        """Each sink's trend, if there are several sinks or parts. A sink's backlog is what waits for it."""
 
     @classmethod
     def recalled(cls, state_dir: Path, now: float) -> Self:
-        """With the deliveries that the local history still knows. Nothing records a past backlog."""
+        """A trend that starts with the deliveries in the local history. Past backlogs are not recorded."""
         deliveries, reach = _latest_deliveries(state_dir, now)
         trend = cls._of(deliveries[None], reach, now)
         trend.sinks = {sink: cls._of(times, reach, now) for sink, times in deliveries.items() if sink}
@@ -58,7 +58,7 @@ class Trend:
         return trend
 
     def add(self, snapshot: Snapshot, now: float) -> None:
-        is_known = snapshot.state is not State.NOT_RESPONDING  # Its counts are then unknown, not zero.
+        is_known = snapshot.state is not State.NOT_RESPONDING  # If so, its counts are unknown, not zero.
         self._add(snapshot.delivered if is_known else None, snapshot.backlog, now)
         for sink in snapshot.sinks:
             self.sinks.setdefault(sink.name, Trend())._add(sink.delivered, sink.waiting, now)
@@ -75,7 +75,7 @@ class Trend:
 
     @property
     def per_minute(self) -> float | None:
-        """Deliveries, over the last minute or as much of it as is known."""
+        """The delivery rate over the last minute, or as much of it as is known."""
         if len(self._samples) < 2:
             return None
         minute_ago = self._samples[max(0, len(self._samples) - 1 - _SAMPLES_A_MINUTE)]
@@ -93,7 +93,7 @@ def _point(old: _Sample, new: _Sample) -> Point:
 
 
 def _latest_deliveries(state_dir: Path, now: float) -> tuple[dict[str | None, list[float]], float]:
-    """Their times in order, for each sink and for all (None), and how far back what was read reaches."""
+    """Recent delivery times in order, by sink (None for all), and the oldest time that was read."""
     deliveries, reach = defaultdict[str | None, list[float]](list), now
     with suppress(OSError):  # A history that cannot be read only shortens the chart.
         for entry in History(state_dir).latest(_RECALLED_BYTES):

@@ -1,4 +1,4 @@
-"""Keeps the latest status of every connector in a folder, and its recent past. Asking costs nothing."""
+"""Polls every connector in a folder in the background, so that a page has its status and trend at once."""
 
 import asyncio
 import time
@@ -19,13 +19,13 @@ from connectors.runtime.settings import Location
 from connectors.runtime.snapshot import Snapshot, State
 
 INTERVAL = 2.0
-"""Between readings while somebody looks. Otherwise there is one for each sample of the trend."""
+"""Seconds between readings while a page is open. Otherwise there is one for each sample of the trend."""
 SURVEY_INTERVAL = 60.0
 
-_ATTENTION = 30.0
+_WATCHED_FOR = 30.0
 _READERS = 4
-_PATIENCE = 0.1
-"""How long a read keeps its turn. One that takes longer goes on beside the next."""
+_LONGEST_TURN = 0.1
+"""Seconds for which a reading occupies a reader's turn. A slower one continues alongside the next."""
 
 
 @dataclass(eq=False)
@@ -45,7 +45,7 @@ class Watched:
 
     @property
     def trouble(self) -> str:
-        """Why it has no status."""
+        """Why the connector has no status."""
         return self.listing.trouble or self.clash or self.failure
 
     @property
@@ -67,7 +67,7 @@ class Watched:
             return f"{now.held.sink}: {words}" if now.held.sink else words
         counts = {"overdue": len(now.overdue), "parked": now.parked, "passed over": now.passed_over.count}
         counted = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-        is_at_rest = now.state in (State.IDLE, State.STANDBY)  # Its detail is then no trouble.
+        is_at_rest = now.state in (State.IDLE, State.STANDBY)  # Its detail is then only a note.
         words = (counted or now.detail) if is_at_rest else (now.detail or counted)
         return words or (progress_of(now.splitting) if now.splitting else "")
 
@@ -90,18 +90,18 @@ class Watch:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.connectors: dict[str, Watched] = {}
-        """By the name of the config. Only these are ever opened, whatever name is asked for."""
+        """By the config's name. A name in a request is only looked up here, and never used as a path."""
         self.trouble = ""
         self._listings: dict[Path, Listing] = {}
         self._listing = asyncio.Lock()
         self._turns = asyncio.Semaphore(_READERS)
         self._looked = asyncio.Event()
-        self._looked_at = -_ATTENTION
+        self._looked_at = -_WATCHED_FOR
         for model in (Snapshot, Location):
-            model.model_rebuild()  # Several threads would otherwise each do it, at their first use.
+            model.model_rebuild()  # Build them now, or several threads would each do it at first use.
 
     def worst_first(self) -> list[Watched]:
-        """Among the stuck, one that was stopped comes last: that is often on purpose."""
+        """The connectors by health. A stopped one comes last among the stuck, as that is often on purpose."""
         self._look()
 
         def rank(watched: Watched) -> tuple[int, bool, str]:
@@ -116,7 +116,7 @@ class Watch:
         return self.connectors.get(name)
 
     async def run(self) -> None:
-        """Goes on from a first `read_all`."""
+        """Keeps polling. Call `read_all` once first."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_surveying())
             while True:
@@ -128,20 +128,22 @@ class Watch:
                 await self.read_all()
 
     async def read_all(self) -> None:
-        """Does not wait for the slow: they report when they can, and are not asked again until then."""
+        """Starts a reading of each connector. A slow one is not awaited, nor asked again meanwhile."""
         await self.list()
 
         async def take_turn(watched: Watched) -> None:
             async with self._turns:
-                await asyncio.wait([self._start(watched)], timeout=_PATIENCE)
+                await asyncio.wait([self._start(watched)], timeout=_LONGEST_TURN)
 
         await asyncio.gather(*(take_turn(each) for each in self.connectors.values() if not each.reading))
 
     async def refresh(self, watched: Watched, patience: float = 1.0) -> None:
-        """For one that is looked at, or was just acted on."""
+        """Reads one connector now, because it is being shown or was just acted on. Waits `patience` seconds
+        at most.
+        """
         with suppress(TimeoutError):
             async with asyncio.timeout(patience):
-                if watched.reading:  # It may have begun before the act.
+                if watched.reading:  # That reading may predate the action.
                     await asyncio.wait([watched.reading])
                 await asyncio.wait([self._start(watched, survey=True)])
 
@@ -170,7 +172,7 @@ class Watch:
             if not listing.is_local_door:
                 name = name_of(config)
                 watched = connectors[name] = self.connectors.get(name) or Watched(name, listing)
-                if watched.listing.location != listing.location:  # Its past was that of another state.
+                if watched.listing.location != listing.location:  # Another state, so start a new trend.
                     watched = connectors[name] = Watched(name, listing)
                 elif watched.listing != listing:
                     watched.listing, watched.surveyed_at = listing, None
@@ -178,7 +180,7 @@ class Watch:
         self.connectors = connectors
 
     async def _keep_surveying(self) -> None:
-        """A stopped connector's backlog is counted at its source, so that is done seldom, and in turn."""
+        """Counts stopped connectors' backlogs, rarely and in turn, since that means asking each source."""
         while True:
             for watched in list(self.connectors.values()):
                 is_due = (
@@ -201,7 +203,7 @@ class Watch:
                 watched.snapshot = None
         except ExitError as error:
             watched.failure = printable(" ".join(error.lines))
-        except Exception as error:  # A plugin's, whose words might hold a secret.
+        except Exception as error:  # Only its type is shown: a plugin's text might hold a secret.
             watched.failure = f"Reading its status raised {type(error).__name__}. See `doorstep status`."
         finally:
             watched.reading = None
@@ -211,7 +213,7 @@ class Watch:
         self._looked.set()
 
     def _is_watched(self) -> bool:
-        return time.monotonic() - self._looked_at < _ATTENTION
+        return time.monotonic() - self._looked_at < _WATCHED_FOR
 
 
 async def _update(watched: Watched, location: Location, survey: bool) -> None:
@@ -225,12 +227,12 @@ async def _update(watched: Watched, location: Location, survey: bool) -> None:
     await asyncio.wait([reading], timeout=2 * DEADLINE)
     if not reading.done():
         watched.failure = "Its state directory or its source does not answer. Look for a hung mount."
-    # It stays the one reading of this connector, so that threads do not pile up behind a hung one.
+    # Keep waiting for the same reading, so that threads do not pile up behind a hung one.
     watched.trend, snapshot = await reading
     if survey:
         watched.snapshot, watched.failure = snapshot, ""
     elif watched.snapshot and _is_same_stop(watched.snapshot, snapshot):
-        snapshot = watched.snapshot  # What the last survey found, or failed at, still stands.
+        snapshot = watched.snapshot  # Keep the result of the last survey.
     else:
         watched.snapshot, watched.failure, watched.surveyed_at = snapshot, "", None
     watched.trend.add(snapshot, time.time())

@@ -16,14 +16,14 @@ _PR_SET_PDEATHSIG = 1
 
 
 def fork(work: Callable[[], int], unwanted_descriptors: Iterable[int] = ()) -> int:
-    """The child's pid. What `work` returns is its exit code."""
+    """Runs `work` in a child, whose exit code is its result. Returns the child's pid."""
     parent, libc = os.getpid(), ctypes.CDLL(None)
-    gc.freeze()  # A collection would write to every object's page, and so end the sharing.
+    gc.freeze()  # A collection would write to every object's page, and end copy-on-write sharing.
     if pid := os.fork():
         return pid
     code = 1
     try:
-        # A terminal's Ctrl-C and hang-up go to the supervisor alone, which passes on what they mean.
+        # A new session, so that a terminal's Ctrl-C and hang-up reach only the supervisor.
         os.setsid()
         libc.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])

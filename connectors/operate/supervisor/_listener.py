@@ -88,7 +88,7 @@ class _Merged(Collector):
 
 
 def _labelled(text: str, connector: str) -> Iterator[Metric]:
-    """The figures of a process have no label of their own."""
+    """Adds the `connector` label to every sample, since the process metrics lack it."""
     for family in text_string_to_metric_families(text):
         family.samples = [s._replace(labels={**s.labels, "connector": connector}) for s in family.samples]
         yield family

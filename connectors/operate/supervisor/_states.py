@@ -1,4 +1,4 @@
-"""What the supervisor must see to among the connectors' state directories."""
+"""The supervisor's care of state directories: one for each connector, and none abandoned with messages."""
 
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
@@ -13,7 +13,9 @@ from connectors.runtime.store import Kind, Store
 
 
 def share_state_directory() -> None:
-    """A container's one volume then has a state directory for each connector."""
+    """Marks `$STATE_DIRECTORY` as shared, so that a container's one volume has a subfolder for each
+    connector.
+    """
     if not (shared := given_state_directory()):
         return
     if StateDirectory(Path(shared)).parked.exists():
@@ -27,7 +29,9 @@ def share_state_directory() -> None:
 
 
 def left_behind(in_use: Collection[Path], former: Collection[Path]) -> Iterator[str]:
-    """A line for each state directory, among those or beside them, whose messages no connector will send."""
+    """A warning for each unused state directory that holds messages: a former one, or one beside those in
+    use.
+    """
     candidates = set(former)
     for parent in {state.parent for state in in_use}:
         with suppress(OSError):

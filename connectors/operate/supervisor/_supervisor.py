@@ -28,8 +28,8 @@ RESTART_AFTER = 5.0
 HUNG_AFTER = 60.0
 STOP_DEADLINE = 30.0
 _LOOK_EVERY = 5.0
-_ATTEMPTS_TO_TELL = 16
-_LONGEST_GAP_IN_TELLING = 900.0
+_NOTICE_ATTEMPTS = 16
+_LONGEST_NOTICE_GAP = 900.0
 _STAYS_DOWN = (ExitCode.OK, ExitCode.CREDENTIAL, ExitCode.CONFIG)
 
 
@@ -43,7 +43,7 @@ class _Member:
     kill_at: float | None = None
     is_wanted: bool = True
     sign_of_life: tuple[float | None, float] = (None, 0)
-    """The last one, and when it was first seen."""
+    """The last mtime of the daemon's heartbeat file, and when that was first seen."""
     is_hung: bool = False
     exit_code: int = 0
 
@@ -65,13 +65,13 @@ class Supervisor:
         self._is_stopping = False
 
     def run(self) -> int:
-        """With `once`, the highest exit code of any connector."""
+        """Supervises until stopped. With `once`, returns the highest exit code of any connector."""
         configs = fleet.connectors_in([self._folder])
         share_state_directory()
         share_standard_error()
         signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
         with ExitStack() as stack:
-            self._lock = stack.enter_context(_alone_in(self._folder))
+            self._lock = stack.enter_context(_folder_lock(self._folder))
             if self._listen:
                 import_module("connectors.runtime.metrics")
                 serving = import_module("gateway_client.serving")
@@ -81,7 +81,7 @@ class Supervisor:
             os.environ.pop("NOTIFY_SOCKET", None)
             self._follow(configs)
             while not self._is_done:
-                self._look_after()
+                self._start_or_kill_due()
                 self._wait()
                 self._reap()
             self._end_listener()
@@ -120,32 +120,36 @@ class Supervisor:
         self._follow(configs)
 
     def _follow(self, configs: list[Path]) -> None:
-        """One that is down is started again too: an operator may have mended a secret."""
+        """Makes the members match `configs`. Stopped ones start again too, since a secret may have been
+        fixed.
+        """
         for config, member in self._members.items():
             if config not in configs:
                 self._stop(member)
-        is_making_way = any(member.pid and not member.is_wanted for member in self._members.values())
+        is_any_stopping = any(member.pid and not member.is_wanted for member in self._members.values())
         for config in configs:
             member = self._members.setdefault(config, _Member(config, config.stem))
             warm_up(config)
             if not (member.pid and member.is_wanted):
-                # A renamed config may need the state that its old self still holds.
-                member.is_wanted, member.start_at = True, time.monotonic() + is_making_way * RESTART_AFTER
+                # Wait if a member is stopping: a renamed config may need the state that it still holds.
+                member.is_wanted, member.start_at = True, time.monotonic() + is_any_stopping * RESTART_AFTER
                 with suppress(ConfigError):
                     location = locate(config)
                     member.name, member.state = location.name, location.state_path
             else:
-                os.kill(member.pid, signal.SIGHUP)  # It reloads only if its files differ from what it runs.
+                os.kill(member.pid, signal.SIGHUP)  # It reloads only if its files have changed.
         former = [member.state for member in self._members.values() if member.state and not member.is_wanted]
         self._members = {
             path: member for path, member in self._members.items() if member.is_wanted or member.pid
         }
         self._refuse_shared_states()
         self._look_for_leftovers(former)
-        self._end_listener()  # It starts again, and then knows the new members.
+        self._end_listener()  # It is restarted with the new members.
 
     def _refuse_shared_states(self) -> None:
-        """The one that won the lock would send the other's stored messages to its own sink."""
+        """Does not start configs that share a state: one would send the other's stored messages to its own
+        sink.
+        """
         wanted = [
             (member, os.path.realpath(member.state))
             for member in self._members.values()
@@ -160,7 +164,7 @@ class Supervisor:
                     "is not started. Give each its own name or state_dir."
                 )
                 make_log(member.name).error("connector_ended", exit_code=int(ExitCode.CONFIG), detail=detail)
-                self._fork(partial(_tell, member, how_it_ended(ExitCode.CONFIG), 1))
+                self._fork(partial(_notify_of_end, member, how_it_ended(ExitCode.CONFIG), 1))
 
     def _look_for_leftovers(self, former: list[Path]) -> None:
         def look() -> int:
@@ -169,9 +173,9 @@ class Supervisor:
             return 0
 
         in_use = [member.state for member in self._members.values() if member.state and member.is_wanted]
-        self._fork(look)  # A child, since a disk may be slow.
+        self._fork(look)  # In a child, since a disk may be slow.
 
-    def _look_after(self) -> None:
+    def _start_or_kill_due(self) -> None:
         now = time.monotonic()
         if self._socket and not (self._listener or self._is_stopping):
             self._listener = fork(self._serve, [self._lock])
@@ -188,7 +192,7 @@ class Supervisor:
                 make_log(member.name).info("forked", pid=member.pid)
 
     def _has_hung(self, member: _Member, now: float) -> bool:
-        """A daemon touches this file at each tick."""
+        """Whether the daemon has stopped touching `last-run.json`, which it does at each tick."""
         if not member.state:
             return False
         with suppress(OSError):
@@ -223,7 +227,7 @@ class Supervisor:
         make_log(member.name).error(
             "connector_ended", exit_code=code, detail=f"{how.capitalize()}. {afterwards}"
         )
-        self._fork(partial(_tell, member, how, 1 if member.start_at else _ATTEMPTS_TO_TELL))
+        self._fork(partial(_notify_of_end, member, how, 1 if member.start_at else _NOTICE_ATTEMPTS))
 
     def _stop(self, member: _Member) -> None:
         member.is_wanted, member.start_at = False, None
@@ -238,7 +242,7 @@ class Supervisor:
         from connectors.operate.supervisor._listener import serve
 
         assert self._socket
-        # One that shares a state directory would get the other's answers.
+        # Do not ask a member that stays down: if it shares a state directory, another would answer for it.
         wanted = (member for member in self._members.values() if member.is_wanted)
         return serve(
             self._socket, {each.name: each.state if each.pid or each.start_at else None for each in wanted}
@@ -250,19 +254,19 @@ class Supervisor:
             self._listener = None
 
 
-def _tell(member: _Member, how: str, attempts: int) -> int:
-    """In a child. A connector that stays down has nobody else to try again for it."""
+def _notify_of_end(member: _Member, how: str, attempts: int) -> int:
+    """Sends the notice of a connector's end, from a child. It retries for a connector that stays down."""
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     for attempt in range(attempts):
         if tell_of_ending(member.config, how, member.state):
             break
-        time.sleep(min(RESTART_AFTER * 2**attempt, _LONGEST_GAP_IN_TELLING))
+        time.sleep(min(RESTART_AFTER * 2**attempt, _LONGEST_NOTICE_GAP))
     return 0
 
 
 @contextmanager
-def _alone_in(folder: Path) -> Iterator[int]:
-    """Gives the lock's descriptor. Where the folder cannot be locked, each state's own lock still holds."""
+def _folder_lock(folder: Path) -> Iterator[int]:
+    """Locks the folder and yields the descriptor. If locks fail there, each state still has its own."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         try:

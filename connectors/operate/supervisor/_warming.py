@@ -1,4 +1,4 @@
-"""Does before the fork what each connector would otherwise do, and keep in memory, by itself."""
+"""Imports and builds before the fork what every connector needs, so that they share that memory."""
 
 import mimetypes
 from contextlib import suppress
@@ -21,12 +21,12 @@ from gateway_client.config import secret_names, tables_in
 
 _OF_THE_STATE: tuple[type[BaseModel], ...] = (Snapshot, Totals, Told, Watches)
 _IMPORTED_LATE = ("httpcore", "anyio._backends._asyncio")
-"""By httpx, at its first request."""
+"""httpx imports these at its first request."""
 
 
 def warm_up(config: Path) -> None:
-    """It reads no secret's file, and looks at no source's folder, which might hang."""
-    with suppress(Exception):  # The connector's own start reports it.
+    """Warms up for one config. It reads no secret and no source's folder, either of which might hang."""
+    with suppress(Exception):  # The connector reports the error when it starts.
         files = ConfigFiles.read(config, ENV_PREFIX)
         values = files.values()
         settings = model_for(files, config)[1]
@@ -40,7 +40,7 @@ def warm_up(config: Path) -> None:
             mimetypes.init()
         if values.get("notify", {}).get("urls_file"):
             import_module("connectors.runtime.notices.lookout")
-            import_module("apprise").Apprise.instantiate("json://localhost")  # It loads its services late.
+            import_module("apprise").Apprise.instantiate("json://localhost")  # Loads Apprise's plugins.
         if values.get("cluster", {}).get("url_file"):
             import_module("connectors.runtime.cluster.replica")
         for module in _IMPORTED_LATE:
