@@ -22,7 +22,7 @@ def _moment(text: str) -> datetime:
 
 
 def park(config: Config = None, sink: SinkName = None) -> None:
-    """Set the held message aside, so that the queue moves."""
+    """Park the held message, so that the queue moves."""
     _act(config, "park", **acting.for_sink(sink))
 
 

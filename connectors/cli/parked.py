@@ -19,7 +19,7 @@ from connectors.operate.times import local_time
 from connectors.runtime.errors import DamagedError, ExitCode, ExitError
 from connectors.runtime.store import Kind, Record
 
-app = typer.Typer(no_args_is_help=True, help="See, export, replay or drop the messages that were set aside.")
+app = typer.Typer(no_args_is_help=True, help="See, export, replay or drop parked messages.")
 
 Ids = Annotated[
     list[int] | None,

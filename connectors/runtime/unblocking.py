@@ -9,7 +9,7 @@ from connectors.runtime.job import Job
 from connectors.runtime.pump import Pump
 from connectors.runtime.store import ALL_SINKS, Record
 
-BY_OPERATOR = "an operator set it aside"
+BY_OPERATOR = "an operator parked it"
 
 
 class Unblocking:
@@ -64,7 +64,7 @@ class Unblocking:
         if job.safe or not pump.custody.copies.attach_body(job):
             pump.resume(job)
             why = job.settle_error or record.last_words
-            raise not_done(f"{name} cannot be set aside ({why}). Deal with it at the source.")
+            raise not_done(f"{name} cannot be parked or passed over ({why}). Deal with it at the source.")
         if not pump.park(job, BY_OPERATOR):
             if job.raw:
                 pump.resume(job)

@@ -165,7 +165,7 @@ def test_a_stopped_or_frozen_daemon_is_shown_as_it_is(held, start_console, visit
     page = visit(start_console())
     press(page, "orders")
     expect(page.locator("#next")).to_have_text(
-        "Mend the cause and press Retry now, or set the message aside with Park it."
+        "Mend the cause and press Retry now, or press Park it to let the queue move."
     )
 
     held.signal(signal.SIGSTOP)

@@ -10,8 +10,8 @@ from connectors.runtime.snapshot import Snapshot, State
 _BY_STATE = {
     State.OVERDUE: "Ask the sender. `doorstep trace {config} NAME` says whether a file has come.",
     State.PAUSED: "Run `doorstep resume {config}`.",
-    State.HELD: "Mend the cause and run `doorstep retry {config}`, or set the message aside with "
-    "`doorstep park {config}{sink}`.",
+    State.HELD: "Mend the cause and run `doorstep retry {config}`, or run "
+    "`doorstep park {config}{sink}` to let the queue move.",
     State.DOOR_UNAVAILABLE: "It goes on by itself when the door is back; `doorstep retry {config}` tries "
     "now. If only this message gets that answer, run `doorstep park {config}{sink}`.",
     State.EXTRACT_UNWRITABLE: "It goes on once that is mended; `doorstep retry {config}` tries now.",
@@ -25,7 +25,7 @@ _BY_STATE = {
 }
 _MALFORMED = (
     "It cannot be taken apart, and a retry does not change that. Replace it at its source, or correct "
-    "[parts] and run `doorstep reload {config}`, or set it aside with `doorstep park {config}`. The parts "
+    "[parts] and run `doorstep reload {config}`, or run `doorstep park {config}`. The parts "
     "before the fault stay delivered: `doorstep trace {config} {correlation}` counts them."
 )
 

@@ -34,7 +34,7 @@ def troubles_of(parts: Assembly, observer: Observer) -> dict[str, Trouble]:
     for pump, record in parts.obstacles():
         name = own.name if (own := parts.branch_of(pump)) else ""
         if not any(map(observer.is_away, [own] if own else parts.branches)):
-            step = f"{look} Mend the cause, or set the message aside with {command('park', config)}."
+            step = f"{look} Mend the cause, or park the message with {command('park', config)}."
             if record.outcome == Outcome.UNAVAILABLE:
                 step = f"Its URL is unavailable. Nothing is lost, and it goes when that is back. {look}"
             found[f"held {name}"] = _held(pump, record, name, step)
