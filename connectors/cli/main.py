@@ -25,7 +25,7 @@ with quick_start.without_collections():
 
 app = Program(no_args_is_help=True, pretty_exceptions_enable=False)
 
-# The help has a panel for each of these, in this order.
+# The help shows the panels in the order of their first command.
 for setting_up in (
     configure.init,
     check.check,
@@ -53,4 +53,7 @@ app.add_typer(extracts.app, name="extracts", rich_help_panel="The receiving end"
 
 @app.callback()
 def main(_: Version = False) -> None:
-    """Carry a queue, a directory or an API's changes to a platform's queue door."""
+    """Deliver files and queue messages to an HTTP endpoint, and lose nothing.
+
+    It also reads APIs and databases, and can publish tables. Start with `doorstep init file`.
+    """
