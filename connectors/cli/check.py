@@ -40,9 +40,10 @@ def check(
 def _check_one(config: Path | None, offline: bool) -> ExitCode:
     with plain_errors(config):
         settings = load_settings(config)
-        _show({"config": checking.config_stages(config, settings)})
+        width = max(len(sink.name) for sink in settings.all_sinks)
+        _show({"config": checking.config_stages(config, settings)}, width)
         parts = {} if offline else asyncio.run(checking.check(settings))
-    _show(parts)
+    _show(parts, width)
     return checking.exit_code(stage for stages in parts.values() for stage in stages)
 
 
@@ -59,8 +60,8 @@ def _check_several(paths: list[Path], offline: bool) -> ExitCode:
     return max(report.exit_code for report in reports)
 
 
-def _show(parts: dict[str, list[Stage]]) -> None:
-    width = max(map(len, ("extract", *parts)))
+def _show(parts: dict[str, list[Stage]], least_width: int = 0) -> None:
+    width = max(least_width, *map(len, ("extract", *parts)))
     for part, stages in parts.items():
         for stage in stages:
             verdict = typer.style(f"{stage.verdict:8}", fg=_COLOURS.get(stage.verdict))

@@ -97,7 +97,7 @@ class Evidence:
     disk_shortages: list[tuple[float, float]] = field(default_factory=list)  # each from when, and until when
     settled: dict[bytes, float] = field(default_factory=dict)  # the first ACK, or the file's absence
     withdrawn: set[bytes] = field(default_factory=set)  # replaced, grown or removed by the producer
-    parked: set[bytes] = field(default_factory=set)  # set aside, for an operator to replay or remove
+    parked: set[bytes] = field(default_factory=set)  # for an operator to replay or remove
     removed: dict[bytes, float] = field(default_factory=dict)  # by an operator, at the broker or once parked
     corrections: dict[bytes, bytes] = field(default_factory=dict)  # each replayed body, and its original
     dead_letters: set[bytes] = field(default_factory=set)  # dropped by the broker at its delivery limit

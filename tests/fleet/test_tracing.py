@@ -109,3 +109,19 @@ def test_the_two_files_of_an_older_version_are_read_and_then_archived(make_daemo
     assert b"older.xml" not in (daemon.state_dir / "history.1.jsonl").read_bytes()
     assert traced("older.xml") == traced("a" * 32) == ["older.xml"]
     assert traced("*.xml") == ["older.xml", "old.xml", "new.xml"]
+
+
+def test_a_path_tells_apart_files_of_one_name_in_two_subfolders(make_daemon, inbox, door):
+    for partner in ("acme", "zeta"):
+        (inbox.path / partner).mkdir()
+        (inbox.path / partner / "1.xml").write_bytes(b"x")
+    daemon = make_daemon(source=inbox.source(after="delete", recursive=True), door=door.settings())
+    assert daemon.once() == 0
+
+    def partners(wanted):
+        events = json.loads(daemon.command("trace", wanted, "--json").stdout or "{}").get("events", [])
+        return {event["identity"].split("/")[-2] for event in events}
+
+    assert partners("acme/1.xml") == partners(inbox.path / "acme/1.xml") == {"acme"}
+    assert partners("1.xml") == {"acme", "zeta"}
+    assert partners("other/1.xml") == set()

@@ -34,6 +34,7 @@ def test_others_pass_and_nothing_is_parked(from_files, inbox, door, status):
     daemon = from_files([*dead, *live], in_flight=4, park_after=1)
     inbox.wait_for_names(*sorted(dead))
     assert state_becomes(daemon, "held")[0]["held"]["status"] == status
+    assert ("goes on by itself" in daemon.command("status").stdout) == (status == 503)
     before = len(door.posts)
     retries = door.wait_for_posts(before + 5)[before:]
     assert len({post.body for post in retries}) == len(retries), "one backoff, at which they take turns"

@@ -1,4 +1,4 @@
-"""Setting messages aside, and what an operator can then do with them."""
+"""Parking messages, and what an operator can then do with them."""
 
 import json
 

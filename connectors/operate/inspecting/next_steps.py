@@ -23,6 +23,10 @@ _BY_STATE = {
     State.NOT_RESPONDING: "Look for a hung mount or a frozen process. A restart loses nothing.",
     State.STOPPED: "Run `doorstep check {config}`, then start the daemon.",
 }
+_URL_UNAVAILABLE = (
+    "It goes on by itself when its URL is back; `doorstep retry {config}` tries now. If only this message "
+    "gets that answer, run `doorstep park {config}{sink}`."
+)
 _MALFORMED = (
     "It cannot be taken apart, and a retry does not change that. Replace it at its source, or correct "
     "[parts] and run `doorstep reload {config}`, or run `doorstep park {config}`. The parts "
@@ -56,4 +60,6 @@ def _for_state(snapshot: Snapshot) -> str:
     sinks = [sink.name for sink in snapshot.sinks if sink.state is state]
     if held and (held.sink in sinks or (state is State.HELD and not held.sink)):
         sinks = [held.sink] if held.sink else []
-    return _BY_STATE.get(state, "").replace("{sink}", f" --sink {sinks[0]}" if sinks else "")
+    is_url_down = state is State.HELD and held and held.status in (502, 503, 504)
+    step = _URL_UNAVAILABLE if is_url_down else _BY_STATE.get(state, "")
+    return step.replace("{sink}", f" --sink {sinks[0]}" if sinks else "")

@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from connectors.contract import SettingError, printable
+from connectors.folders import FolderSettings
 from connectors.operate import each
 from connectors.operate.inspecting.courses import Course, Courses, Fate, Matches, identities_in, without_seq
 from connectors.operate.inspecting.lookup import Lookup
@@ -103,7 +104,8 @@ async def in_folder(folder: Path, wanted: str) -> each.Outcomes[Trace]:
 
 async def by_name(config: Path | None, wanted: str) -> Trace:
     """`wanted` is an identity, a correlation, an entity's id, or a file's name or path."""
-    location, name, settings = locate(config), os.path.basename(wanted), _settings(config)
+    location, settings = locate(config), _settings(config)
+    name = _file_name(wanted, settings)
     at_source = await _whereabouts(
         settings, StateDirectory(location.state_path), dict.fromkeys((name, wanted))
     )
@@ -115,12 +117,23 @@ async def by_name(config: Path | None, wanted: str) -> Trace:
         return correlation in exact or any(text in exact or named.search(text) for text in identities)
 
     with to_read(location) as storage:
-        lookup = Lookup(storage, {*exact, wire_identity(name), printable(name)})
+        last_step = os.path.basename(name)
+        lookup = Lookup(storage, {*exact, wire_identity(last_step), printable(last_step)})
         found = _gather(storage, settings, matches, lookup)
     if at_source:
         words = _with_fate(at_source, "settled" if found.courses or _routed_sinks(settings) else _fate(found))
         found.now.append(printable(f"{name}: {words}"))
     return found
+
+
+def _file_name(wanted: str, settings: Settings | None) -> str:
+    """Where subfolders are read, a file's name is its path below the folder: two may hold the same name."""
+    if settings and isinstance(source := settings.source, FolderSettings) and source.recursive:
+        for root in (source.root, source.location):
+            wanted = wanted.removeprefix(f"{root}/")
+        if not wanted.startswith(("/", "./", "../")):
+            return wanted
+    return os.path.basename(wanted)
 
 
 async def by_glob(config: Path | None, wanted: str) -> Trace:
