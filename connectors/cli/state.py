@@ -6,7 +6,8 @@ import typer
 
 from connectors.cli.exits import plain_errors
 from connectors.cli.options import Config
-from connectors.contract import SettingError
+from connectors.contract import SettingError, StorageError
+from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.settings import load_settings
 
 app = typer.Typer(no_args_is_help=True, help="Move a connector's state to the database of replicas, or back.")
@@ -25,4 +26,7 @@ def migrate(
         from connectors.operate.replicas.migration import Migration
 
         migration = Migration(settings)
-        print(migration.to_local() if to_local else migration.to_shared())
+        try:
+            print(migration.to_local() if to_local else migration.to_shared())
+        except StorageError as error:
+            raise ExitError(ExitCode.TRY_LATER, f"{error} Run this command again to finish.") from None

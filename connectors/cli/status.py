@@ -80,8 +80,8 @@ def _text(snapshots: list[Snapshot]) -> str:
             age(s.since),
             "-" if s.backlog is None else s.backlog,
             age(s.oldest),
-            s.totals.delivered or s.delivered,
-            s.parked,
+            "-" if s.state is State.DATABASE_UNAVAILABLE else s.totals.delivered or s.delivered,
+            "-" if s.state is State.DATABASE_UNAVAILABLE else s.parked,
             age(s.totals.last_delivery),
         )
         for s in snapshots

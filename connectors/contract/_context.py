@@ -95,6 +95,8 @@ class SourceStatus:
     """Whether this source can be a standby, so that its metrics include that state."""
     blind_spot: str = ""
     """What the source cannot tell, so that `idle` is not taken to mean that nothing waits."""
+    folder: str = ""
+    """For replicas to compare: "empty" or "has files", once their shared folder has stayed so for a while."""
     progress: int = 0
     """Rises while the source looks for items, so that `--once` waits for a long search."""
     webhooks: Counter[str] = field(default_factory=Counter)

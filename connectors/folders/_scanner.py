@@ -1,6 +1,7 @@
 """Lists the folder, examines its files, and adds those that are to be sent to the backlog."""
 
 import asyncio
+import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
@@ -22,6 +23,8 @@ AT_ONCE = 3200
 """How many names are looked at between two turns of the event loop."""
 
 _TOO_OLD = "older than source.ignore_before"
+_LONGEST_SHARED_PATH = 2000
+"""In bytes. The ledger's index in PostgreSQL takes no entry over 2,704."""
 
 
 class Scanner:
@@ -56,6 +59,8 @@ class Scanner:
         self._began_ns: float | None = None
         self._left_before: dict[str, Version] = {}
         self._former: dict[str, Entry | None] = {}
+        self._lasting = "", time.monotonic()
+        """A name that every listing since this time has had, or "" if all of them were empty."""
 
     def begin(self, *, postpone_newest: bool) -> None:
         """Starts a scan. The files that it finds are not read until `end`, when their order is known.
@@ -92,6 +97,8 @@ class Scanner:
         for name, error in listing.failed.items():
             inventory.pass_over(name, f"a folder that cannot be read ({cause_of(error)}); the others go on")
         self._markers.note_listing(began, listing)
+        if self._is_ours:
+            self._report_contents(listing)
         new = self._to_look_at(listing)
         # A change in a waiting file shows when it is read. Without `look`, only the listing shows it.
         for name in () if self._access.can_look else listing.told.keys() & inventory.backlog.entries.keys():
@@ -127,6 +134,14 @@ class Scanner:
                 if isinstance(found, FileInfo) and found.mtime_ns < before * 1e9:
                     files[name] = found.version
         return {name: version for name, version in files.items() if not self._ledger.knows(name, version)}
+
+    def _report_contents(self, listing: Listing) -> None:
+        """Tells the other replicas once the folder has stayed empty, or kept one name, for a whole lease."""
+        (name, since), now = self._lasting, time.monotonic()
+        if name not in listing.names and (name or listing.names):
+            name, since = self._lasting = next(iter(listing.names), ""), now
+        has_lasted = now - since > (self._context.share.lease or 0) + 2 * self._settings.poll_interval
+        self._context.status.folder = ("has files" if name else "empty") if has_lasted else ""
 
     def _to_look_at(self, listing: Listing) -> Sequence[str]:
         """A list, since a set would take four times the memory while the files are examined."""
@@ -202,6 +217,8 @@ class Scanner:
         reason = inventory.why_deferred(name, found)
         if not (reason or found.size or self._settings.send_empty):
             reason = "empty, so taken for a placeholder; set source.send_empty to send it"
+        if self._context.share.group and self._settings.after != "delete":
+            reason = reason or _too_long_to_share(f"{self._settings.root}/{name}")
         if reason := reason or (
             None if is_private(name) else self._markers.why_waiting(name, found, markers)
         ):
@@ -231,3 +248,9 @@ class Scanner:
 
     def _step(self) -> None:
         self._context.status.progress += 1
+
+
+def _too_long_to_share(path: str) -> str | None:
+    if len(os.fsencode(path)) <= _LONGEST_SHARED_PATH:
+        return None
+    return f"its path has over {_LONGEST_SHARED_PATH:,} bytes, which replicas cannot record; shorten it"

@@ -108,6 +108,7 @@ class _Daemon:
 
         started, log = False, make_log(settings.name)
         async with Replica(settings, log, "once" if self._patience else "daemon") as replica:
+            signals.require_reloadable = replica.require_reloadable
             while not (signals.stop_wanted or signals.next_settings):
                 term = await replica.begin_term()
                 try:

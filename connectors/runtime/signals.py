@@ -28,6 +28,8 @@ class Signals:
         self.next_settings: Settings | None = None
         self.is_reload_wanted: Callable[[], bool] = lambda: True
         """Checked at SIGHUP, which is ignored if this returns False."""
+        self.require_reloadable: Callable[[Settings], None] = lambda _: None
+        """A replica's own check of the new settings."""
         self._state_path = settings.state_path
         self._has_replicas = settings.cluster.is_used
         self._reread = reread
@@ -69,6 +71,7 @@ class Signals:
                 raise ConfigError(
                     "To add or remove [cluster], stop the daemon and run `doorstep state migrate`."
                 )
+            self.require_reloadable(settings)
             buffered_messages(settings, LocalStorage(StateDirectory(self._state_path), read_only=True))
         except Exception as error:
             systemd.notify(READY=1)

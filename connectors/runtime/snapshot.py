@@ -21,7 +21,7 @@ from gateway_client import wire_identity
 
 EXAMPLES = 20
 _STILL_FLOWING = 2.0
-_ONLY_IF_SET = ("sink", "malformed", "sinks", "splitting", "full_identity", "paused", "replicas")
+_ONLY_IF_SET = ("sink", "malformed", "sinks", "splitting", "full_identity", "paused", "replicas", "folder")
 """Most connectors have no use for these fields, and leave them out."""
 
 
@@ -175,6 +175,8 @@ class Snapshot(_Model):
     sinks: list[SinkStatus] = []
     splitting: Splitting | None = None
     replicas: list[ReplicaStatus] = []
+    folder: str = ""
+    """As in `SourceStatus`."""
 
     @property
     def summary(self) -> str:
@@ -194,7 +196,7 @@ class Snapshot(_Model):
 
     def add_source(self, status: SourceStatus) -> None:
         self.backlog = None if status.backlog is None else status.backlog + self.in_flight
-        self.oldest, self.webhooks = status.oldest, dict(status.webhooks)
+        self.oldest, self.webhooks, self.folder = status.oldest, dict(status.webhooks), status.folder
         self.passed_over, self.ignored = Reasons.of(status.passed_over), Reasons.of(status.ignored)
 
 

@@ -47,9 +47,10 @@ def buffered_messages(settings: Settings, storage: Storage) -> dict[str, int]:
     waiting = {name: count for name, (count, _) in storage.buffered().items()}
     for name in sorted(waiting.keys() - {each.name for each in settings.all_sinks}):
         place = storage.place_of_buffer(name)
+        removal = f"delete the rows with buffer = '{name}'" if storage.share.group else "move that file away"
         raise SettingError(
             f"{waiting[name]} messages wait in {place} for a sink that the config lacks",
-            f"Put [sinks.{name}] back until they are delivered, or move that file away to give them up.",
+            f"Put [sinks.{name}] back until they are delivered, or {removal} to give them up.",
             key="sinks",
         )
     return waiting

@@ -94,7 +94,11 @@ async def _from_storage(name: str, storage: Storage, config: Path | None, survey
     with state_errors(state.path):
         since, ending = last_run.how_it_ended(state.last_run)
     if storage.share.group:
-        ending = "no replica runs" + (f". The one on this machine: {ending}" if since else "")
+        from connectors.operate.replicas.status import why_none_runs
+
+        ending = why_none_runs(storage).rstrip(".") + (
+            f". The one on this machine: {ending}" if since else ""
+        )
     snapshot = Snapshot(name=name, state=State.STOPPED, since=since, detail=ending)
     snapshot.paused, snapshot.totals = storage.pause().exists(), storage.totals()
     try:

@@ -4,15 +4,17 @@ import asyncio
 import tempfile
 import time
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from connectors.operate.inspection import settings_to_inspect
 from connectors.operate.replicas.status import Listed, listed, of_replicas
 from connectors.operate.storage import to_read
 from connectors.runtime import control
 from connectors.runtime.actions import Actions, acting_alone
 from connectors.runtime.cluster import requests
+from connectors.runtime.cluster.belonging import require_same_connector
 from connectors.runtime.cluster.replica import Replica
 from connectors.runtime.cluster.storage import SharedStorage
 from connectors.runtime.errors import ExitCode, ExitError, not_done
@@ -20,6 +22,7 @@ from connectors.runtime.logs import make_log
 from connectors.runtime.settings import Location, load_settings
 from connectors.runtime.state import StateDirectory
 from connectors.runtime.storage import Storage
+from gateway_client.config import ConfigError
 
 DEADLINE = 60.0
 _FOR_ALL = ("retry", "pause", "resume")
@@ -89,7 +92,13 @@ class Replicas:
 @asynccontextmanager
 async def acting_on_replicas(config: Path | None, location: Location) -> AsyncIterator[Replicas]:
     async with AsyncExitStack() as stack:
-        yield Replicas(config, location, stack.enter_context(to_read(location)), stack)
+        storage = stack.enter_context(to_read(location))
+        # A config that is invalid, or whose secrets cannot be read here, can still pause its replicas.
+        with suppress(ConfigError):
+            if isinstance(storage, SharedStorage):
+                settings = settings_to_inspect(config)
+                storage.db.run(lambda connection: require_same_connector(connection, settings))
+        yield Replicas(config, location, storage, stack)
 
 
 @asynccontextmanager

@@ -15,9 +15,9 @@ from connectors._sync import sync
 from connectors.contract import connector_class, printable
 from connectors.operate.replicas import copying
 from connectors.runtime.cluster import schema
-from connectors.runtime.cluster.database import Connection, Database, fetch
-from connectors.runtime.cluster.membership import MOVED_AWAY, remove_expired
-from connectors.runtime.cluster.storage import WRITE_DOCUMENT
+from connectors.runtime.cluster.belonging import FORMER_ID, MOVED_AWAY
+from connectors.runtime.cluster.database import WRITE_DOCUMENT, Connection, Database, fetch
+from connectors.runtime.cluster.membership import remove_expired
 from connectors.runtime.database import state_errors
 from connectors.runtime.errors import not_done
 from connectors.runtime.settings import Settings
@@ -79,7 +79,8 @@ class Migration:
 
     def _download(self, connection: Connection, name: str) -> str:
         with self._alone(connection, name) as was_there:
-            ticket = f"{_TO_LOCAL} {fetch(connection, 'SELECT id FROM connector')[0][0]}"
+            group = fetch(connection, "SELECT id FROM connector")[0][0]
+            ticket = f"{_TO_LOCAL} {group}"
             if self._note().startswith(_TO_LOCAL) and self._note() != ticket and self._state.parked.exists():
                 return "An earlier run had moved the state."
             if not was_there or fetch(connection, "SELECT 1 FROM documents WHERE name = $1", MOVED_AWAY):
@@ -93,6 +94,7 @@ class Migration:
             connection.execute(f"DROP TABLE {fetch(connection, _TABLES, name)[0][0]} CASCADE")
             connection.execute("DROP FUNCTION require_lease")
             schema.migrate(connection, name, {}, self._parts)
+            fetch(connection, WRITE_DOCUMENT, FORMER_ID, group.encode())
             fetch(connection, WRITE_DOCUMENT, MOVED_AWAY, printable(self._settings.cluster.label).encode())
         return f"Moved the state to {self._state.path}: {copied}."
 

@@ -1,11 +1,13 @@
 """One status for all replicas, from what each has last reported."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from pydantic import ValidationError
 
 from connectors.runtime.cluster.database import Database
+from connectors.runtime.cluster.membership import LAST_ENDING
 from connectors.runtime.cluster.storage import SharedStorage
 from connectors.runtime.snapshot import EXAMPLES, Reasons, ReplicaStatus, SinkStatus, Snapshot, State
 from connectors.runtime.storage import Storage
@@ -71,6 +73,7 @@ def of_replicas(name: str, storage: Storage) -> Snapshot | None:
     if not (isinstance(storage, SharedStorage) and (replicas := listed(storage.db))):
         return None
     reports = [(replica, replica.snapshot(name)) for replica in replicas]
+    _report_empty_folders(reports)
     # A silent standby holds nothing up.
     telling = [pair for pair in reports if pair[0].slots or pair[1].state is not State.NOT_RESPONDING]
     worst, whole = min(telling or reports, key=lambda pair: _rank(pair[1].state))
@@ -100,6 +103,25 @@ def of_replicas(name: str, storage: Storage) -> Snapshot | None:
     ]
     whole.replicas = [_row(*pair) for pair in reports]
     return whole
+
+
+def why_none_runs(storage: Storage) -> str:
+    with suppress(FileNotFoundError):
+        return f"no replica runs. The last to fail was {storage.document(LAST_ENDING).read_bytes().decode()}"
+    return "no replica runs"
+
+
+def _report_empty_folders(reports: Sequence[tuple[Listed, Snapshot]]) -> None:
+    """A replica whose mount is missing looks idle, and keeps its share of the files from the others."""
+    witness = next((replica for replica, snapshot in reports if snapshot.folder == "has files"), None)
+    for _, snapshot in reports:
+        if witness and snapshot.folder == "empty":
+            snapshot.state = State.SOURCE_UNAVAILABLE
+            snapshot.detail = (
+                f"its folder is empty, while {witness.label} sees files there. Mount the folder, or stop "
+                "this replica so that the others take its files"
+            )
+        snapshot.folder = ""
 
 
 def _rank(state: State) -> int:

@@ -5,8 +5,9 @@ import hashlib
 import os
 import re
 import socket
+import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
 
@@ -21,6 +22,10 @@ from connectors.runtime.settings.cluster import ClusterSettings
 T = TypeVar("T")
 Connection: TypeAlias = psycopg.Connection[Any]
 """Statements use PostgreSQL's own placeholders: `$1`, `$2`."""
+
+WRITE_DOCUMENT = (
+    "INSERT INTO documents VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET content = $2, at = now()"
+)
 
 _CONNECT_DEADLINE = 4
 """Seconds to connect, for each of the URL's hosts."""
@@ -56,20 +61,30 @@ class Database:
         self._socket: socket.socket | None = None
         """A second handle on the connection, by which a call that is overdue is broken off."""
 
-    def run(self, work: Callable[[Connection], T], deadline: float | None = None) -> T:
-        """Blocks the event loop, so during an outage it fails fast. Only `soon` tries to reconnect."""
+    def run(
+        self,
+        work: Callable[[Connection], T],
+        deadline: float | None = None,
+        is_worth_waiting: Callable[[], bool] = lambda: True,
+    ) -> T:
+        """Blocks the event loop, so during an outage it fails fast. Only `soon` tries to reconnect.
+
+        `is_worth_waiting` is called every second, and may renew a lease meanwhile.
+        """
         if self.failure:
             raise self.failure.with_traceback(None)
         deadline = self._deadline(deadline)
         future = self._thread.submit(self._do, work)
+        began = time.monotonic()
         try:
-            return future.result(deadline)
-        except TimeoutError:
-            future.cancel()
-            raise self._break_off(deadline) from None
+            while not wait([future], min(1, began + deadline - time.monotonic())).done:
+                if (waited := time.monotonic() - began) >= deadline or not is_worth_waiting():
+                    future.cancel()
+                    raise self._break_off(waited)
         except KeyboardInterrupt:
             self._hang_up()
             raise
+        return future.result()
 
     async def soon(self, work: Callable[[Connection], T], deadline: float | None = None) -> T:
         deadline = self._deadline(deadline)

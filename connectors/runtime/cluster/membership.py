@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 from psycopg.types.json import Jsonb
 
-from connectors.contract import Share, Sharing, printable
-from connectors.runtime.cluster import schema
-from connectors.runtime.cluster.database import Connection, Database, fetch
+from connectors.contract import Share, Sharing, described, printable
+from connectors.runtime.cluster import belonging, schema
+from connectors.runtime.cluster.database import WRITE_DOCUMENT, Connection, Database, fetch
 from connectors.runtime.cluster.errors import LeaseLostError
 from connectors.runtime.cluster.work import agreed_settings, differences, disagreement, sharing_of
 from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.settings import Settings
 from connectors.runtime.version import installed_version
 
-MOVED_AWAY = "moved away"
-"""The document that `doorstep state migrate --to-local` leaves, with the name of its machine."""
+LAST_ENDING = "last ending"
+"""The document with the error that ended a replica, until one joins again."""
 _MIGRATION_DEADLINE = 300.0
 _TRUSTED_SHARE = 0.9
 """A replica stops this far into its lease, so that it has stopped before the database lets another begin."""
@@ -186,18 +186,23 @@ class Membership:
         await self.db.soon(change)
         await self.beat(report)
 
-    def keep_alive(self) -> None:
-        """Renews the lease during long blocking work. The main connection may be in a transaction."""
+    def keep_alive(self) -> bool:
+        """Renews the lease during long blocking work, on a spare connection. False once the lease is lost."""
         if (began := _clock()) - self._renewed_at > self.lease / 3 and not self.is_lost:
             settings = self._settings
             self._spare = self._spare or Database(settings.cluster, settings.name, self.db.deadline)
             with suppress(ExitError):  # The caller's own statements will report an outage.
                 if self._spare.rows(_RENEW.format(""), self.id, self.lease) and not self.is_lost:
                     self._renewed_at = began
+        return not self.is_lost
 
-    async def leave(self) -> None:
+    async def leave(self, error: BaseException | None = None) -> None:
+        """The `error` that ends this replica is kept for `doorstep status` on other machines."""
         if self.group and not (self.is_lost or self.db.failure):
             with suppress(ExitError):  # The lease ends by itself.
+                if isinstance(error, Exception) and not self.wants_all:
+                    ending = printable(f"{self._settings.cluster.label}: {described(error)}")
+                    await self.db.rows_soon(WRITE_DOCUMENT, LAST_ENDING, ending.encode())
                 await self.db.rows_soon("DELETE FROM replicas WHERE id = $1", self.id)
         self.end()
 
@@ -221,14 +226,18 @@ class Membership:
             if found := schema.versions(connection, name, parts):
                 fetch(connection, "DELETE FROM replicas WHERE id = $1", self._former)
                 remove_expired(connection)
-                _require_state(connection, name)
                 self._require_agreement(connection, config, must_migrate=not schema.is_current(found, parts))
             if not schema.is_current(found, parts):
                 schema.migrate(connection, name, found, parts)
+            group = fetch(connection, "SELECT id FROM connector")[0][0]
+            belonging.require_own_state(connection, settings, name, group)
+            belonging.note_config(connection, settings)
+            if not self.wants_all:
+                fetch(connection, "DELETE FROM documents WHERE name = $1", LAST_ENDING)
             began, label = _clock(), printable(settings.cluster.label)
             values = label, installed_version(), Jsonb(config), self.wants_all, self._slots, self.lease
             fetch(connection, _JOIN, self.id, *values)
-            return fetch(connection, "SELECT id FROM connector")[0][0], began
+            return group, began
 
     def _require_agreement(
         self, connection: Connection, config: dict[str, str], *, must_migrate: bool
@@ -272,15 +281,6 @@ def remove_expired(connection: Connection) -> None:
     """Removes the replicas whose leases have ended, which frees their claims and records."""
     connection.execute(_DISCONNECT_EXPIRED)
     connection.execute(_REMOVE_EXPIRED)
-
-
-def _require_state(connection: Connection, name: str) -> None:
-    for (machine,) in fetch(connection, "SELECT content FROM documents WHERE name = $1", MOVED_AWAY):
-        raise ExitError(
-            ExitCode.CONFIG,
-            f"This connector's state has been moved to a directory on {machine.decode()}. Bring it back with "
-            f"`doorstep state migrate` there, or drop the schema {name} to begin with none.",
-        )
 
 
 def _clock() -> float:

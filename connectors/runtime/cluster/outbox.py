@@ -59,6 +59,12 @@ class Outbox:
     def is_empty(self) -> bool:
         return not (self._unconfirmed or any(self.batch))
 
+    def continued_by(self, member: Membership) -> "Outbox":
+        """Passes on what was never sent. An unconfirmed batch may have been stored, so it is dropped."""
+        outbox = Outbox(member)
+        outbox.batch, outbox._bytes = self.batch, self._bytes
+        return outbox
+
     def add_line(self, line: bytes) -> None:
         if self._bytes < _MOST_BYTES:
             self._bytes += len(line)

@@ -14,7 +14,7 @@ from connectors.runtime.errors import DamagedError, ExitCode, ExitError
 from connectors.runtime.store import STORED_FIELDS, Kind, Record, RecordStore, keeps_body
 
 LARGEST_BODY = 256 * 1024 * 1024
-_BYTES_IN_A_SECOND = 8 * 1024 * 1024
+_BYTES_IN_A_SECOND = 512 * 1024
 """A statement's deadline grows with the size of its bodies, at this rate."""
 
 _COLUMNS = """
@@ -62,11 +62,9 @@ class SharedRecords(RecordStore):
         sizes = [record.unsaved_body.seek(0, os.SEEK_END) for record in records if record.unsaved_body]
         if why := self.lack_of_room(max(sizes, default=0)):
             raise ExitError(ExitCode.TRY_LATER, why)
-        if self._member:
-            self._member.keep_alive()
-        saved = self._db.run(
-            lambda connection: self._write_all(connection, records), self._deadline(sum(sizes))
-        )
+        self._keep_alive()
+        deadline = self._deadline(sum(sizes))
+        saved = self._db.run(lambda db: self._write_all(db, records, deadline), deadline, self._keep_alive)
         for record, change in zip(records, saved, strict=True):
             self._reserved.pop(record, None)
             record.id, record.unsaved_body = change.id, None
@@ -131,8 +129,14 @@ class SharedRecords(RecordStore):
             return None
         return f"The shared database takes no body over 256 MiB, and this has {size:,} bytes. Remove it."
 
-    def _write_all(self, connection: Connection, records: Sequence[Record]) -> list[_Change]:
+    def _keep_alive(self) -> bool:
+        return not self._member or self._member.keep_alive()
+
+    def _write_all(self, connection: Connection, records: Sequence[Record], deadline: float) -> list[_Change]:
         with connection.transaction():
+            if deadline > self._db.deadline + 1:
+                # PostgreSQL counts the session as idle while it receives a large body.
+                connection.execute(f"SET LOCAL idle_in_transaction_session_timeout = '{deadline:.0f}s'")
             return [self._write(connection, record) for record in records]
 
     def _write(self, connection: Connection, record: Record) -> _Change:
@@ -163,9 +167,8 @@ class SharedRecords(RecordStore):
         return self._db.rows("SELECT kind, sink, count(*) FROM records WHERE buffer = '' GROUP BY kind, sink")
 
     def _body(self, record: Record) -> bytes:
-        rows = self._db.rows(
-            "SELECT body FROM records WHERE id = $1", record.id, deadline=self._deadline(record.size)
-        )
+        query, deadline = "SELECT body FROM records WHERE id = $1", self._deadline(record.size)
+        rows = self._db.run(lambda db: fetch(db, query, record.id), deadline, self._keep_alive)
         if not rows or rows[0][0] is None:
             raise self._missing_body(record)
         return bytes(rows[0][0])

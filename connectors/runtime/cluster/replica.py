@@ -6,12 +6,14 @@ from contextlib import suppress
 from typing import Literal, Self
 
 from connectors.contract import Log, Sharing, is_milestone
+from connectors.runtime.cluster.belonging import note_joined
 from connectors.runtime.cluster.counts import totals_of
 from connectors.runtime.cluster.errors import LeaseLostError
 from connectors.runtime.cluster.membership import Membership, NotYetError, Report
 from connectors.runtime.cluster.outbox import Outbox
 from connectors.runtime.cluster.storage import IdleStorage, TermStorage
 from connectors.runtime.cluster.term import Term, WorkingTerm
+from connectors.runtime.cluster.work import agreed_settings, differences, disagreement
 from connectors.runtime.database import state_errors
 from connectors.runtime.errors import ExitCode, ExitError
 from connectors.runtime.settings import Settings
@@ -61,12 +63,12 @@ class Replica:
         await asyncio.wait([first], timeout=_IDLE_TURN)
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
         if self._keeper:
             self._keeper.cancel()
         if self._watchdog:
             self._watchdog.cancel()
-        await self._member.leave()
+        await self._member.leave(error)
 
     async def begin_term(self) -> Term:
         """Raises any error that should end the process, such as a refused login."""
@@ -107,6 +109,15 @@ class Replica:
                 await asyncio.sleep(_TURN_WHEN_ALERT)
         return term
 
+    def require_reloadable(self, settings: Settings) -> None:
+        """Raises `ExitError` if this replica could not go on beside the others with these settings."""
+        if settings.name != self.settings.name:
+            raise ExitError(ExitCode.CONFIG, "The shared state goes by `name`, so that cannot change.")
+        keys = differences(agreed_settings(settings), agreed_settings(self.settings))
+        others = [each.label for each in self._member.view.members if each.id != self._member.id]
+        if keys and others:
+            raise disagreement(settings, others[0], keys)
+
     async def rest_after(self, error: Exception) -> None:
         """Backs off after a database error has ended a term, or kept it from beginning."""
         if not isinstance(error, LeaseLostError):
@@ -123,7 +134,7 @@ class Replica:
         former = self._member
         former.end()
         self._member = Membership(self.settings, wants_all=former.wants_all, former=former.id)
-        self._outbox = Outbox(self._member)
+        self._outbox = self._outbox.continued_by(self._member)
 
     @staticmethod
     def require_no_local_state(state: StateDirectory) -> None:
@@ -186,8 +197,7 @@ class Replica:
         had_failed = bool(self.obstacle or member.db.failure)
         if not member.group:
             await member.join()
-            with suppress(OSError):
-                self._state.shared.touch()
+            note_joined(self._state, member.group)
         await self._outbox.send()
         await member.beat(self._term.report() if self._term else Report())
         if self._failures:

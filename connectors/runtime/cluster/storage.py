@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from connectors.contract import Log, Schema, SettingError, Share, Sharing, Tables, connector_class
 from connectors.runtime.arrivals import Arrivals
 from connectors.runtime.cluster.counts import TOTALS, SharedArrivals, SharedBookkeeper, totals_of
-from connectors.runtime.cluster.database import Connection, Database, fetch
+from connectors.runtime.cluster.database import WRITE_DOCUMENT, Connection, Database, fetch
 from connectors.runtime.cluster.history import ReportedHistory, SharedHistory
 from connectors.runtime.cluster.membership import Membership
 from connectors.runtime.cluster.outbox import Outbox
@@ -33,9 +33,6 @@ from connectors.runtime.store import RecordStore
 from connectors.runtime.totals import Totals
 
 COMMAND_DEADLINE = 20.0
-WRITE_DOCUMENT = (
-    "INSERT INTO documents VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET content = $2, at = now()"
-)
 
 
 @dataclass(frozen=True)
