@@ -29,9 +29,11 @@ class TestStomp(SourceConformance):
     connector = connector_class("stomp")
 
     @pytest.fixture
-    def upstream(self, broker):
-        queue = broker.new_queue()
+    def upstream(self, broker, start_proxy):
+        queue, proxy = broker.new_queue(), start_proxy(broker.port)
         return SimpleNamespace(
-            settings=lambda: broker.source(queue),
+            settings=lambda: broker.source(queue, brokers=[proxy.address]),
+            fail=proxy.stop,
+            mend=proxy.start,
             add=lambda text: broker.publish(queue, text.encode(), id=text),
         )

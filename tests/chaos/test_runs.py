@@ -50,7 +50,7 @@ Branch.offer = offer_or_skip
 SAVES_NO_PROGRESS = """
 from connectors.runtime.fanout.ledger import Ledger
 
-Ledger.write = lambda self: True
+Ledger.write = lambda self, synced=False: True
 """
 
 

@@ -36,7 +36,7 @@ def test_an_api_sources_ledger_passes_on_and_a_standby_takes_no_webhook(cluster,
 
 
 def test_a_table_that_is_fresh_is_not_exported_again_by_the_next_replica(cluster, tmp_path):
-    source = {"type": "sql", "tables": {"numbers": "FROM range(3)"}, "interval": "1h"}
+    source = {"type": "sql", "tables": {"numbers": "FROM range(3)"}, "interval": "1h", "dir": tmp_path}
     a, b = cluster.configure(source=source, extract={"dir": str(tmp_path / "out")}).one_by_one("a", "b")
     a.wait_for("delivered")
     assert a.stop() == 0
