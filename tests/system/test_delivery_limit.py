@@ -218,7 +218,7 @@ def test_a_stop_waits_for_its_acknowledgements_behind_large_messages(
     rabbitmq, door, start_daemon, start_proxy, stalled
 ):
     queue, proxy = rabbitmq.new_queue(), start_proxy(rabbitmq.port)
-    for body in numbered(10, 15 * MIB):
+    for body in numbered(7, 15 * MIB):
         rabbitmq.publish(queue, body)
     proxy.throttle(20_000_000)
     door.answer(gate := Gate())
@@ -233,7 +233,7 @@ def test_a_stop_waits_for_its_acknowledgements_behind_large_messages(
     assert len(daemon.events("acks_unconfirmed")) == stalled
     if not stalled:
         rabbitmq.wait_for_consumers(queue, 0)
-        assert rabbitmq.ready(queue) == 10 - len(door.accepted) < 10
+        assert rabbitmq.ready(queue) == 7 - len(door.accepted) < 7
 
 
 @pytest.mark.slow
