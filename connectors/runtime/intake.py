@@ -1,5 +1,7 @@
 """Reads a source's stream into the pump, as fast as the pump has room."""
 
+import asyncio
+import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any, cast
@@ -17,6 +19,9 @@ from connectors.contract import (
 from connectors.runtime.errors import ExitError
 from connectors.runtime.pump import Pump
 from connectors.runtime.repeats import Repeats
+
+_LONGEST_BURST = 0.05
+"""Each redelivered message may need a synced copy. A long run of those must not hold up heartbeats."""
 
 
 async def take_in(connector: BaseConnector[Any, Any], pump: Pump) -> None:
@@ -58,6 +63,7 @@ async def _until_empty(pump: Pump) -> None:
 async def _read(connector: BaseConnector[Any, Any], pump: Pump, repeats: Repeats | None) -> None:
     if repeats:
         repeats.forget()
+    yield_at = time.monotonic() + _LONGEST_BURST
     async with aclosing(cast(AsyncGenerator[StreamEvent, None], connector.stream())) as stream:
         async for event in stream:
             if not isinstance(event, CaughtUp):
@@ -68,6 +74,9 @@ async def _read(connector: BaseConnector[Any, Any], pump: Pump, repeats: Repeats
                 pump.take(event)
                 del event  # Free this body before the next one is read.
                 await pump.until(lambda: pump.has_room)
+                if time.monotonic() > yield_at:
+                    await asyncio.sleep(0)
+                    yield_at = time.monotonic() + _LONGEST_BURST
                 continue
             connector.has_said_caught_up = True
             pump.catch_up(complete=event.complete, line=event.line)
