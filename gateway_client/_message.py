@@ -17,7 +17,6 @@ CONTENT_TYPE = re.compile(rf"{_TOKEN}/{_TOKEN}( {{0,8}};[ -~]{{0,200}}(?<! ))?")
 
 # "%" is encoded too, so that two different values never travel as the same text.
 _SAFE = string.punctuation.replace("%", "")
-_PLAIN = re.compile(r"[!-$&-~]*")
 _NOT_PLAIN_IN_FILENAME = re.compile(r'[^ -~]|["\\%]')
 
 # A correlation is no secret, so avoid the system call that `secrets` would make.
@@ -50,7 +49,8 @@ def new_correlation() -> str:
 
 def header_value(text: str) -> str:
     """Percent-encodes whatever a header cannot carry."""
-    return text if _PLAIN.fullmatch(text) else quote_from_bytes(raw_bytes(text), _SAFE)
+    is_plain = text.isascii() and text.isprintable() and " " not in text and "%" not in text
+    return text if is_plain else quote_from_bytes(raw_bytes(text), _SAFE)
 
 
 def wire_identity(identity: str) -> str:

@@ -80,13 +80,11 @@ class _StandardError:
 
     def info(self, line: str) -> None:
         self._lines.append(line)
-        try:
-            loop = asyncio.get_running_loop()
-        except RuntimeError:
-            return self._flush()
         if len(self._lines) == 1:
-            loop.call_soon(self._flush)
-        return None
+            try:
+                asyncio.get_running_loop().call_soon(self._flush)
+            except RuntimeError:
+                self._flush()
 
     def warning(self, line: str) -> None:
         self._lines.append(line)

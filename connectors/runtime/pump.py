@@ -1,6 +1,5 @@
 """The steps of a message: taking it in, trying it, acting on the answer, and settling it."""
 
-import asyncio
 import time
 from collections.abc import Callable
 from functools import partial
@@ -152,7 +151,7 @@ class Pump(Scheduler):
         if complete:
             self.custody.source_has_no_more(line)
         self.dispatch()
-        asyncio.get_running_loop().call_soon(self.sink.flush)
+        self._loop.call_soon(self.sink.flush)
 
     def tick(self) -> None:
         """Periodic upkeep: retries failed writes, and wakes too-large jobs whose ceiling has changed."""
@@ -236,7 +235,7 @@ class Pump(Scheduler):
     def _try_url(self, job: Job) -> None:
         if not (self._routes.is_down(job) and self._put_off(job)):
             self.enter_phase(job, Phase.DUE)
-        asyncio.get_running_loop().call_soon(self.dispatch)
+        self._loop.call_soon(self.dispatch)
 
     def _put_off(self, job: Job) -> bool:
         """Asks the source to keep a job that would block a lane while its URL is down. True if it agreed."""
@@ -251,7 +250,7 @@ class Pump(Scheduler):
         attempt = self.admission.begin()
         self._run(job, Phase.SENDING, self._attempt(job, attempt))
         if self.caught_up or attempt.is_scout or job.record.attempts or not job.raw or self.custody.heavy:
-            asyncio.get_running_loop().call_soon(self.sink.flush)
+            self._loop.call_soon(self.sink.flush)
 
     async def _attempt(self, job: Job, attempt: Attempt) -> None:
         record = job.record
@@ -388,7 +387,7 @@ class Pump(Scheduler):
         else:
             self.release(job)
         # Dispatch only later: the source may be about to withdraw the next job in line too.
-        asyncio.get_running_loop().call_soon(self.dispatch)
+        self._loop.call_soon(self.dispatch)
 
 
 def _ask_source(job: Job, answer: Answer) -> Oversize:

@@ -28,6 +28,7 @@ class Scheduler(ABC):
         self.on_stop: Callable[[Exception | None], None] | None = None
         self.may_send: Callable[[], bool] = lambda: True
         """False while a replica is without its lease."""
+        self._loop = asyncio.get_running_loop()  # Looking it up makes a system call.
         self._room_made = asyncio.Event()
         self._routes = Routes(delivery.backoff, self._try_url)
         self._due: deque[Job] = deque()
@@ -57,7 +58,7 @@ class Scheduler(ABC):
             if wait := self.admission.wait():
                 if self._wake_up:
                     self._wake_up.cancel()
-                self._wake_up = asyncio.get_running_loop().call_later(wait, self.dispatch)
+                self._wake_up = self._loop.call_later(wait, self.dispatch)
                 return
             self._begin_attempt(self._due[0])
 
@@ -70,7 +71,7 @@ class Scheduler(ABC):
 
     async def drain(self, deadline: float) -> None:
         """Lets requests in flight finish and settles those that were accepted."""
-        asyncio.get_running_loop().call_soon(self.sink.flush)
+        self._loop.call_soon(self.sink.flush)
         with suppress(TimeoutError):
             async with asyncio.timeout(deadline):
                 while tasks := [job.task for job in self.custody.jobs if job.task]:
@@ -82,7 +83,7 @@ class Scheduler(ABC):
         """Suspends a job, unless it ends first. `resume`, `park` or `release` must follow."""
         while job.task:
             # A task that is cancelled before its first step never runs its clean-up.
-            asyncio.get_running_loop().call_soon(job.task.cancel)
+            self._loop.call_soon(job.task.cancel)
             await asyncio.wait([job.task])
         self._suspend(job)
 
@@ -116,7 +117,7 @@ class Scheduler(ABC):
 
     def _run(self, job: Job, phase: Phase, work: Coroutine[None, None, None]) -> None:
         self.enter_phase(job, phase)
-        job.task = asyncio.create_task(self._supervised(job, work))
+        job.task = self._loop.create_task(self._supervised(job, work))
 
     async def _supervised(self, job: Job, work: Coroutine[None, None, None]) -> None:
         try:
@@ -124,7 +125,7 @@ class Scheduler(ABC):
         except Exception as error:
             self.stop(error)
         finally:
-            if job.task is asyncio.current_task():
+            if job.task is asyncio.current_task(self._loop):
                 job.task = None
                 if job.working or job.withdrawn:
                     self._suspend(job)
@@ -132,7 +133,7 @@ class Scheduler(ABC):
 
     def _later(self, job: Job, delay: float) -> None:
         self.enter_phase(job, Phase.BACKING_OFF)
-        job.timer = asyncio.get_running_loop().call_later(delay, self._on_timer, job)
+        job.timer = self._loop.call_later(delay, self._on_timer, job)
 
     def _on_timer(self, job: Job) -> None:
         self._advance(job)

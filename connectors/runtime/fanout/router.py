@@ -126,11 +126,11 @@ class Router(Pump):
 
     async def drain(self, deadline: float) -> None:
         """Drains the sinks' pumps first, so that what they still accept is settled at the source."""
-        ends_at = asyncio.get_running_loop().time() + deadline
+        ends_at = self._loop.time() + deadline
         for division in self.divisions.values():
             division.stop_splitting()
         await asyncio.gather(*(branch.pump.drain(deadline) for branch in self._branches))
-        await super().drain(max(ends_at - asyncio.get_running_loop().time(), min(deadline, 1)))
+        await super().drain(max(ends_at - self._loop.time(), min(deadline, 1)))
         for division in self.divisions.values():
             self.ledger.await_return(division.progress)
         self.ledger.write()
@@ -172,7 +172,7 @@ class Router(Pump):
                 self.on_delivered(job)
             self._finish(job)
         if job.ended or not job.safe:
-            asyncio.get_running_loop().call_soon(self.dispatch)
+            self._loop.call_soon(self.dispatch)
 
     def put_back(self, job: Job) -> None:
         """Ends a scout that a sink did not accept, so that another safety copy is tried."""

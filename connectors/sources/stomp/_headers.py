@@ -36,7 +36,6 @@ _STOMP_NAMES = {
 """Maps a header's JMS or AMQP name, in lower case, to its name over STOMP."""
 
 _HEADER = re.compile(r"\n([^:\n]+):(.*)")
-_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", "\r": r"\r", ":": r"\c"})
 
 
 def parse_block(block: bytes | bytearray) -> tuple[str, dict[str, str]]:
@@ -59,7 +58,8 @@ def parse_block(block: bytes | bytearray) -> tuple[str, dict[str, str]]:
 
 
 def escaped(text: str) -> bytes:
-    return text.translate(_ESCAPES).encode(errors="replace")
+    text = text.replace("\\", r"\\").replace("\n", r"\n").replace("\r", r"\r").replace(":", r"\c")
+    return text.encode(errors="replace")
 
 
 class HeaderSieve:
