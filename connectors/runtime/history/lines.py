@@ -43,7 +43,8 @@ def history_line(
 def log_line(for_journal: bytes) -> str | None:
     """Turns a journal line into an "info" log line. None if it has text that the log must escape."""
     line = for_journal[:-1].decode()
-    if "\\" in line or not line.isprintable():
+    # JSON has escaped the other control characters of ASCII, so most lines need no slower test.
+    if "\\" in line or "\x7f" in line or not (line.isascii() or line.isprintable()):
         return None
     return line.replace(',"time":', ',"level":"info","time":', 1)
 
