@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -80,9 +81,13 @@ class Postgres(Service):
     def cpu_seconds(self) -> float:
         """Of all its processes, those that have ended included."""
         server = psutil.Process(self.pid)
-        return float(
-            sum(server.cpu_times()[:4]) + sum(sum(each.cpu_times()[:2]) for each in server.children())
-        )
+        while True:
+            # A backend that ends meanwhile passes its time on to the server, so count again.
+            with suppress(psutil.NoSuchProcess):
+                backends = sum(sum(each.cpu_times()[:2]) for each in server.children())
+                return float(backends + sum(server.cpu_times()[:4]))
+            if not self.running:
+                raise ChildProcessError("PostgreSQL has exited")
 
     def crash(self) -> None:
         """Its next start recovers from the write-ahead log."""
