@@ -120,7 +120,8 @@ class BaseConnector(ABC, Generic[SettingsT, RawT]):
         """The source's items, in order. The pump asks for the next only when it has room.
 
         `fetch` may poll for ever, and should yield `CaughtUp()` after each poll. If it raises, or yields an
-        item twice, it is called again once all its items are settled. If it returns, the daemon ends.
+        item twice, it is called again once all its items are settled. While one is held, repeats are left
+        out instead, and an error does not wait for that one. If `fetch` returns, the daemon ends.
 
         Only a source that overrides `stream` gets more arguments than `since`.
         """

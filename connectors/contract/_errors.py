@@ -49,4 +49,4 @@ def described(error: Exception) -> str:
         return f"cannot write in the state directory ({error}); free space there, or mend its disk"
     if isinstance(error, OSError) or type(error).__module__.startswith(("connectors.", "gateway_client.")):
         return str(error) or type(error).__name__
-    return f"{type(error).__name__}: {error}"
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__

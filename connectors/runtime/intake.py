@@ -18,7 +18,7 @@ from connectors.contract import (
 )
 from connectors.runtime.errors import ExitError
 from connectors.runtime.pump import Pump
-from connectors.runtime.repeats import Repeats
+from connectors.runtime.repeats import Repeats, StaleStreamError
 
 _LONGEST_BURST = 0.05
 """Each redelivered message may need a synced copy. A long run of those must not hold up heartbeats."""
@@ -34,7 +34,7 @@ async def take_in(connector: BaseConnector[Any, Any], pump: Pump) -> None:
         try:
             await _read(connector, pump, repeats)
             return await pump.until(lambda: pump.is_drained)
-        except _StaleStreamError:
+        except StaleStreamError:
             continue
         except (ExitError, SettingError):
             raise
@@ -46,13 +46,9 @@ async def take_in(connector: BaseConnector[Any, Any], pump: Pump) -> None:
         if is_milestone(failures):
             context.log.warning("source_unavailable", detail=context.status.trouble, attempt=failures)
         await context.rest(context.backoff.delay(failures))
-        # A new stream starts at the first unsettled item, so empty the pump first or it would be taken twice.
-        await _until_empty(pump)
+        # A new stream starts at the first unsettled item, which must not be taken twice.
+        await (repeats.until_empty_or_held() if repeats else _until_empty(pump))
         context.status.trouble = None
-
-
-class _StaleStreamError(Exception):
-    """The stream repeated an item, so it is reopened: what it had listed may have been settled since."""
 
 
 async def _until_empty(pump: Pump) -> None:
@@ -62,15 +58,13 @@ async def _until_empty(pump: Pump) -> None:
 
 async def _read(connector: BaseConnector[Any, Any], pump: Pump, repeats: Repeats | None) -> None:
     if repeats:
-        repeats.forget()
+        repeats.begin_stream()
     yield_at = time.monotonic() + _LONGEST_BURST
     async with aclosing(cast(AsyncGenerator[StreamEvent, None], connector.stream())) as stream:
         async for event in stream:
+            if repeats and await repeats.leaves_out(event):
+                continue
             if not isinstance(event, CaughtUp):
-                if repeats and repeats.is_repeat(event):
-                    # Empty the pump before closing the stream, since settling may need its connection.
-                    await _until_empty(pump)
-                    raise _StaleStreamError
                 pump.take(event)
                 del event  # Free this body before the next one is read.
                 await pump.until(lambda: pump.has_room)
@@ -86,3 +80,5 @@ async def _read(connector: BaseConnector[Any, Any], pump: Pump, repeats: Repeats
                 if pump.returned_to_source == returned_before:
                     return
     await _until_empty(pump)
+    if repeats and repeats.needs_new_stream:
+        raise StaleStreamError

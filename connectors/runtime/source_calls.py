@@ -44,13 +44,17 @@ async def stages_of(
 ) -> list[Stage]:
     """Runs a connection check. If it raises, the error is reported as its only stage."""
     try:
-        return await check()
+        stages: object = await check()
     except _EXPLAINED_BY_CALLERS:
         raise
     except Exception as error:
         if error_class(error) is ErrorClass.CREDENTIAL:
             return [Stage("credential", Verdict.DENIED, str(error))]
         return [Stage("reachable", Verdict.FAILED, described(error), "Correct its settings, or try later.")]
+    if isinstance(stages, list | tuple):
+        return list(stages)
+    cause = f"its check_connection() returned {type(stages).__name__}, not a list"
+    return [Stage("plugin", Verdict.FAILED, cause, "Have it return a list, such as [Stage(…)].")]
 
 
 async def has_run_dry(pump: Pump) -> bool:

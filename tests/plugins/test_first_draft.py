@@ -1,6 +1,7 @@
 """The contract is safe by default: a source whose author knew none of its traps still works."""
 
 import itertools
+import os
 import shutil
 from contextlib import nullcontext
 from pathlib import Path
@@ -26,7 +27,7 @@ def make_draft(dovecot, door, make_daemon, tmp_path):
             source={"type": "draft", **dovecot.settings(), **source},
             door=door.settings(),
             delivery={"in_flight": 8, "retry_initial": "50ms", "retry_max": "100ms"},
-            env={"PYTHONPATH": str(package.parent)},
+            env={"PYTHONPATH": os.pathsep.join(filter(None, [str(package.parent), os.getenv("PYTHONPATH")]))},
         )
 
     return make

@@ -15,6 +15,7 @@ from connectors.contract import (
     Stage,
     Verdict,
 )
+from connectors.runtime.source_calls import stages_of
 from connectors.testing import Trial
 from gateway_client.config import ConfigError, validate
 
@@ -106,6 +107,24 @@ def test_silence_alone_does_not_count_as_done(trial_of, verdicts, says):
 
     with pytest.raises(TimeoutError, match="stands still"):
         trial_of(fetch, verdicts).run(patience=0.1)
+
+
+def test_a_check_that_returns_no_list_says_so():
+    async def check():
+        return Stage("login", Verdict.PASSED)
+
+    [stage] = asyncio.run(stages_of(check))
+    assert (stage.verdict, stage.detail) == (
+        Verdict.FAILED,
+        "its check_connection() returned Stage, not a list",
+    )
+
+
+def test_an_error_without_text_is_named_by_its_type():
+    async def check():
+        raise EOFError
+
+    assert asyncio.run(stages_of(check))[0].detail == "EOFError"
 
 
 class Login(SourceSettings):
