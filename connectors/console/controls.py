@@ -20,7 +20,7 @@ _SPELLINGS = {
     "url": "URL",
     "urls": "URLs",
 }
-_TITLES = {"expect": "Expected arrivals", "notify": "Notices"}
+_TITLES = {"cluster": "Replicas", "expect": "Expected arrivals", "notify": "Notices"}
 
 
 @dataclass
@@ -101,6 +101,8 @@ def _control(proposal: Proposal, setting: Setting, mistake: str) -> Control:
     )
     if setting.is_table:
         control.label, control.text = f"Use {label(setting.name)}", setting.lines(proposal.is_set(setting))
+    elif setting.key == "cluster.url_file":
+        control.label = "Database URL"
     elif control.widget == "checkbox":
         control.text = control.text or control.default
     return control

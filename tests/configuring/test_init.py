@@ -69,10 +69,11 @@ def test_the_commented_out_defaults_are_the_real_ones(run, here, command):
     path = here / f"{command[1]}.toml"
     written, before = path.read_text(), load_settings(path).model_dump()
 
-    text, count = re.subn(r"^# ((?!oauth2)\S+ = .+)$", r"\1", written, flags=re.MULTILINE)
+    text, count = re.subn(r"^# ((?!oauth2)\S+ = .+|\[\w+\])$", r"\1", written, flags=re.MULTILINE)
     path.write_text(text)
 
     assert count > 20
+    assert {} not in tomllib.loads(written).values()
     assert load_settings(path).model_dump() == before
     settings = [setting for setting in form(command[1]).values() if setting.part != "extract"]
     assert all(re.search(rf"\b{setting.name}(_file)?\b", written) for setting in settings)
@@ -82,7 +83,7 @@ def test_the_commented_out_defaults_are_the_real_ones(run, here, command):
 def test_a_value_stays_text(run, here, text):
     assert run(*FILE, *flags(f"source.identity_root={text}")).exit_code == 0
     written = tomllib.loads((here / "file.toml").read_text())
-    assert (written["source"]["identity_root"], written["delivery"]) == (text, {})
+    assert (written["source"]["identity_root"], "delivery" in written) == (text, False)
 
 
 def test_lists_grow_and_tables_take_entries(run, here):

@@ -206,6 +206,8 @@ def test_root_writes_a_secret_for_the_daemons_user_and_checks_as_that_user(write
     (folder / "orders.state").mkdir()
     for path in (folder, folder / "token", folder / "orders.state"):
         shutil.chown(path, NOBODY, NOBODY)
+    for earlier in ("secrets", "secrets/orders"):  # As a save leaves them before the daemon has ever run.
+        (folder / earlier).mkdir(mode=0o700)
     page = visit(adopt(Console(folder)).start())
     follow(page, "orders", "Edit", "Sink")
     answer(page, {"door.token": "the-second-token"})
@@ -214,9 +216,14 @@ def test_root_writes_a_secret_for_the_daemons_user_and_checks_as_that_user(write
     assert (written.st_uid, stat.S_IMODE(written.st_mode)) == (NOBODY, 0o600)
     assert not page.locator(".stages .stuck").count()
 
-    shutil.chown(folder / "secrets", 0, 0)
-    press(page, "Check")
-    expect(page.locator(".stages li", has=page.locator(".stuck"))).to_contain_text("cannot read")
+    (folder / "secrets").chmod(0o700)
+    (folder / "secrets/by-hand").touch(0o644)  # Only its folder protects this one.
+    follow(page, "Edit", "Sink")
+    answer(page, {"door.token": "the-third-token"})
+    follow(page, "Save", "Go to its page", "Check")
+    failed = page.locator(".stages li", has=page.locator(".stuck"))
+    expect(failed).to_contain_text("cannot read")
+    expect(failed).to_contain_text(f"into the folder {folder}/secrets.")
 
 
 def test_a_remedy_names_the_field_and_no_temporary_file(console, visit, inbox, door):

@@ -226,6 +226,34 @@ def test_a_notice_url_cannot_name_a_file_to_send(config):
     assert "names a file" in proposal.findings()["notify.urls_file"]
 
 
+@pytest.mark.parametrize(
+    ("url", "words"),
+    [
+        ("postgresql://me:hush@db.example/orders?sslmode=require", ""),
+        ("postgresql://me@db.example/orders", "with a password"),
+        ("postgresql://me:@db.example/orders", "with a password"),
+        ("postgresql://me:hush@db.example/orders?sslmode=require&%70assword=", "has an option"),
+        ("postgresql://me:hush@db.example/orders?sslkey=jira.token", "has an option"),
+    ],
+)
+def test_a_database_url_cannot_borrow_a_credential(config, url, words):
+    findings = edited(config, {"cluster.url_file": url}).findings()
+    assert words in findings["cluster.url_file"] if words else findings == {}
+
+
+def test_a_database_stays_hidden_and_is_not_removed(config):
+    save(edited(config, {"cluster.url_file": "postgresql://me:hush@db.example/orders"}))
+    proposal = edited(config, {"cluster.url_file": "", "cluster.lease": "5s"})
+    assert (proposal.findings(), proposal.is_hidden(proposal.form["cluster.url_file"])) == ({}, True)
+    assert "--to-local" in edited(config, {}, ["cluster.url_file"]).findings()["cluster.url_file"]
+
+
+def test_an_answer_that_is_taken_back_leaves_no_empty_table(config):
+    proposal = edited(config, {"cluster.lease": "5s"})
+    proposal.fill({"cluster.lease": ""})
+    assert not proposal.has_changes
+
+
 def test_a_connector_that_is_renamed_for_its_extract_keeps_its_state(config):
     state = locate(config := config.rename(config.with_name("tickets-eu.toml"))).state_path
     proposal = Proposal.editing(config)

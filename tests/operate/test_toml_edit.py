@@ -122,3 +122,11 @@ def test_any_changes_read_back_in_any_layout(text):
     for _ in range(100):
         changes = {key: dice.choice(VALUES[key]) for key in dice.sample(list(VALUES), 3)}
         assert tomllib.loads(edited(text, changes)) == changed(tomllib.loads(text), changes)
+
+
+def test_a_header_in_a_comment_is_used_and_its_defaults_are_its_own():
+    text = '[source]\n# after = "keep"\n\n# [notify]\n\n# after = "5m"\n'
+    assert edited(text, {"source.after": "delete"}) == text.replace('"keep"\n', '"keep"\nafter = "delete"\n')
+    assert edited(text, {"notify.after": "1m"}) == text.replace("# [", "[") + 'after = "1m"\n'
+    text += 'path = "in"\n'
+    assert edited(text, {"notify.after": "1m"}) == text + '\n[notify]\nafter = "1m"\n'

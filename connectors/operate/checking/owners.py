@@ -5,7 +5,7 @@ import pwd
 import stat
 import subprocess
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -66,6 +66,31 @@ def for_new_secret(config: Path, state: Path, secrets: Iterable[Path]) -> Owners
     return next((found._replace(mode=private) for found in owners), None)
 
 
+def let_in(folder: Path, user: Ownership) -> None:
+    """Opens the way to `secrets/NAME`, which an earlier save may have made for root or for another user.
+
+    A folder is changed only if all that it holds is private by its own mode, so that nothing is exposed.
+    """
+    flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+    with suppress(OSError), ExitStack() as stack:
+        stack.callback(os.close, shared := os.open(folder.parent, flags))
+        stack.callback(os.close, own := os.open(folder.name, flags, dir_fd=shared))
+        if (found := os.fstat(own)).st_uid == 0 and _is_private(found) and _holds_only_private(own):
+            os.fchown(own, user.uid, user.gid)
+            os.fchmod(own, user.for_folder().mode)
+        found = os.fstat(shared)
+        if found.st_uid != user.uid and _is_private(found) and _holds_only_private(shared):
+            os.fchmod(shared, stat.S_IMODE(found.st_mode) | stat.S_IXGRP | stat.S_IXOTH)
+
+
+def _is_private(found: os.stat_result) -> bool:
+    return not found.st_mode & (stat.S_IRWXG | stat.S_IRWXO)
+
+
+def _holds_only_private(folder: int) -> bool:
+    return all(_is_private(os.lstat(name, dir_fd=folder)) for name in os.listdir(folder))
+
+
 def unreadable_secrets(settings: Settings) -> list[Stage]:
     """When run as root, finds the secrets that the owner of the state directory cannot read."""
     config, user = settings.config_file, next(_ownerships([settings.state_path]), None)
@@ -75,15 +100,16 @@ def unreadable_secrets(settings: Settings) -> list[Stage]:
     with suppress(KeyError):
         account = pwd.getpwuid(user.uid)
         name, groups = account.pw_name, os.getgrouplist(account.pw_name, account.pw_gid)
+
+    def remedy(path: Path) -> str:
+        closed = (each for each in reversed(path.resolve().parents) if not _may("-x", each, user.uid, groups))
+        folder = next(closed, None)
+        return f"Let {name} into the folder {folder}." if folder else f"Give that file to {name}."
+
     return [
-        Stage(
-            "secrets",
-            Verdict.FAILED,
-            f"the daemon's user, {name}, cannot read {path}",
-            f"Give that file to {name}, and let that user into the folders above it.",
-        )
+        Stage("secrets", Verdict.FAILED, f"the daemon's user, {name}, cannot read {path}", remedy(path))
         for path in dict.fromkeys(_secrets_of(settings))
-        if not _can_read(path, user.uid, groups)
+        if not _may("-r", path, user.uid, groups)
     ]
 
 
@@ -101,10 +127,10 @@ def _secrets_of(table: BaseModel) -> Iterator[Path]:
             yield value.absolute()
 
 
-def _can_read(path: Path, uid: int, groups: list[int]) -> bool:
+def _may(test: str, path: Path, uid: int, groups: list[int]) -> bool:
     """Tests access as that user, since only the kernel knows about ACLs. True if the test cannot be run."""
     with suppress(OSError, subprocess.TimeoutExpired):
-        argv = ["/bin/sh", "-c", 'test -r "$0"', str(path)]
+        argv = ["/bin/sh", "-c", f'test {test} "$0"', str(path)]
         asked = subprocess.run(
             argv, user=uid, group=groups[0], extra_groups=groups, env={}, timeout=_DEADLINE
         )

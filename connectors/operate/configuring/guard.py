@@ -21,6 +21,10 @@ Refusals = Iterator[tuple[str, SettingError]]
 
 _FILE_IN_NOTICE_URL = re.compile(r"[?&;]\s*(template|\w*file|pgp\w+)\s*=", re.IGNORECASE)
 """Apprise reads the file that such a parameter names, and may send its content."""
+_DATABASE_URL = re.compile(r"postgres(ql)?://[^:@/?]*:[^@/?\s]+@[^?]*(\?(?P<options>.*))?", re.DOTALL)
+"""With a password. Without one, libpq would send this machine's own, from $PGPASSWORD or ~/.pgpass."""
+_DATABASE_OPTIONS = ("sslmode", "sslrootcert", "channel_binding", "target_session_attrs", "connect_timeout")
+"""Other options of libpq, such as `passfile`, `sslkey` and `service`, can borrow a credential."""
 
 
 class Guard:
@@ -62,11 +66,29 @@ class Guard:
         yield from self._secrets_from_environment(values, sinks)
         yield from self._machine_credentials(values)
         yield from self._forbidden_paths(values)
+        yield from self._database(values)
         if (
             _FILE_IN_NOTICE_URL.search(unquote(values.get("notify.urls_file", "")))
             and "notify.urls_file" in self._typed
         ):
             yield "notify.urls_file", SettingError("names a file to be read", "Write that URL by hand.")
+
+    def _database(self, values: Values) -> Refusals:
+        key = "cluster.url_file"
+        if key not in values:
+            if key in self._stored:
+                remedy = "Run `doorstep state migrate --to-local`, and remove [cluster] by hand."
+                yield key, SettingError("cannot be removed here, since the state would stay behind", remedy)
+        elif key in self._typed:
+            if not (url := _DATABASE_URL.fullmatch(values[key])):
+                remedy = "Write postgresql://USER:PASSWORD@HOST/DATABASE, or edit the config by hand."
+                yield key, SettingError("is no PostgreSQL URL with a password", remedy)
+            elif any(
+                option.partition("=")[0] not in _DATABASE_OPTIONS
+                for option in filter(None, (url["options"] or "").split("&"))
+            ):
+                remedy = f"Use only {', '.join(_DATABASE_OPTIONS)}, or edit the config by hand."
+                yield key, SettingError("has an option that cannot be set here", remedy)
 
     def _readdressed(self, values: Values) -> Refusals:
         for key, address in self._given_for.items():

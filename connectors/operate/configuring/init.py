@@ -16,9 +16,9 @@ from gateway_client.config import ConfigError
 
 _WIDTH = 100
 _OPENING = (
-    "A Doorstep connector. A commented-out setting shows its default, if it has one. Relative paths "
-    "start at this file's folder. The environment overrides any setting: DOORSTEP_DOOR__URL is url under "
-    "[door]."
+    "A Doorstep connector. A commented-out setting shows its default, if it has one. To use it, "
+    "uncomment its table's [header] too. Relative paths start at this file's folder. The environment "
+    "overrides any setting: DOORSTEP_DOOR__URL is url under [door]."
 )
 
 
@@ -58,7 +58,9 @@ def config_text(draft: Draft, secret_files: Mapping[str, str]) -> str:
     # Top-level keys come first: in TOML they must precede every table's header.
     for setting in sorted(settings, key=lambda setting: bool(setting.table or setting.is_table)):
         if setting.is_table and setting.key == setting.part:
-            blocks.append(f"[{setting.key}]")
+            # TOML allows a header only once, so an empty table would break a block that is pasted in.
+            is_used = setting.is_of_sink or any(key.startswith(f"{setting.key}.") for key in values)
+            blocks.append(f"[{setting.key}]" if is_used else f"# [{setting.key}]")
         elif setting.has_rows and values.get(setting.key):
             rows += [toml_table(f"[[{setting.key}]]", row) for row in values[setting.key]]
         elif f"{setting.key}_file" not in draft.form or not setting.is_secret:

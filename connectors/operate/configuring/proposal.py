@@ -275,8 +275,7 @@ class Proposal(Draft):
         new = {
             key: value
             for key, value in values.items()
-            if self.stored.get(key) != value
-            and not (self.form[key].is_table and any(other.startswith(f"{key}.") for other in values))
+            if self.stored.get(key) != value and not _needs_no_entry(self.form[key], values)
         }
         removals = (*(key for key in gone if self.form[key].table not in gone), *self._removed_strays)
         return {**new, **dict.fromkeys(removals)}
@@ -365,6 +364,8 @@ class Proposal(Draft):
                 if setting.table == "source" and setting.required and setting.has_entries
             }
             config = create_model(config.__name__, __base__=config, **unchosen) if unchosen else config
+        # A database that was only typed has not passed the guard at this step.
+        tables = tables | {"cluster": self._written.get("cluster", {})}
         known = self._validated(create_model("Source", __base__=Location, source=config), tables)
         door = DoorSettings(endpoint="http://door.invalid")
         return self.model.model_construct(**dict(known), door=door, sinks={})
@@ -388,6 +389,15 @@ def _refuse_shared(path: Path, written: Mapping[str, Any]) -> None:
             raise SharedConfigError(
                 f"{other} extends {path}, so a form cannot write that safely. Edit it by hand."
             )
+
+
+def _needs_no_entry(setting: Setting, values: Mapping[str, Any]) -> bool:
+    """Whether it is a table that its keys imply, or one at the top level that does nothing when empty."""
+    if not setting.is_table:
+        return False
+    return not (setting.table or setting.is_of_sink) or any(
+        key.startswith(f"{setting.key}.") for key in values
+    )
 
 
 def _tables_in(content: bytes) -> dict[str, Any]:

@@ -12,8 +12,10 @@ from connectors.operate.describing.steps import Step, step_of
 _USUAL = ("source.url", "door.url", "door.flow", "door.endpoint", "door.token")
 _FIXED = ("name", "state_dir", "source.type")
 """Not asked: another name or state directory would leave the parked messages behind."""
-_BY_HAND = ("extends", "vars", "cluster")
-"""Not asked: with these, a config could borrow another's secret, or leave its state behind."""
+_BY_HAND = ("extends", "vars")
+"""Not asked: with these, a config could borrow another's secret."""
+_OF_ONE_MACHINE = ("cluster.replica",)
+"""Not asked: the config is copied to every replica."""
 _AFTER_LOGIN = {
     "door": "flow flow_file ceiling_key method multipart form compress accept_if receipt outcomes probe",
     "stomp": "queue queues identity_header order_by forward_headers content_type doubtful_empty",
@@ -36,7 +38,7 @@ class Questions:
         self.by_key = {
             key: setting
             for key, setting in self.form.items()
-            if key not in _FIXED
+            if key not in (*_FIXED, *_OF_ONE_MACHINE)
             and setting.part not in _BY_HAND
             and (not setting.is_of_sink or setting.part in draft.sinks)
             and not (setting.is_sink_option and setting.name == "type")  # Fixed when the sink is added.

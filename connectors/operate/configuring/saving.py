@@ -43,6 +43,8 @@ def save(proposal: Proposal) -> Saved:
                 like = owners.for_new_secret(config, state, [*replaced, *sorted(before)])
                 init.put_secret(folder / files[key], content, replace=False, like=like)
                 undo.callback(os.unlink, folder / files[key])
+                if like and not owners.runs_under_systemd(config):
+                    owners.let_in((folder / files[key]).parent, like)
             _write_config(proposal, files)
             undo.pop_all()
     except OSError as error:

@@ -1,10 +1,12 @@
 """Changes values in a hand-written TOML file, and leaves the rest of it alone."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from functools import reduce
+from itertools import takewhile
 from operator import getitem
 from typing import Any
 
@@ -19,6 +21,7 @@ from connectors.operate.configuring.toml_lines import (
     changed_value,
     holds,
     is_default_of,
+    is_header_in_comment,
     lines_in,
     new_value,
 )
@@ -52,8 +55,9 @@ def edited(text: str, changes: Changes) -> str:
     """Layout and comments are kept, and so are a byte order mark and Windows line ends."""
     bom, newline = _BOM * text.startswith(_BOM), "\r\n" if "\r\n" in text else "\n"
     text = text.removeprefix(_BOM).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n") + "\n"
+    wanted = changed(tomllib.loads(text), changes)
+    text = _with_headers_for(wanted, text)
     before = tomllib.loads(text)
-    wanted = changed(before, changes)
     replaced = {_keys(key) for key, value in changes.items() if isinstance(value, dict)}
     with suppress(TOMLKitError, ValueError):
         result = _Edit(text, before, wanted, replaced).result()
@@ -61,6 +65,15 @@ def edited(text: str, changes: Changes) -> str:
         if tomllib.loads(result) == wanted:
             return bom + result.replace("\n", newline)
     raise ConfigError("These settings cannot be changed the way this file is laid out. Edit it by hand.")
+
+
+def _with_headers_for(wanted: dict[str, Any], text: str) -> str:
+    """Uncomments each new table's `# [header]`, unless that would move a value below it into the table."""
+    for name in wanted.keys() - tomllib.loads(text).keys():
+        opened = re.sub(rf"^# (?=\[{re.escape(name)}\]$)", "", text, count=1, flags=re.MULTILINE)
+        if isinstance(wanted[name], dict) and tomllib.loads(opened) == tomllib.loads(text) | {name: {}}:
+            text = opened
+    return text
 
 
 class _Edit:
@@ -167,7 +180,8 @@ class _Edit:
             return
         key = path[len(section) :]
         # Insert below the commented-out default, which has the explanation, or else below the last sibling.
-        defaults = [line for line in own if is_default_of(_text(key), line.item)]
+        explained = takewhile(lambda line: not is_header_in_comment(line.item), own)
+        defaults = [line for line in explained if is_default_of(_text(key), line.item)]
         values = [line for line in own if line.is_value]
         siblings = [line for line in values if line.path[:-1] == path[:-1]]
         header = next((line.item for line in own if isinstance(line.item, Table)), None)

@@ -90,6 +90,10 @@ def is_default_of(key: str, item: Item) -> bool:
     return isinstance(item, Comment) and item.trivia.comment.lstrip("# ").partition("=")[0].strip() == key
 
 
+def is_header_in_comment(item: Item) -> bool:
+    return isinstance(item, Comment) and item.trivia.comment.startswith("# [")
+
+
 def holds(item: Item, wanted: Item) -> bool:
     inner = item.value.body if isinstance(item, Table) else ()
     return item is wanted or any(holds(each, wanted) for _, each in inner)
