@@ -8,15 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from connectors.console.context import (
-    Form,
-    Notice,
-    carry_out,
-    connector_of,
-    console_of,
-    own_config,
-    whole_number,
-)
+from connectors.console.context import Form, Notice, carry_out, connector_of, console_of, own_config
 from connectors.console.once import form_route
 from connectors.console.pages import resend_page
 from connectors.console.rendering import page, path_of, redirect
@@ -50,7 +42,7 @@ async def act(request: Request, form: Form) -> Response:
 
 
 async def _resend_or_skip(request: Request, config: Path, form: Form) -> Response:
-    """Acts only after the operator has confirmed the count. If that has grown since, it asks again."""
+    """Acts only after the operator has confirmed the list. If that has gained a name, it asks again."""
     if form["action"] == "resend":
         action, asked = "resend", {"pattern": (pattern := form.get("pattern", "").strip())}
         names = await carry_out(
@@ -63,11 +55,20 @@ async def _resend_or_skip(request: Request, config: Path, form: Form) -> Respons
         nothing = "Nothing that waits is as old as that." if form["action"] == "skip" else "Nothing waits."
     if names == []:
         raise not_done(nothing)
-    if (seen := whole_number(form.get("confirmed", ""))) is not None and len(names or ()) <= seen:
+    listings, found = console_of(request).listings, frozenset(names or ())
+    # Names may drop out, or a backlog that is being delivered could never be skipped.
+    if (listed := listings.pop(form.get("confirmed", ""))) is not None and found <= listed:
         return await _report(request, lambda: acting.act(config, action, **asked))
-    it = await connector_of(request)
+    it, again = await connector_of(request), "confirmed" in form
     return page(
-        request, "confirm", it=it, action=action, asked=asked, names=names, has_grown=seen is not None
+        request,
+        "confirm",
+        it=it,
+        action=action,
+        asked=asked,
+        names=names,
+        listing=listings.add(found),
+        again=again,
     )
 
 

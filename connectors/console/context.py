@@ -49,6 +49,8 @@ class Console:
         self.answers = Recent[asyncio.Task[Response]](most=32, lifetime=600)
         self.corrections = Recent[str](most=MOST_DRAFTS, lifetime=3600)
         """Corrected bodies, kept so that the operator can edit them again if the sink refuses them."""
+        self.listings = Recent[frozenset[str]](most=8, lifetime=3600)
+        """The names that each confirmation of a skip or a resend has listed."""
         self.batches: dict[str, Batch] = {}
         """Each connector's latest batch."""
 

@@ -90,6 +90,7 @@ async def parked_message(request: Request) -> Response:
                 "preview": parked.preview(store, record),
                 "is_cut": record.size > parked.PREVIEW,
                 "editable": parked.as_editable(store, record),
+                "why_not_editable": parked.why_not_editable(store, record),
             }
 
     found = await carry_out(config, read)

@@ -1,5 +1,7 @@
 """The buttons, where the browser's tests do not go."""
 
+import re
+
 from rig.waiting import wait_until
 from tests.system.operating import parked, state_becomes
 
@@ -43,11 +45,17 @@ def test_kept_files_are_skipped_and_sent_again(make_daemon, start_console, inbox
     inbox.put("old.json", b"old")
     daemon = make_daemon(source=inbox.source(after="keep"), door=door.settings())
     with start_console().signed_in() as client:
+
+        def confirm(**form):
+            asked = client.post("/connectors/orders", data=form).text
+            listing = re.search(r'name="confirmed" value="(.+?)"', asked)[1]
+            client.post("/connectors/orders", data=form | {"confirmed": listing})
+
         assert (
             "Nothing was skipped"
             in client.post("/connectors/orders", data={"action": "skip", "before": "whenever"}).text
         )
-        client.post("/connectors/orders", data={"action": "skip all", "confirmed": 1})
+        confirm(action="skip all")
         assert (daemon.once(), door.bodies) == (0, [])
-        client.post("/connectors/orders", data={"action": "resend", "pattern": "old.*", "confirmed": 1})
+        confirm(action="resend", pattern="old.*")
     assert (daemon.once(), door.bodies) == (0, [b"old"])

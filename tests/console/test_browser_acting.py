@@ -1,6 +1,7 @@
 """A button does what was asked and no more, once; and a page says what is so."""
 
 import json
+import os
 import signal
 
 import pytest
@@ -63,8 +64,24 @@ def test_replay_sends_the_correction_and_a_refused_one_is_kept(park, start_conso
     assert (door.bodies, parked(daemon)) == ([b"total: 5"], [])
 
 
+def test_mixed_line_ends_and_a_deleted_file_are_explained(inbox, door, start_daemon, start_console, visit):
+    door.answer(refusing(b"1\r\n2\n"))
+    inbox.put("mixed.csv", b"1\r\n2\n")
+    inbox.put("good.csv", b"1\n")
+    start_daemon(source=inbox.source(after="delete"), door=door.settings(), delivery={"park_after": 1})
+    inbox.wait_for_names()
+    page = visit(start_console())
+    follow(page, "orders", "Parked", "mixed.csv")
+    expect(page.locator("main")).to_contain_text("a browser would change its line ends")
+
+    follow(page, "Drop…", "Delete for good", "Search")
+    for name, fate in {"good.csv": "delivered", "mixed.csv": "dropped without being delivered"}.items():
+        search(page, name)
+        expect(page.locator(".now")).to_have_text([f"Now: {name}: {fate}"])
+
+
 def test_skip_and_resend_count_and_ask(make_daemon, start_console, visit, inbox, door, axe):
-    for name in ("a.xml", "b.xml"):
+    for name in ("a.xml", "b.xml", "gone.xml"):
         inbox.put(name, name.encode())
     daemon = make_daemon(source=inbox.source(), door=door.settings())
     page = visit(start_console())
@@ -76,10 +93,11 @@ def test_skip_and_resend_count_and_ask(make_daemon, start_console, visit, inbox,
     expect(field(page, "before")).to_have_value("whenever")
 
     press(page, "Skip all that wait…")
-    expect(page.locator("main li")).to_have_text(["a.xml", "b.xml"])
+    expect(page.locator("main li")).to_have_text(["a.xml", "b.xml", "gone.xml"])
     assert_sound(page, axe)
-    inbox.put("c.csv", b"c")
-    press(page, "Skip 2")
+    (inbox.path / "gone.xml").unlink()
+    os.utime(inbox.put("c.csv", b"c"), (1e9, 1e9))
+    press(page, "Skip 3")
     expect(page.get_by_role("alert")).to_contain_text("nothing was done")
     assert "3 would go" in done(daemon, "check")
     follow(page, "Skip 3", "Resend")

@@ -86,11 +86,21 @@ def preview(store: RecordStore, record: Record) -> str | None:
 
 def as_editable(store: RecordStore, record: Record) -> str | None:
     """The body as text, if a browser's text box would give it back unchanged."""
-    if not record.has_body or record.size > EDITABLE or store.damage_of(record):
-        return None
+    return None if why_not_editable(store, record) else store.read(record).decode()
+
+
+def why_not_editable(store: RecordStore, record: Record) -> str | None:
+    if not record.has_body or store.damage_of(record):
+        return "it is missing or damaged"
+    if record.size > EDITABLE:
+        return f"it is over {EDITABLE // 1024} KiB"
     body = store.read(record)
     text = body.decode(errors="replace")
-    return text if "\0" not in text and edited_body(text, like=body) == body else None
+    if "\0" in text or text.encode() != body:
+        return "it is not UTF-8 text"
+    if edited_body(text, like=body) != body:
+        return "a browser would change its line ends, which are not all LF or all CRLF"
+    return None
 
 
 def edited_body(text: str, *, like: bytes) -> bytes:

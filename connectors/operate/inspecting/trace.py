@@ -123,7 +123,16 @@ async def by_name(config: Path | None, wanted: str) -> Trace:
     if at_source:
         words = _with_fate(at_source, "settled" if found.courses or _routed_sinks(settings) else _fate(found))
         found.now.append(printable(f"{name}: {words}"))
+    elif _is_gone_from_folder(found, settings):
+        found.now.append(printable(f"{name}: {_fate(found)}"))
     return found
+
+
+def _is_gone_from_folder(found: Trace, settings: Settings | None) -> bool:
+    """Whether a file that its folder no longer knows, as after a deletion, has met its end."""
+    if not (settings and isinstance(settings.source, FolderSettings)) or found.now or found.courses:
+        return False
+    return bool(found.events) and found.events[-1]["event"] in ("delivered", "dropped")
 
 
 def _file_name(wanted: str, settings: Settings | None) -> str:

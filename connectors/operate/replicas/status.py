@@ -72,7 +72,7 @@ def of_replicas(name: str, storage: Storage) -> Snapshot | None:
     """None if no replica runs."""
     if not (isinstance(storage, SharedStorage) and (replicas := listed(storage.db))):
         return None
-    reports = [(replica, replica.snapshot(name)) for replica in replicas]
+    reports = [(replica, replica.snapshot(name)) for replica in _told_apart(replicas)]
     _report_empty_folders(reports)
     # A silent standby holds nothing up.
     telling = [pair for pair in reports if pair[0].slots or pair[1].state is not State.NOT_RESPONDING]
@@ -109,6 +109,15 @@ def why_none_runs(storage: Storage) -> str:
     with suppress(FileNotFoundError):
         return f"no replica runs. The last to fail was {storage.document(LAST_ENDING).read_bytes().decode()}"
     return "no replica runs"
+
+
+def _told_apart(replicas: Sequence[Listed]) -> list[Listed]:
+    """Replicas on one machine have the same name by default, so those get the start of their ids."""
+    names = [(each.label, each.wants_all) for each in replicas]
+    return [
+        each._replace(label=f"{each.label} #{each.id[:4]}") if names.count(name) > 1 else each
+        for each, name in zip(replicas, names, strict=True)
+    ]
 
 
 def _report_empty_folders(reports: Sequence[tuple[Listed, Snapshot]]) -> None:
