@@ -38,8 +38,6 @@ if TYPE_CHECKING:
 Watcher = Callable[[Assembly], None]
 
 _REPORT_INTERVAL = 1.0
-_ALLOCATIONS_PER_COLLECTION = 10_000
-"""At Python's 700, the garbage collector keeps scanning the messages in flight, which have no cycles."""
 _START_ERRORS = (SettingError, ConfigError, CredentialError, UnavailableError, ExitError)
 """If a reload ends in one of these errors, the daemon goes back to its previous settings."""
 
@@ -62,7 +60,6 @@ def run(
     """
     state = StateDirectory(settings.state_path)
     gc.freeze()  # Modules live until exit, so the garbage collector need not scan them again.
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     with state.hold():
         daemon = _Daemon(
             once_within, watcher, keeps_metrics=keeps_metrics, after_crash=last_run.crashed(state.last_run)
