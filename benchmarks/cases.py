@@ -70,7 +70,7 @@ _SPLITTING = Work(
 )
 _LARGE_PARENT = Work("A large file, killed half-way", "files-delete", count=2_000, size=MB, unit="MB")
 _TWO_SINKS = Work("Two sinks against one, CPU", "files-delete", runs=5)
-_REPLICAS = Work("Four replicas, a 50 ms door", "files-delete", 16, 3_000, pace=Pace(delay=0.05), runs=1)
+_REPLICAS = Work("Four replicas, a 50 ms door", "files-delete", 16, 8_000, pace=Pace(delay=0.05), runs=1)
 _IMPORTS = "import httpx, typer, pydantic_settings, structlog"
 
 _RELATIONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
