@@ -65,6 +65,7 @@ class LocalFile(OpenFile):
 
     def close(self) -> None:
         self._is_closed = True
+        self.body = None  # On a slow disk, many files wait for the closer.
         if self._descriptor >= 0 or not self._is_claimed:  # A load may be about to open it.
             self._closer.add(self._close_when_free)
 
