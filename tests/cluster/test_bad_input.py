@@ -112,7 +112,8 @@ def test_a_reload_that_the_others_do_not_agree_with_is_refused(configured, inbox
     a, b = configured.one_by_one("a", "b")
     b.config["door"] = door.settings(flow="invoices")
     b.write_config()
-    done(b, "reload")
+    result = b.command("reload")
+    assert (result.returncode, "they differ in door.flow" in result.stderr) == (78, True)
     assert "they differ in door.flow" in b.wait_for("reload_refused")["detail"]
     configured.settle(a, b)
 

@@ -76,14 +76,6 @@ def test_a_blank_state_is_not_taken_for_the_former_one(cluster, postgres, inbox,
     assert (replica.once(), len(door.posts)) == (0, 2)
 
 
-def test_a_reload_that_the_others_would_not_agree_with_says_so(cluster, inbox, door):
-    replica, _ = cluster.configure(source=inbox.source(), door=door.settings()).start("a", "b")
-    replica.config["door"] = door.settings(flow="invoices")
-    replica.write_config()
-    result = replica.command("reload")
-    assert (result.returncode, "they differ in door.flow" in result.stderr) == (78, True)
-
-
 def test_a_path_that_the_database_cannot_index_is_passed_over(cluster, inbox, door):
     deep = inbox.path.joinpath(*(os.urandom(120).hex() for _ in range(12)))
     deep.mkdir(parents=True)

@@ -174,6 +174,8 @@ class WorkingTerm(Term):
             else:
                 result = await control.answer(self._actions, request.action, request.arguments)
             # Publish before answering, so that the operator's next command sees the change.
+            if self._parts:
+                self._parts.bookkeeper.totals()  # Moves the latest counts into the outbox.
             await self._outbox.send()
             await self._member.beat(self.report())
             await requests.answer(self._member, request, result)
