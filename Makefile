@@ -29,7 +29,7 @@ test: compiled
 	-$(BIN)/python -m rig.brokers install
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -ra -m "$(MARKS)" $(PYTEST_ARGS)
 
-# With those that take longest.
+# With those that take over two seconds each: the browser, chaos, large volumes, and waits for real deadlines.
 test-all:
 	$(MAKE) test MARKS=
 

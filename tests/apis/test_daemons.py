@@ -40,6 +40,7 @@ def test_it_delivers_into_the_local_door_and_exits_77_for_a_dead_token(site, loc
     assert site.token not in daemon.log
 
 
+@pytest.mark.slow
 @quickly_on("jira-cloud", "slack")
 def test_what_reached_the_door_converges_through_edits_throttling_and_kills(site, door, make_reader):
     chance, moment_to_kill = random.Random(os.environ.get("SEED", "1")), threading.Event()
@@ -142,6 +143,7 @@ def test_catalog_and_preview_send_and_remember_nothing(site, door, make_reader):
     assert daemon.command("catalog").returncode == 77
 
 
+@pytest.mark.slow
 @on("github")
 def test_installing_the_github_package_is_all_that_it_takes(site, door, with_github, tmp_path):
     site.add("an order")

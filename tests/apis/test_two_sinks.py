@@ -2,10 +2,13 @@
 
 import json
 
+import pytest
+
 from rig.extract import Extract
 from tests.apis.sources import quickly_on
 
 
+@pytest.mark.slow
 @quickly_on("jira-cloud", "slack")
 def test_the_extract_gets_all_while_the_door_is_down_and_nothing_is_fetched_twice(
     site, door, make_reader, tmp_path

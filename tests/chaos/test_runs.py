@@ -13,6 +13,8 @@ from rig.chaos.server import ServerMissingError
 from rig.commands import BIN_DIR
 from rig.folders import OpenSSH
 
+pytestmark = pytest.mark.slow
+
 BY_NAME = {scenario.name: scenario for scenario in SCENARIOS}
 
 SETTLES_ON_PICKUP = """
@@ -90,8 +92,8 @@ def broken(result):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param("file-delete-1", marks=pytest.mark.slow),
-        pytest.param("file-keep-8", marks=pytest.mark.slow),
+        "file-delete-1",
+        "file-keep-8",
         pytest.param("rabbitmq-quorum-ids-8", marks=pytest.mark.broker),
     ],
 )
@@ -103,7 +105,6 @@ def test_a_seeded_run_breaks_no_rule(play, name):
 
 
 @pytest.mark.broker
-@pytest.mark.slow
 def test_a_pair_fails_over_and_back_over_tls(play):
     steps = (step("broker killed", Moment.REPLY), step("broker killed"))
     result = play(Plan(BY_NAME["activemq-pair-1"], 1, steps))
@@ -111,7 +112,6 @@ def test_a_pair_fails_over_and_back_over_tls(play):
     assert result.landed == {"broker killed": 2}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["sftp-move-8", "s3-delete-8"])
 def test_the_faults_of_a_server_break_no_rule(play, name):
     faults = ["file replaced", *(fault for fault in FAULTS if fault.startswith("server"))]
@@ -123,8 +123,8 @@ def test_the_faults_of_a_server_break_no_rule(play, name):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param("file-delete-parts-sinks-1-8", marks=pytest.mark.slow),
-        pytest.param("file-move-parts-buffer-sinks-8-1", marks=pytest.mark.slow),
+        "file-delete-parts-sinks-1-8",
+        "file-move-parts-buffer-sinks-8-1",
         pytest.param("rabbitmq-quorum-ids-parts-sinks-1-8", marks=pytest.mark.broker),
     ],
 )
@@ -167,7 +167,6 @@ def test_a_build_that_deletes_early_is_caught(play, build):
     assert "settled early" in broken(result)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["sftp-move-8", "s3-delete-8"])
 def test_a_build_that_removes_early_from_a_server_is_caught(play, build, name):
     server = BY_NAME[name].server
@@ -183,7 +182,6 @@ def test_a_build_that_skips_a_part_at_one_sink_is_caught(play, build):
     assert result.violations[0].detail.startswith("at audit, 'message 2.2.1 ")
 
 
-@pytest.mark.slow
 def test_a_build_that_saves_no_progress_is_caught(play, build):
     plan = Plan(BY_NAME["file-delete-parts-sinks-1-8"], 1, (Step("daemon killed", Moment.REPLY, 7, 1, 0),))
     assert broken(play(plan, build("file", SAVES_NO_PROGRESS))) == {"repeats"}

@@ -76,6 +76,7 @@ def test_a_newer_schema_is_left_untouched(configured, part):
     assert configured.database.rows(SNAPSHOT) == before
 
 
+@pytest.mark.slow
 def test_a_later_release_waits_until_the_earlier_one_has_stopped(configured, inbox, door, tmp_path):
     (tmp_path / "later").mkdir()
     (tmp_path / "later/sitecustomize.py").write_text(
@@ -95,6 +96,7 @@ def test_a_later_release_waits_until_the_earlier_one_has_stopped(configured, inb
     assert (version, old.start().wait()) == ([(len(schema.MIGRATIONS) + 1,)], 78)
 
 
+@pytest.mark.slow
 def test_another_config_under_the_same_name_is_refused(configured, inbox, door):
     (a,) = configured.start("a")
     other = configured.make("b", source=inbox.source(after="delete"), door=door.settings(flow="invoices"))
@@ -108,6 +110,7 @@ def test_another_config_under_the_same_name_is_refused(configured, inbox, door):
     assert (a.stop(), tuned.stop(), other.once()) == (0, 0, 0)
 
 
+@pytest.mark.slow
 def test_a_reload_that_the_others_do_not_agree_with_is_refused(configured, inbox, door):
     a, b = configured.one_by_one("a", "b")
     b.config["door"] = door.settings(flow="invoices")

@@ -9,6 +9,8 @@ from rig.scripted_door import Gate, Silence
 from rig.waiting import wait_until
 from tests.system.operating import done, refusing, state_becomes, status_of
 
+pytestmark = pytest.mark.slow
+
 
 def put_many(inbox, count, name="{:03}.txt"):
     names = [name.format(number, key=number % 5) for number in range(count)]

@@ -27,6 +27,7 @@ def alone(replica):
     return put_back
 
 
+@pytest.mark.slow
 def test_a_state_goes_into_the_database_and_back_whole(cluster, inbox, door, start_door):
     audit = start_door()
     audit.answer(503)
@@ -104,6 +105,7 @@ class PowerCutError(Exception):
     pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("direction", ["to_shared", "to_local"])
 def test_a_move_that_is_cut_at_any_step_is_finished_by_the_next(
     cluster, with_released_state, monkeypatch, direction

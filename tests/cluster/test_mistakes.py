@@ -24,6 +24,7 @@ def test_a_buffer_with_messages_cannot_be_removed(cluster, inbox, door):
     assert "Put that sink's `buffer` back" in replica.log
 
 
+@pytest.mark.slow
 def test_a_replica_without_its_mount_is_named(cluster, inbox, door, tmp_path):
     (tmp_path / "unmounted").mkdir()
     source = inbox.source(after="delete") | {"path": "/proc/self/cwd/in"}  # Another folder for each process.
@@ -86,6 +87,7 @@ def test_a_path_that_the_database_cannot_index_is_passed_over(cluster, inbox, do
     assert (door.bodies, "shorten it" in replica.command("status").stdout) == ([b"near"], True)
 
 
+@pytest.mark.slow
 def test_a_body_that_takes_longer_than_the_lease_to_save_is_parked(cluster, inbox, door, start_proxy):
     proxy = start_proxy(cluster.database.port)
     door.answer(422)

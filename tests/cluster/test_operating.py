@@ -10,6 +10,8 @@ from rig.waiting import wait_until
 from tests.fleet.conftest import Hook
 from tests.system.operating import NEVER_BY_ITSELF, done, parked, refusing, state_becomes, status_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("running", [True, False], ids=["replicas run", "none runs"])
 def test_what_one_replica_has_parked_is_replayed_from_elsewhere(cluster, inbox, door, tmp_path, running):

@@ -4,8 +4,11 @@ import json
 import time
 
 import httpx
+import pytest
 
 from tests.system.operating import done
+
+pytestmark = pytest.mark.slow
 
 SECRET = "hush-of-the-webhook-0123456789"
 

@@ -9,6 +9,8 @@ from rig.scripted_door import Silence
 from rig.waiting import wait_until
 from tests.system.operating import done, parked, refusing, status_of
 
+pytestmark = pytest.mark.slow
+
 
 def records(cluster):
     return cluster.database.rows("SELECT kind, owner IS NOT NULL FROM records")

@@ -73,6 +73,7 @@ def test_a_broken_config_hides_none_of_the_others(run, etc, put):
     assert ["a.toml" in status.stderr, "b.toml" in status.stderr] == [True, True]
 
 
+@pytest.mark.slow
 def test_a_watch_goes_on_beside_a_broken_config_and_sees_a_new_one(etc, put, tmp_path, cleanup):
     (etc / "a.toml").write_text("[source")
     put("b.toml")

@@ -69,6 +69,7 @@ def test_the_schema_accepts_a_shipped_config_with_all_that_it_offers(run, name, 
     assert "colour" in complaints(schema, f"colour = 1\n{shipped}")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "valid"),
     [
@@ -104,6 +105,7 @@ def test_the_schema_agrees_with_the_check(run, here, config, valid):
     assert (complaints(run("schema").stdout, config) == []) == valid
 
 
+@pytest.mark.slow
 def test_a_broken_plugin_breaks_only_its_own_row(with_plugins):
     result = doorstep("types", "--json", env=with_plugins)
 
@@ -118,6 +120,7 @@ def test_a_broken_plugin_breaks_only_its_own_row(with_plugins):
     assert [name for name, cause in causes.items() if cause not in rows[name]] == []
 
 
+@pytest.mark.slow
 def test_the_schema_covers_a_plugin_and_leaves_out_the_broken_ones(with_plugins):
     result = doorstep("schema", env=with_plugins)
 
@@ -136,6 +139,7 @@ def test_there_is_no_schema_for_an_unknown_type(run):
     assert (result.exit_code, result.stdout, 'Did you mean "stomp"?' in result.stderr) == (78, "", True)
 
 
+@pytest.mark.slow
 def test_the_reference_names_every_key_of_every_source():
     types = [each.type for each in source_types() if not each.trouble]
     text = reference(types)

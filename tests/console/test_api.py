@@ -28,6 +28,7 @@ def start_api(start_console, cleanup):
     return start_api
 
 
+@pytest.mark.slow
 def test_types_are_described_and_tried_without_anything_being_written(start_api, start_site, tmp_path):
     site, ask = start_site("jira-cloud"), start_api()
     settings = login_for(site)
@@ -57,6 +58,7 @@ def test_a_sql_source_is_tried_with_its_tables(start_api, tmp_path):
     assert (file["name"], file["left_out"]) == ("orders.csv", None)
 
 
+@pytest.mark.slow
 def test_status_puts_trouble_first_and_a_broken_config_hides_no_other(held, start_api, door, tmp_path):
     (tmp_path / "broken.toml").write_text('[source\ntoken = "left-in-the-open"')
     ask = start_api()

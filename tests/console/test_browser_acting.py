@@ -12,6 +12,8 @@ from rig.waiting import wait_until
 from tests.console.browsing import assert_sound, field, fill, follow, press, replay, search
 from tests.system.operating import NEVER_BY_ITSELF, done, parked, refusing, state_becomes
 
+pytestmark = pytest.mark.slow
+
 CZECH, JAPANESE = "Objednávka č. 17.json", "注文書" * 20 + ".json"
 
 

@@ -20,6 +20,8 @@ from tests.console.browsing import (
     step_of,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("site_name", ["jira-cloud", "github"])
 def test_a_source_added_through_the_form_delivers_from_the_written_config(
@@ -68,7 +70,6 @@ def test_a_source_added_through_the_form_delivers_from_the_written_config(
     assert modes == [0o600, 0o600]
 
 
-@pytest.mark.slow
 def test_without_scripts_a_folder_of_csv_becomes_an_extract(start_console, visit, tmp_path):
     (tmp_path / "csv").mkdir()
     (tmp_path / "csv/north.csv").write_text("id,total\n1,5\n2,7\n")

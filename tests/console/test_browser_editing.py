@@ -28,6 +28,8 @@ from tests.console.browsing import (
     step_of,
 )
 
+pytestmark = pytest.mark.slow
+
 NOBODY = 65534
 
 
@@ -239,7 +241,6 @@ def test_a_remedy_names_the_field_and_no_temporary_file(console, visit, inbox, d
     assert "token_file" not in page.locator("main").inner_text()
 
 
-@pytest.mark.slow
 def test_a_door_that_hangs_costs_the_check_only_its_own_part(write, console, visit, door):
     write()
     door.answer_probes(Silence())

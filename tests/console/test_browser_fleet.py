@@ -1,9 +1,12 @@
 """Deadlines, lasting totals and shared settings in Chromium."""
 
+import pytest
 from playwright.sync_api import expect
 
 from rig.commands import toml_text
 from tests.console.browsing import HOSTILE, assert_sound, begin, press
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_overdue_connector_is_worth_a_look_and_its_totals_outlast_a_restart(

@@ -30,6 +30,7 @@ def as_typed(table, prefix):
     return answers
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["openssh", "seaweedfs", "samba", "vsftpd"], indirect=True)
 def test_a_folder_added_through_the_form_is_delivered_and_archived(
     place, start_console, visit, axe, door, tmp_path

@@ -1,9 +1,12 @@
 """Watching connectors and acting on them in Chromium."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.console.browsing import HOSTILE, assert_sound, press, replay, serious_findings
 from tests.system.operating import done, parked
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_held_message_is_found_parked_and_replayed(held, start_console, visit, door, inbox, axe):

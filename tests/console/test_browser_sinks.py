@@ -8,6 +8,8 @@ from tests.console.browsing import HOSTILE, answer, assert_sound, field, press, 
 from tests.fanout.test_parts import lines, zipped
 from tests.system.operating import NEVER_BY_ITSELF, parked, state_becomes, status_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def audit(start_door):

@@ -20,6 +20,7 @@ from tests.console.browsing import (
 from tests.console.test_browser_folders import as_typed, place  # noqa: F401
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["openssh"], indirect=True)
 def test_sftp_in_parts_to_two_sinks_with_an_expected_arrival_and_notices(
     place,  # noqa: F811

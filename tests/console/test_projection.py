@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 import connectors.console
 from connectors.contract import installed_types
 
@@ -16,6 +18,7 @@ def test_no_template_script_or_handler_names_a_connector():
     assert named == {("controls.py", "sql"), ("controls.py", "SQL")}  # How that word is spelt in a label.
 
 
+@pytest.mark.slow
 def test_every_type_has_a_form_that_says_what_is_missing(start_console):
     with start_console().signed_in() as client:
         for source_type in installed_types():

@@ -4,12 +4,15 @@ import socket
 import stat
 import tomllib
 
+import pytest
 from playwright.sync_api import expect
 
 from rig.console import Console
 from tests.cluster.conftest import Cluster
 from tests.console.browsing import answer, begin, door_answers, fill, press
 from tests.system.operating import NEVER_BY_ITSELF
+
+pytestmark = pytest.mark.slow
 
 
 def test_it_shows_who_holds_what_and_parks_and_replays_there(postgres, tmp_path, adopt, inbox, door, visit):

@@ -60,11 +60,13 @@ def run_plugin(source_type, plugins, door):
     return doorstep("run", config, "--once", env={"PYTHONPATH": str(plugins)})
 
 
+@pytest.mark.slow
 def test_a_plugin_delivers_beside_broken_ones(plugins, door):
     result = run_plugin("greeter", plugins, door)
     assert (result.returncode, result.stdout, door.bodies) == (0, "settled greeting-1\n", [b"hello"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source_type", "words"), [("needy", "needs the module acme_sdk"), ("broken", "ZeroDivisionError")]
 )

@@ -91,6 +91,7 @@ def run(tmp_path_factory):
             yield fake, daemon, Extract(folder / "out/orders")
 
 
+@pytest.mark.slow
 def test_only_approved_queries_run_once_each_and_all_carry_the_cap(run):
     fake, _, extract = run
     assert fake.queries_run == sorted(f"SELECT {name}" for name in RUN | FAILING_LATER)
@@ -188,6 +189,7 @@ def test_a_refused_key_stops_the_daemon(fake, make_daemon, tmp_path):
     assert pem.decode().splitlines()[1] not in daemon.log
 
 
+@pytest.mark.slow
 @pytest.mark.broker
 def test_the_emulators_rows_arrive_exactly(adopt, make_daemon, tmp_path):
     path = install_emulator() or pytest.skip("bqemulator could not be installed")

@@ -81,6 +81,7 @@ def start_jira(request, publisher):
     return start_jira
 
 
+@pytest.mark.slow
 def test_files_become_messages_that_verify_accepts(inbox, publisher, extract):
     bodies = {f"{number:03}.bin": random.randbytes(number + 1) for number in range(600)}
     for name, body in bodies.items():
@@ -93,6 +94,7 @@ def test_files_become_messages_that_verify_accepts(inbox, publisher, extract):
     assert verified.returncode == 0, verified.stdout
 
 
+@pytest.mark.slow
 def test_a_queue_becomes_messages(rabbitmq, publisher, extract):
     queue = rabbitmq.new_queue()
     sent = [(f"{number:03}", b"\0order %d" % number) for number in range(700)]
@@ -102,6 +104,7 @@ def test_a_queue_becomes_messages(rabbitmq, publisher, extract):
     assert (extract.meta()["messages"]["rows"], rabbitmq.drain(queue)) == (700, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "prefix", "kinds"),
     [
@@ -129,6 +132,7 @@ def test_each_api_source_gets_typed_tables(request, publisher, extract, name, pr
     assert extract.query(f"SELECT entity_id, body FROM {prefix}comments") == [(ids[kinds[0]], "a remark")]
 
 
+@pytest.mark.slow
 def test_a_burst_of_webhooks_is_coalesced_and_touches_only_its_parts(start_jira, extract, read_meanwhile):
     site, ids, daemon, call = start_jira(4)
     readings, before = read_meanwhile(extract), {file: file.stat().st_ino for file in extract.files("issues")}

@@ -54,6 +54,7 @@ async def test_an_exported_table_has_text_for_its_lists_structs_and_bytes(shop):
     assert shop.rows("t") == [(1, '["a"]', '{"k":2}', r"A\xFF", None)]
 
 
+@pytest.mark.slow
 async def test_verify_says_that_a_copy_reads_the_originals_files(shop, tmp_path):
     async with shop.sink("file") as sink:
         await put(sink, Message("1", b"order"))
@@ -65,6 +66,7 @@ async def test_verify_says_that_a_copy_reads_the_originals_files(shop, tmp_path)
     assert doorstep("extracts", "verify", tmp_path / "link").returncode == 0
 
 
+@pytest.mark.slow
 def test_two_connectors_with_one_table_name_fail_their_check(start_site, make_daemon, tmp_path):
     site = start_site("jira-cloud")
     site.add("order")

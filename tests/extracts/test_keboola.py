@@ -85,6 +85,7 @@ def assert_no_secret_got_out(keboola, daemon, extract):
     }
 
 
+@pytest.mark.slow
 def test_every_cloud_and_format_gives_the_exact_names_types_and_rows(keboola, make_reader, extract):
     keboola.advance(3 * 3600)  # S3 refuses a signature made by a clock that is off.
     tables = {}
@@ -122,6 +123,7 @@ def test_every_cloud_and_format_gives_the_exact_names_types_and_rows(keboola, ma
     assert_no_secret_got_out(keboola, daemon, extract)
 
 
+@pytest.mark.slow
 def test_incremental_runs_have_each_row_once_and_a_full_refresh_drops_the_deleted(
     keboola, make_reader, extract
 ):
@@ -147,6 +149,7 @@ def test_incremental_runs_have_each_row_once_and_a_full_refresh_drops_the_delete
     assert extract.meta()["orders"]["rows"] == 5
 
 
+@pytest.mark.slow
 def test_a_table_that_fails_keeps_its_rows_and_its_cursor_while_others_go_on(keboola, make_reader, extract):
     names = ["sound", "cut", "short_gzip", "misfit"]
     stored = {

@@ -140,6 +140,7 @@ def test_a_slice_that_is_damaged_once_is_fetched_again(keboola, orders, export):
     assert staged(export()) == TEXT
 
 
+@pytest.mark.slow
 def test_a_download_that_stands_still_is_given_up_and_tried_again(keboola, orders, export):
     keboola.spoil("_part1", lambda r: Response(b"", headers={"Content-Length": "99"}), times=1)
     assert staged(export(source={"network": {"timeout": "2s"}})) == TEXT

@@ -5,6 +5,8 @@ import pytest
 from rig.extract import Extract
 from tests.system.operating import done, status_of
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_failed_table_waits_for_a_retry_and_a_restart_repeats_nothing_fresh(make_daemon, tmp_path):
     tables = {"good": "SELECT 1 AS n", "late": "FROM 'late.csv'", "edited": "SELECT 1 AS n"}
@@ -31,7 +33,6 @@ def test_a_failed_table_waits_for_a_retry_and_a_restart_repeats_nothing_fresh(ma
     assert [extract.rows(table) for table in tables] == [[(1,)], [(2,)], [(3,)]]
 
 
-@pytest.mark.slow
 def test_a_stop_ends_a_long_query_and_publishes_none_of_it(make_daemon, tmp_path):
     tables = {"endless": "SELECT max(hash(n)) FROM range(1000000000000000) t(n)"}
     daemon = make_daemon(source={"type": "sql", "tables": tables}, extract={"dir": "out"}).start()

@@ -91,6 +91,7 @@ async def test_what_cannot_be_stored_is_refused_alone(shop):
     assert shop.query("SELECT id FROM issues") == [("1",)]
 
 
+@pytest.mark.slow
 async def test_a_change_of_layout_leaves_exactly_one(shop):
     async with shop.sink("jira") as sink:
         await put(sink, issue(1, 1, comments=1), issue(2, 2))
@@ -115,6 +116,7 @@ async def test_messages_keep_their_bytes_and_only_a_true_repeat_is_dropped(shop)
     ]
 
 
+@pytest.mark.slow
 async def test_a_full_part_of_messages_is_never_written_again(shop):
     large = Message("large", os.urandom(32 * 1024 * 1024))
     async with shop.sink("file") as sink:

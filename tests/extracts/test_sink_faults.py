@@ -25,6 +25,7 @@ def titles(shop):
     return shop.query("SELECT id, title FROM issues UNION ALL SELECT id, body FROM comments ORDER BY id")
 
 
+@pytest.mark.slow
 async def test_a_crash_at_any_step_leaves_the_old_or_the_new_whole(shop, tmp_path, monkeypatch):
     crashes, rename, batch = [], Path.replace, (issue(1, 2, "moved", comments=1), deletion(3))
 

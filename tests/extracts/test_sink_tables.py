@@ -73,6 +73,7 @@ MISFITS = [
 ]
 
 
+@pytest.mark.slow
 async def test_text_gets_its_declared_type_exactly_or_fails_the_table(shop, tmp_path):
     async with shop.sink("sql") as sink:
         for type, values in FITTING.items():
@@ -161,12 +162,14 @@ async def test_a_table_leaves_with_its_setting(shop):
         assert (list(shop.meta()), list(shop.inodes())) == (["stock"], ["stock.parquet"])
 
 
+@pytest.mark.slow
 async def test_a_query_that_never_ends_is_given_up(shop):
     async with shop.sink("sql", timeout=5) as sink:
         why = await refusal(sink, selected("SELECT max(hash(n)) FROM range(1000000000000000) t(n)"))
     assert (why, shop.meta()) == ("it took over 5 s; raise extract.timeout", {})
 
 
+@pytest.mark.slow
 async def test_megabyte_cells_fit_a_low_memory_limit(shop, tmp_path):
     with (file := tmp_path / "wide.csv").open("w") as wide:
         wide.writelines(f'{number},"{os.urandom(500_000).hex()}"\n' for number in range(250))

@@ -18,6 +18,8 @@ from rig.extract import Extract
 from rig.ports import HOST, Ports
 from rig.postgres import Postgres, extension_file
 
+pytestmark = pytest.mark.slow
+
 PASSWORD = "hush'p@ss w/rd"
 SHOP = """
     CREATE ROLE reader LOGIN PASSWORD $$hush'p@ss w/rd$$;
@@ -103,7 +105,6 @@ def test_postgres_gives_exact_rows_and_cannot_be_written(postgres, read_postgres
 
 
 @pytest.mark.broker
-@pytest.mark.slow
 def test_check_and_catalog_look_into_postgres(postgres, read_postgres):
     daemon = read_postgres({"rates": "FROM sales.rates"}, postgres.port)
 
@@ -142,7 +143,6 @@ def test_an_unreachable_database_is_an_outage_and_a_silent_one_holds_up_no_stop(
 
 
 @pytest.mark.broker
-@pytest.mark.slow
 def test_sqlite_is_read_through_an_installed_extension(make_reader, tmp_path):
     with closing(sqlite3.connect(tmp_path / "shop.db")) as db:
         db.executescript("""
@@ -165,7 +165,6 @@ def test_a_missing_extension_comes_with_the_command_that_installs_it(make_reader
     assert "duckdb.install_extension('sqlite')" in checked.stdout
 
 
-@pytest.mark.slow
 def test_a_duckdb_file_joins_with_files_and_keeps_its_last_rows_when_it_is_gone(make_reader, tmp_path):
     with duckdb.connect(tmp_path / "shop.duckdb") as db:
         db.execute("CREATE TABLE orders AS SELECT 1 AS id, 5 AS paid")

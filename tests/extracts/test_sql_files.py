@@ -291,6 +291,7 @@ def test_a_folders_name_adds_a_column_to_parquet_and_replaces_none(run):
     assert run[1].rows("parted") == [(1, 2026)]
 
 
+@pytest.mark.slow
 def test_meta_has_the_label_and_description(run):
     _, extract = run
     meta = extract.meta()

@@ -6,6 +6,7 @@ import json
 from decimal import Decimal
 
 import duckdb
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -30,6 +31,7 @@ def test_records_come_back_under_any_delimiter(rows, delimiter, quoting, before)
     assert (records.names, list(records)) == (["x", "y", "z"], [row for row in rows if "".join(row).strip()])
 
 
+@pytest.mark.slow
 @quickly
 @given(
     st.lists(

@@ -80,6 +80,7 @@ def test_without_duckdb_the_config_names_the_extra(monkeypatch):
         settings(tables={"t": {"sql": "SELECT 1", "columns": {"a": "INT"}}})
 
 
+@pytest.mark.slow
 def test_the_schemas_of_sql_and_bigquery_need_no_extra():
     script = """
 import sys

@@ -43,6 +43,7 @@ def splitting(make_daemon, door):
     )
 
 
+@pytest.mark.slow
 def test_a_message_goes_in_batches_and_is_settled_after_the_last(feed, door, splitting):
     feed.put(b"id\n1\n2\n3\n")
     daemon = splitting(feed.source(), {"split": "csv", "batch": 2})
@@ -149,6 +150,7 @@ def test_it_resumes_half_way_under_the_same_identities(inbox, door, splitting, w
     assert inbox.names() == []
 
 
+@pytest.mark.slow
 def test_a_queue_message_resumes_half_way(broker, door, splitting):
     queue = broker.new_queue()
     broker.publish(queue, lines(40), id="batch-1")
@@ -241,6 +243,7 @@ def test_a_damaged_archive_that_is_too_large_to_park_stays_where_it_is(inbox, do
     assert status_of(daemon)[0]["passed_over"]["count"] == 1
 
 
+@pytest.mark.slow
 def test_a_parent_without_records_is_kept_unless_the_operator_says_otherwise(feed, door, splitting):
     feed.put(b"4711,widget,3\n", b"id\n1\n")
     daemon = splitting(feed.source(), {"split": "csv"})

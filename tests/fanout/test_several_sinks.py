@@ -45,6 +45,7 @@ def test_both_get_each_message_under_one_identity_and_correlation(feed, door, au
     assert saved_progress(daemon.state_dir / "progress.log") == []
 
 
+@pytest.mark.slow
 def test_a_door_and_an_extract_stand_together(feed, door, make_daemon, tmp_path):
     feed.put(*numbered(700))
     daemon = make_daemon(source=feed.source(), door=door.settings(), extract={"dir": "extracts"})
@@ -123,6 +124,7 @@ def test_a_crash_repeats_only_what_was_in_flight(feed, door, audit, with_two):
     assert [post.correlation for post in door.accepted[:30]] == [p.correlation for p in audit.accepted[:30]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_flight", [1, 4])
 def test_a_crash_repeats_no_more_while_the_source_is_slow_to_settle(
     inbox, door, audit, with_two, tmp_path, in_flight
@@ -151,6 +153,7 @@ def test_a_crash_repeats_no_more_while_the_source_is_slow_to_settle(
     assert len(door.posts) - 50 < 2 * in_flight
 
 
+@pytest.mark.slow
 def test_a_full_buffer_makes_the_source_wait_and_outlasts_a_kill(feed, door, audit, with_two):
     bodies = [body.ljust(100, b".") for body in numbered(600)]
     feed.put(*bodies)
@@ -220,6 +223,7 @@ def test_a_reload_that_would_abandon_a_buffer_is_refused_at_once(with_buffered, 
     assert (refused.returncode, "3 messages wait in" in refused.stderr) == (78, True)
 
 
+@pytest.mark.slow
 def test_a_refused_message_in_a_buffer_can_be_parked_while_no_daemon_runs(with_buffered, audit):
     audit.answer(refusing(b"00001" * 3))
     assert with_buffered.once("--timeout", "1s") == 75
@@ -260,6 +264,7 @@ def test_each_sink_parks_and_replays_its_own(feed, door, audit, with_two, buffer
     assert parked(daemon) == []
 
 
+@pytest.mark.slow
 def test_park_asks_which_sink_when_both_hold_a_message(feed, door, audit, with_two):
     feed.put(b"one", b"two")
     door.answer(refusing(b"one"))
@@ -418,6 +423,7 @@ def test_parked_messages_stay_with_their_sink_as_sinks_come_and_go(inbox, door, 
     assert audit.bodies == [b"bad"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 def test_a_quorum_queue_that_drops_what_comes_back_loses_nothing_for_either_sink(
     rabbitmq, door, audit, with_two, ending
@@ -440,6 +446,7 @@ def test_a_quorum_queue_that_drops_what_comes_back_loses_nothing_for_either_sink
     assert is_store_empty(daemon)
 
 
+@pytest.mark.slow
 def test_messages_given_back_in_a_long_outage_come_once_to_the_healthy_sink(broker, door, audit, with_two):
     queue = broker.new_queue()
     broker.publish_many(queue, [b"same"] * 5 + numbered(5))

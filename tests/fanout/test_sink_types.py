@@ -103,6 +103,7 @@ class TestShelf(SinkConformance):
             self.test_it_accepts_only_what_is_stored(settings, receiver)
 
 
+@pytest.mark.slow
 def test_a_daemon_finds_an_installed_sink(inbox, door, make_daemon, tmp_path):
     (package := tmp_path / "plugins" / "acme-1.dist-info").mkdir(parents=True)
     (package / "METADATA").write_text("Name: acme\nVersion: 1\n")

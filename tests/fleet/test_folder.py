@@ -58,6 +58,7 @@ def test_each_has_its_own_fate_and_one_listener_shows_them_all(fleet, add, door,
     assert fleet.events("stopped", connector="good", exit_code=0)
 
 
+@pytest.mark.slow
 def test_sighup_starts_reloads_and_stops_as_the_files_have_changed(fleet, add, door):
     (fleet.configs / "common").mkdir()
     (shared := fleet.configs / "common/pace.toml").write_text("door.headers.X-Version = '1'")
@@ -84,6 +85,7 @@ def test_sighup_starts_reloads_and_stops_as_the_files_have_changed(fleet, add, d
     assert not fleet.events("stopped", connector="same") + fleet.events("stopped", connector="broken")
 
 
+@pytest.mark.slow
 def test_one_that_is_killed_is_told_of_and_started_again(fleet, add, door, hook):
     inbox = add("acme", notify=hook.settings())
     fleet.start().wait_for("started")
@@ -186,6 +188,7 @@ def test_sighup_tries_a_refused_reload_again(fleet, add, door, tmp_path):
     door.wait_for_accepted()
 
 
+@pytest.mark.slow
 def test_a_stop_is_told_though_the_config_is_unreadable_and_the_receiver_was_away(fleet, add, hook):
     add("acme", notify=hook.settings())
     fleet.start().wait_for("started")

@@ -60,6 +60,7 @@ def test_a_source_cannot_read_shared_settings_or_an_inherited_secret(folder, pla
     assert "holds configs or secrets" in proposal.findings()["source.path"]
 
 
+@pytest.mark.slow
 def test_a_credential_with_a_default_declares_that_it_falls_back_on_the_machines_own():
     settings = [
         setting for each in source_types() if not each.trouble for setting in form(each.type).values()

@@ -52,6 +52,7 @@ def daemon(make_daemon, inbox, door, hook):
     )
 
 
+@pytest.mark.slow
 def test_a_held_file_is_told_by_mail_and_webhook_without_body_or_secret(daemon, inbox, door, hook, mail):
     inbox.put(ODD_NAME, b"private order")
     door.answer(Reply(422, b"cannot read 'private order'"))
@@ -94,6 +95,7 @@ def test_an_outage_and_a_parked_message_are_told(daemon, inbox, door, hook):
     )
 
 
+@pytest.mark.slow
 def test_a_stop_on_a_credential_is_told_once_and_so_is_the_recovery(daemon, inbox, door, hook):
     inbox.put("a", b"a")
     door.answer(401)
@@ -106,6 +108,7 @@ def test_a_stop_on_a_credential_is_told_once_and_so_is_the_recovery(daemon, inbo
     assert hook.wait_for(2)[1]["title"].endswith("no longer stopped")
 
 
+@pytest.mark.slow
 def test_a_receiver_that_hangs_delays_no_delivery_and_no_stop(daemon, inbox, door, hook):
     hook.file.write_text(f"json://{hook.door.address}/?rto=600")
     hook.door.answer(Silence())
@@ -156,6 +159,7 @@ def test_the_other_urls_hear_that_a_wrong_line_has_stopped_it(daemon, hook):
     assert "The daemon has stopped" in hook.wait_for()[0]["message"]
 
 
+@pytest.mark.slow
 def test_a_pause_is_no_all_clear_and_a_file_that_is_passed_over_is_told(daemon, inbox, door, hook):
     inbox.put("held", b"held")
     door.answer(lambda request: 422 if request.body == b"held" else 413)
@@ -168,6 +172,7 @@ def test_a_pause_is_no_all_clear_and_a_file_that_is_passed_over_is_told(daemon, 
     assert [notice["title"].rpartition(": ")[2] for notice in hook.wait_for(2)] == ["held", "passed over"]
 
 
+@pytest.mark.slow
 def test_a_missed_deadline_shows_everywhere_until_the_message_comes(feed, door, hook, make_daemon):
     expect = [{"name": "any", "every": "1h"}, {"name": "acme's orders", "every": "1h", "match": "*61636d65*"}]
     daemon = make_daemon(

@@ -86,6 +86,7 @@ def test_no_name_leads_outside_the_folder(shelf, trial):
     assert list(trial.status.ignored.values()) == ["its name would lead out of its folder"] * 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("told", "words"), [(9, "4 of its 9 bytes"), (2, "more than its 2 bytes")])
 def test_a_wrong_size_is_named_and_settles_nothing(shelf, trial, told, words):
     shelf.files, shelf.sizes = {"/in/a": b"four"}, {"/in/a": told}
@@ -100,6 +101,7 @@ def test_a_move_overwrites_nothing_where_rename_would(shelf, trial):
     assert shelf.files == {"/done/a": b"old", "/done/a.1": b"new"}
 
 
+@pytest.mark.slow
 def test_a_subfolder_that_fails_half_way_stops_no_other_and_nothing_is_forgotten(shelf, trial):
     async def deny():
         raise PermissionError(13, "Permission denied")

@@ -58,6 +58,7 @@ def test_a_cut_between_post_and_delete_repeats_only_the_delete(place, daemon_at,
     assert (daemon.stop(), len(door.wait_for_posts())) == (0, 1)
 
 
+@pytest.mark.slow
 @on_each_server
 def test_a_server_that_hangs_is_named_and_its_file_goes_afterwards(place, daemon_at, door, start_proxy):
     proxy, route = through(start_proxy, place)
@@ -73,6 +74,7 @@ def test_a_server_that_hangs_is_named_and_its_file_goes_afterwards(place, daemon
     assert door.bodies == [b"a"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["openssh", "samba", "vsftpd"])
 def test_one_fault_among_a_hundred_polls_costs_one_login(name, start_server, daemon_at, start_proxy):
     place = (server := start_server(name)).new_place()
@@ -110,6 +112,7 @@ def test_an_untrusted_certificate_is_named(place, daemon_at):
     assert "certificate is not trusted" in " ".join(check.stdout.split())
 
 
+@pytest.mark.slow
 def test_a_hung_mount_is_named_and_stops_no_signal(place, daemon_at, door, tmp_path):
     mount = SlowMount(place.inbox, tmp_path, delay=0)
     daemon = daemon_at(place, after="delete", timeout="1s")

@@ -38,6 +38,7 @@ def test_a_changed_host_key_gets_no_login_and_either_of_a_server_s_keys_will_do(
     assert daemon_at(place, host_key=server.fingerprint("second-host")).once() == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["openssh", "minio"])
 def test_a_server_with_no_safe_removal_needs_unique_names(name, start_server, shared_server, daemon_at, door):
     server = start_server(name, denied="rename,posix-rename") if name == "openssh" else shared_server(name)
@@ -51,6 +52,7 @@ def test_a_server_with_no_safe_removal_needs_unique_names(name, start_server, sh
     assert (place.files(), place.archived()) == ({"a": b"a"}, {"b": b"b"})
 
 
+@pytest.mark.slow
 def test_the_listing_is_enough_where_stat_is_refused(start_server, trial_at):
     place = start_server("openssh", denied="stat,lstat,fstat").new_place()
     for body in (b"first", b"second"):

@@ -137,6 +137,7 @@ def test_no_value_changes_the_host_climbs_the_path_or_adds_a_parameter(name, val
     assert parse_qsl(query, True, errors="surrogateescape") == [("to", value), ("z", "1")]
 
 
+@pytest.mark.slow
 @seeded
 @given(texts, texts)
 def test_no_value_adds_a_header(name, value):

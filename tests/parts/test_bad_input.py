@@ -162,6 +162,7 @@ def test_an_unclosed_quote(split, rest, cause):
     assert outcome == (['id,note\n1,"two\nlines"\n'], 1, f"a.csv, line 4: {cause}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("format", "start", "filler", "first"),
     [
@@ -186,6 +187,7 @@ def test_endless_nesting(split, format, opening, what):
     assert split("a.gz", endless(b"", opening, 20), format) == ([], 0, message)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("format", "template", "short", "count"),
     [

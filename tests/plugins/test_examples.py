@@ -89,6 +89,7 @@ def installed(tmp_path_factory):
     return {"PYTHONPATH": str(folder)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["imap", "sqlar"])
 def test_an_installed_source_delivers_to_the_installed_sink(request, installed, make_daemon, tmp_path, kind):
     if kind == "imap":
@@ -104,6 +105,7 @@ def test_an_installed_source_delivers_to_the_installed_sink(request, installed, 
         assert [b"an order" in body for (body,) in db.execute("SELECT body FROM shelf")] == [True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["check", "run --once"])
 def test_a_wrong_password_for_the_mailbox_exits_77(installed, make_daemon, dovecot, door, command):
     source = mailbox(dovecot).settings() | {"password": f"not-{PASSWORD}"}

@@ -33,6 +33,7 @@ def make_draft(dovecot, door, make_daemon, tmp_path):
     return make
 
 
+@pytest.mark.slow
 def test_each_mail_arrives_once_after_an_outage(make_draft, dovecot, door):
     door.answer(503)
     for number in range(3):
@@ -48,6 +49,7 @@ def test_each_mail_arrives_once_after_an_outage(make_draft, dovecot, door):
     assert sorted(post.identity for post in door.accepted) == [f"mail-{uid}" for uid in (1, 2, 3, 4)]
 
 
+@pytest.mark.slow
 def test_once_ends_well_when_all_is_delivered(make_draft, dovecot, door):
     dovecot.add("order")
 
@@ -57,6 +59,7 @@ def test_once_ends_well_when_all_is_delivered(make_draft, dovecot, door):
     assert "CaughtUp" in result.stderr
 
 
+@pytest.mark.slow
 def test_its_password_may_be_in_a_file(make_draft, tmp_path):
     (file := tmp_path / "password").write_text(f"{PASSWORD}\n")
     draft = make_draft(password=None, password_file=file)

@@ -32,6 +32,7 @@ def daemon(request, inbox, door, start_door, make_daemon, tmp_path):
     return daemon
 
 
+@pytest.mark.slow
 def test_others_pass_it_once_each_and_its_removal_ends_its_retries(daemon, inbox, door):
     inbox.put("a", b"a")
     inbox.wait_for_names("bad")

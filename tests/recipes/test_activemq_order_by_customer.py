@@ -28,6 +28,7 @@ def orders_of(customer, door):
     return [int(post.body) for post in door.accepted if post.path == f"/customers/{customer}/orders"]
 
 
+@pytest.mark.slow
 def test_each_customers_orders_keep_their_sequence_and_a_bad_one_stops_only_its_own(
     recipe, activemq, queue, door
 ):

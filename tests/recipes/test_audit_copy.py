@@ -19,6 +19,7 @@ def recipe(follow, inbox, door, archive):
     return follow("audit-copy", {"/srv/invoices": inbox.path, **urls}, tokens)
 
 
+@pytest.mark.slow
 def test_copies_outlast_the_archives_outage_and_a_crash_while_the_erp_goes_on(recipe, inbox, door, archive):
     recipe.run("doorstep check invoices.toml")
     archive.stop()

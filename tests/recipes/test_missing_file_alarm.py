@@ -52,6 +52,7 @@ def test_the_test_mail_arrives(recipe, mails):
     assert len(mails) == 1
 
 
+@pytest.mark.slow
 def test_a_missed_deadline_sends_one_mail_and_only_the_statement_ends_the_alarm(recipe, inbox, mails, clock):
     recipe.daemon_env = clock.env
     clock.set(UNTIL_NOON_TOMORROW)

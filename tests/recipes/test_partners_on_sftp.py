@@ -47,6 +47,7 @@ def test_the_first_check_gives_the_line_for_known_hosts(recipe, server):
     recipe.run("doorstep check partners.toml")
 
 
+@pytest.mark.slow
 def test_files_with_a_marker_go_to_their_partners_url_and_then_to_the_archive(recipe, place, door):
     upload(place, "acme/1.xml", "zeta/1.xml")
     place.put("acme/2.xml", b"half")
@@ -69,6 +70,7 @@ def test_files_with_a_marker_go_to_their_partners_url_and_then_to_the_archive(re
     assert door.wait_for_accepted(3)[2].body == b"acme/1.xml"
 
 
+@pytest.mark.slow
 def test_a_refused_file_holds_only_its_partner_until_it_is_parked(recipe, place, door):
     door.answer(lambda post: Reply(422, b"no total") if post.body == b"acme/1.xml" else 202)
     upload(place, "acme/1.xml", "acme/2.xml", "zeta/1.xml", "zeta/2.xml")

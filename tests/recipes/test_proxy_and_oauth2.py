@@ -49,6 +49,7 @@ def test_check_fetches_a_token_and_probes_through_the_proxy(recipe, api, login, 
     }
 
 
+@pytest.mark.slow
 def test_files_wait_for_the_proxy_and_share_a_token_until_the_api_refuses_it(recipe, inbox, api, tinyproxy):
     api.answer(202, 202, 401, 202)
     tinyproxy.kill()

@@ -3,6 +3,8 @@ import pytest
 from rig.replicas import wait_until_settled
 from rig.scripted_door import Gate
 
+pytestmark = pytest.mark.slow
+
 NAMES = [f"{number}.xml" for number in range(40)]
 
 

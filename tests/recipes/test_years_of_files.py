@@ -24,6 +24,7 @@ def recipe(follow, inbox, door, scan):
     return follow("years-of-files", replacements, {"dms.token": "a-token"})
 
 
+@pytest.mark.slow
 def test_old_files_are_ignored_until_resent_and_a_restart_repeats_none(recipe, inbox, door, scan):
     assert "Skipped 2" in recipe.run("doorstep skip scans.toml --before 2026-01-01")
     plan = recipe.run("doorstep run scans.toml --dry-run")

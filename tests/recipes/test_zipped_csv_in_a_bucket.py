@@ -6,6 +6,8 @@ import pytest
 from rig.scripted_door import Reply
 from rig.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 HEADER = b"id,total\n"
 ORDERS = [b"%d,9.90\n" % number for number in range(1200)]
 RETURNS = [b"7,1.00\n", b"8,2.00\n"]

@@ -10,6 +10,7 @@ def subscribe(client, queue):
     )
 
 
+@pytest.mark.slow
 def test_a_published_message_reaches_a_consumer_with_its_id_and_headers(broker):
     queue = broker.new_queue()
     broker.publish(queue, bytes(range(256)), id="a:1", headers={"tenant": "x\ny"}, content_type="image/png")
@@ -71,6 +72,7 @@ def test_a_killed_broker_returns_with_its_messages_login_and_tls(start_broker, c
         assert client.receive().body == b"kept"
 
 
+@pytest.mark.slow
 def test_a_standby_takes_over_the_store_of_a_killed_activemq(start_activemq):
     active = start_activemq()
     standby = start_activemq(store=active.store, wait=False)

@@ -10,6 +10,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -215,6 +216,7 @@ answering = st.tuples(st.just("answer"), st.integers(0, 3), answers)
 happening = st.tuples(st.sampled_from(["wait", "wait", "disconnect", "restart", "crash", "park"]))
 
 
+@pytest.mark.slow
 @settings(max_examples=EXAMPLES, derandomize=True, deadline=None, database=None)
 @given(
     window=st.sampled_from([1, 1, 2, 4]),

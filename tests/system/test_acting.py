@@ -46,6 +46,7 @@ def test_a_pause_lasts_through_a_restart_until_resume(inbox, door, start_daemon)
     assert door.wait_for_accepted()[0].body == b"a"
 
 
+@pytest.mark.slow
 def test_a_long_pause_gives_messages_back_and_takes_none(rabbitmq, door, start_daemon):
     queue = rabbitmq.new_queue()
     daemon = start_daemon(source=rabbitmq.source(queue, hold_limit="500ms"), door=door.settings())
@@ -97,6 +98,7 @@ def test_resend_sends_matching_kept_files_again_under_the_same_identity(running,
     assert identities[3:] == [identities[0], identities[2]]
 
 
+@pytest.mark.slow
 def test_skipped_files_are_never_sent_or_deleted(inbox, door, make_daemon):
     inbox.put("2022", b"2022", mtime=datetime(2022, 6, 1).timestamp())
     inbox.put("2023", b"2023", mtime=datetime(2023, 6, 1).timestamp())

@@ -50,6 +50,7 @@ def test_a_refused_message_holds_the_queue_until_it_is_accepted(feed, door, star
     assert all(event["detail"].startswith("no id\\n") and len(event["detail"]) < 400 for event in refusals)
 
 
+@pytest.mark.slow
 def test_an_unavailable_door_is_retried_and_never_blamed_on_the_message(feed, door, start_door, start):
     elsewhere = start_door()
     redirects = [Reply(status, headers={"Location": elsewhere.url}) for status in (301, 302, 303, 307, 308)]

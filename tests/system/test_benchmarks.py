@@ -37,6 +37,7 @@ def run(module, *options):
     return subprocess.run(argv, cwd=ROOT, capture_output=True, text=True, timeout=120)
 
 
+@pytest.mark.slow
 def test_a_small_drain_prints_its_row():
     result = run(
         "benchmarks.drain", "--count", "50", "--runs", "1", "--cases", "files-delete", "--in-flight", "1"

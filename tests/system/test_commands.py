@@ -22,6 +22,7 @@ def test_run_once_delivers_what_is_there_for_any_type_and_exits_0(feed, door, ma
     assert (door.bodies, feed.left()) == ([b"a", b"b"], [])
 
 
+@pytest.mark.slow
 def test_once_gives_up_with_75_and_the_reason_after_its_timeout(feed, door, make_daemon):
     door.answer(503)
     feed.put(b"a")
@@ -43,6 +44,7 @@ def test_a_timeout_that_is_no_duration_is_a_usage_error():
     assert "write seconds" in result.stderr
 
 
+@pytest.mark.slow
 def test_once_shows_a_progress_bar_and_readable_lines_on_a_terminal(inbox, door, make_daemon):
     for name in "abc":
         inbox.put(name, b"x")

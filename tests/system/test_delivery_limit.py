@@ -37,6 +37,7 @@ def assert_all_arrive(daemon, door, count):
     assert is_store_empty(daemon)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize(("order_by", "limit"), [(None, 1), ("message-id", 2)])
 def test_what_is_prefetched_beyond_the_memory_bound_outlasts_restarts(
@@ -57,6 +58,7 @@ def test_what_is_prefetched_beyond_the_memory_bound_outlasts_restarts(
     assert_all_arrive(daemon, door, 10)
 
 
+@pytest.mark.slow
 def test_the_message_that_comes_during_a_stop_is_copied(rabbitmq, door, make_daemon):
     queue = publish(rabbitmq, numbered(4), limit=1)
     daemon = make_daemon(source=rabbitmq.source(queue), door=door.settings(), delivery={"in_flight": 4})
@@ -75,6 +77,7 @@ def test_the_message_that_comes_during_a_stop_is_copied(rabbitmq, door, make_dae
     assert_all_arrive(daemon, door, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("quorum", [True, False])
 def test_after_a_crash_it_takes_one_at_a_time_only_while_that_is_needed(
     rabbitmq, door, make_daemon, start_proxy, quorum
@@ -93,6 +96,7 @@ def test_after_a_crash_it_takes_one_at_a_time_only_while_that_is_needed(
     assert prefetches(proxy) == [8, 1, 8, 8]
 
 
+@pytest.mark.slow
 def test_it_takes_one_at_a_time_while_a_dead_connection_may_still_have_messages(
     rabbitmq, door, make_daemon, start_proxy
 ):
@@ -213,6 +217,7 @@ def test_a_queue_that_does_not_count_is_tried_however_often_a_message_is_cut_off
     door.wait_for_accepted()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stalled", [False, True], ids=["slow", "stalled"])
 def test_a_stop_waits_for_its_acknowledgements_behind_large_messages(
     rabbitmq, door, start_daemon, start_proxy, stalled

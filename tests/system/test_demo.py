@@ -16,6 +16,8 @@ from rig.brokers._install import find_rabbitmq
 from rig.folders import OpenSSH, SeaweedFS
 from rig.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -107,7 +109,6 @@ def test_the_demo_shows_files_and_messages_arriving_and_leaves_nothing_behind(cl
     assert "No broker" not in output
 
 
-@pytest.mark.slow
 def test_without_a_broker_the_demo_says_so_and_shows_the_files(cleanup, tmp_path):
     output = Demo(cleanup, tmp_path).finish()
 
@@ -117,7 +118,6 @@ def test_without_a_broker_the_demo_says_so_and_shows_the_files(cleanup, tmp_path
     assert "doorstep-stomp" not in output
 
 
-@pytest.mark.slow
 def test_a_broker_that_cannot_start_does_not_end_the_demo(cleanup, tmp_path):
     (tmp_path / "rabbitmq-server").touch()
 
@@ -136,7 +136,6 @@ def test_a_server_that_is_not_installed_is_skipped_in_one_line(cleanup, tmp_path
 
 
 @pytest.mark.broker
-@pytest.mark.slow
 def test_ctrl_c_stops_the_broker_the_door_and_the_daemons(cleanup, real_sbin):
     demo = Demo(cleanup, real_sbin)
     demo.read_until("Published")

@@ -90,6 +90,7 @@ def test_a_415_points_to_the_content_type(daemon_for, inbox, door):
     assert ("source.content_type" in last, "run it again" in last) == (True, False)
 
 
+@pytest.mark.slow
 def test_an_invalid_selector_points_to_its_setting(activemq, door, make_daemon):
     source = activemq.source(activemq.new_queue(), subscribe_headers={"selector": "region = = north"})
     daemon = make_daemon(source=source, door=door.settings())
@@ -107,6 +108,7 @@ def test_a_file_over_the_fixed_limit_is_not_blamed_on_a_flow(daemon_for, inbox, 
     assert ("fixed limit of 128 MiB" in last, "flow" in last) == (True, False)
 
 
+@pytest.mark.slow
 def test_an_automatic_window_grows_and_takes_a_full_door_for_no_outage(inbox, door, start_daemon):
     workers = threading.Semaphore(6)
 

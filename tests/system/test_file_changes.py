@@ -49,6 +49,7 @@ def change_all_but_content(path):
     os.utime(path, (0, path.stat().st_mtime + 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "source"), [([], {}), (["--once"], {"order_by": "^."})], ids=["polling", "once, keyed"]
 )
@@ -74,6 +75,7 @@ def test_a_preallocated_file_whose_writer_resets_the_mtime_goes_whole(make, inbo
     assert door.bodies == [b"other", b"x" * 40_000]
 
 
+@pytest.mark.slow
 def test_a_file_that_is_chmodded_all_the_time_is_reported_and_goes_when_that_ends(make, inbox, door):
     file = inbox.put("a", b"a")
     with repeating(lambda: chmod(file), 0.002):

@@ -54,6 +54,7 @@ def test_shared_markers_all_go_with_many_in_flight(make_daemon, inbox, door):
     assert (sorted(door.bodies), inbox.names()) == (sorted(map(str.encode, files)), [])
 
 
+@pytest.mark.slow
 def test_the_marker_of_an_earlier_upload_does_not_release_the_next(make, inbox, door):
     inbox.put("a", b"first")
     marker = inbox.put("a.done", b"")

@@ -194,12 +194,14 @@ def kill_at_each_step(daemon, inbox, door, tmp_path, name, marker=None):
         yield body
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_of_deleting_a_file_and_its_marker_needs_no_clean_up(make, inbox, door, tmp_path):
     name = "n" * 250
     daemon = make(after="delete", marker="{name}.done")
     assert len(list(kill_at_each_step(daemon, inbox, door, tmp_path, name, f"{name}.done"))) == 4
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_of_a_move_needs_no_clean_up(make, inbox, door, tmp_path, done):
     daemon = make(after="move", move_to=done)
     most_copies = 1 if done.stat().st_dev == inbox.path.stat().st_dev else 2

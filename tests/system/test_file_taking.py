@@ -76,6 +76,7 @@ def test_only_regular_files_and_links_to_them_are_taken(make, inbox, door, tmp_p
     assert target.read_bytes() == b"linked"
 
 
+@pytest.mark.slow
 def test_a_slow_writer_that_closes_between_pages_is_sent_whole(make, inbox, door):
     make(min_age="2s", after="delete").start().wait_for("started")
     pages = [b"page %d\n" % number for number in range(25)]

@@ -39,6 +39,7 @@ def listen(start_daemon, inbox, door):
     return listen
 
 
+@pytest.mark.slow
 def test_metrics_follow_a_message_from_held_to_parked(listen, inbox, door):
     door.answer(lambda request: Reply(422, b"door's words") if request.body == b"bad" else 202)
     for name in ("good", "bad", "behind"):
@@ -64,6 +65,7 @@ def test_metrics_follow_a_message_from_held_to_parked(listen, inbox, door):
     assert [listener.value(name) for name in ("parked_messages", "held_age_seconds")] == [1, 0]
 
 
+@pytest.mark.slow
 def test_in_an_outage_it_lives_but_is_not_ready_and_holds_nothing(listen, inbox, door):
     door.answer(503)
     inbox.put("a", b"a")

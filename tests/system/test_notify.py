@@ -50,6 +50,7 @@ def test_the_status_line_names_the_held_message_and_a_reply_cannot_add_a_line(st
     assert not manager.heard("STOPPING")
 
 
+@pytest.mark.slow
 def test_the_watchdog_is_fed_through_an_outage(start, manager, inbox, door):
     door.answer(503)
     inbox.put("a", b"a")

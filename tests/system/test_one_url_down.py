@@ -101,6 +101,7 @@ def test_a_waiting_message_can_be_parked_and_its_replay_is_answered(from_files, 
     assert "still parked: 404" in daemon.command("parked replay", "--all").stderr
 
 
+@pytest.mark.slow
 def test_a_queue_flows_past_one_url_also_after_a_give_back(broker, door, start_daemon):
     queue = broker.new_queue()
     broker.publish_many(queue, [Message(b"%d" % n, str(n), {"to": "dead"}) for n in range(10)])

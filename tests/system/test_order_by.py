@@ -128,6 +128,7 @@ def test_a_glob_for_a_pattern_is_refused_with_an_example(make_daemon, inbox, doo
     assert "source.order_by: is not a regular expression" in result.stderr
 
 
+@pytest.mark.slow
 def test_give_backs_keep_the_order_and_other_keys_moving(broker, from_queue, door):
     queue, bodies = broker.new_queue(), orders("ab", 10)
     door.answer(refusing(b"a_0000"))
@@ -141,6 +142,7 @@ def test_give_backs_keep_the_order_and_other_keys_moving(broker, from_queue, doo
     assert by_key(door.bodies) == by_key([*bodies, b"c_0000"])
 
 
+@pytest.mark.slow
 def test_followers_that_a_quorum_queue_drops_go_in_order_from_their_copies(rabbitmq, from_queue, door):
     queue, bodies = rabbitmq.new_queue(quorum=True, delivery_limit=3, dead_letters=True), orders("ab", 10)
     door.answer(refusing(b"a_0000"))
@@ -165,6 +167,7 @@ def test_an_outage_tries_no_copy_that_waits_behind_a_refused_one(rabbitmq, from_
     wait_until(lambda: is_store_empty(daemon), "the copies to be removed")
 
 
+@pytest.mark.slow
 def test_followers_beyond_the_memory_bound_are_copied_before_a_quorum_queue_drops_them(
     rabbitmq, from_queue, door
 ):

@@ -181,6 +181,7 @@ def test_park_reaches_the_copy_that_is_tried_in_an_outage(rabbitmq, door, start_
     assert ([entry["identity"] for entry in parked(daemon, "--copies")], rabbitmq.drain(queue)) == (["1"], [])
 
 
+@pytest.mark.slow
 def test_park_leaves_a_file_over_the_ceiling_where_it_is(inbox, door, start_daemon, tmp_path):
     (tmp_path / "flow.md").write_text("---\nmax_body_size: 10\n---\n")
     inbox.put("large", bytes(11))

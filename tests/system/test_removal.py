@@ -8,6 +8,8 @@ from rig.waiting import wait_until
 from tests.sources.stomp.observing import records, stored_bodies
 from tests.system.operating import done, parked, refusing, state_becomes
 
+pytestmark = pytest.mark.slow
+
 KINDS = ["classic", "classic without ids", "quorum", "quorum without ids", "activemq"]
 
 

@@ -82,6 +82,7 @@ def test_on_a_full_disk_a_kept_file_is_held_without_a_second_post(inbox, door, s
     assert door.bodies == [b"a", b"b"]
 
 
+@pytest.mark.slow
 def test_on_a_full_disk_a_message_is_neither_parked_nor_given_back(rabbitmq, door, start_daemon):
     queue = rabbitmq.new_queue(quorum=True, delivery_limit=1)
     door.answer(refusing(b"bad"))
@@ -115,6 +116,7 @@ time.time_ns, time.time = shifted, lambda: shifted() / 1e9
 """
 
 
+@pytest.mark.slow
 def test_a_clock_that_jumps_is_named_and_stalls_nothing(inbox, door, start_daemon, tmp_path):
     def shift(seconds):
         (tmp_path / "next").write_text(str(seconds))

@@ -112,6 +112,7 @@ def test_a_damaged_ledger_row_is_named_and_costs_one_repeat(change, inbox, door,
     assert (daemon.once(), daemon.events("state_damaged")) == (0, [])
 
 
+@pytest.mark.slow
 def test_a_damaged_tally_of_a_queue_is_named_and_stops_nothing(rabbitmq, door, make_daemon):
     queue = rabbitmq.new_queue(quorum=True)
     daemon = make_daemon(source=rabbitmq.source(queue), door=door.settings())
@@ -141,6 +142,7 @@ def with_damaged_copy(rabbitmq, door, start_daemon):
     return with_damaged_copy
 
 
+@pytest.mark.slow
 def test_a_damaged_copy_is_made_anew_before_its_message_is_parked(with_damaged_copy, door):
     daemon, _ = with_damaged_copy(delivery_limit=20)
     door.answer(refusing(FIRST))

@@ -3,12 +3,15 @@
 import json
 import signal
 
+import pytest
+
 from rig.commands import BIN_DIR, doorstep, environment
 from rig.process import Process
 from rig.scripted_door import Gate, Reply
 from tests.system.operating import state_becomes, status_of
 
 
+@pytest.mark.slow
 def test_it_is_flowing_with_a_backlog_and_then_idle(inbox, door, start_daemon):
     door.answer(gate := Gate())
     oldest = inbox.put("a", b"1").stat().st_mtime
@@ -75,6 +78,7 @@ def test_files_that_are_passed_over_are_listed_with_their_reasons(inbox, door, s
     assert "temporary" in status["ignored"]["examples"]["upload.part"]
 
 
+@pytest.mark.slow
 def test_a_daemon_that_died_or_froze_is_never_shown_as_flowing(inbox, door, start_daemon):
     door.answer(Gate())
     inbox.put("a", b"1")
@@ -134,6 +138,7 @@ def test_several_configs_share_a_table_and_a_wrong_one_hides_no_other(inbox, doo
     assert "idle" in result.stdout
 
 
+@pytest.mark.slow
 def test_watch_shows_a_change_of_state(inbox, door, make_daemon, tmp_path):
     daemon = make_daemon(source=inbox.source(), door=door.settings())
     command = [BIN_DIR / "doorstep", "status", daemon.config_file, "--watch", "--json"]

@@ -35,6 +35,7 @@ def trouble(daemon):
     return daemon.wait_for("source_unavailable")["detail"]
 
 
+@pytest.mark.slow
 def test_it_delivers_over_tls_with_a_client_certificate_and_logs_no_secret(
     secured, door, daemon_for, tmp_path
 ):
@@ -76,6 +77,7 @@ def test_plain_tcp_to_the_tls_port_suggests_tls(secured, daemon_for):
     assert "TLS" in trouble(daemon_for(secured, secured.new_queue(), tls=None).start())
 
 
+@pytest.mark.slow
 def test_delivery_resumes_after_each_restart_of_the_broker(secured, door, daemon_for):
     queue = secured.new_queue()
     secured.publish(queue, b"in flight", id="0")
@@ -106,6 +108,7 @@ def test_the_next_broker_is_used_when_one_is_down_or_drops(broker, door, daemon_
     assert door.wait_for_accepted()[0].body == b"order"
 
 
+@pytest.mark.slow
 def test_an_activemq_standby_takes_over_with_the_message_in_flight(start_activemq, door, daemon_for):
     active = start_activemq()
     standby = start_activemq(store=active.store, wait=False)
@@ -129,6 +132,7 @@ def test_an_unknown_vhost_exits_77(rabbitmq, daemon_for):
     assert "source.vhost" in daemon.wait_for("exiting")["detail"]
 
 
+@pytest.mark.slow
 def test_a_passcode_with_stomps_special_characters_logs_in_and_a_missing_right_exits_77(
     rabbitmq, door, daemon_for
 ):
@@ -168,6 +172,7 @@ def test_a_deleted_queue_is_reported_and_consumed_again_once_it_is_back(rabbitmq
     assert door.wait_for_accepted()[0].body == b"order"
 
 
+@pytest.mark.slow
 def test_once_does_not_take_a_missing_queue_for_an_empty_one(rabbitmq, daemon_for):
     daemon = daemon_for(rabbitmq, Queue("missing", "/amq/queue/missing"))
     assert daemon.once("--timeout", "2") == 75

@@ -29,6 +29,7 @@ def kinds(door):
     return [post.headers["kind"] for post in door.posts]
 
 
+@pytest.mark.slow
 def test_a_jms_message_without_its_content_is_never_posted_copied_or_parked(activemq, door, daemon_for):
     held = [*LOST_ON_THE_WAY, *LOOKALIKES]
     queue = queue_of(activemq, *held, "empty-bytes", "text")
@@ -48,6 +49,7 @@ def test_a_jms_message_without_its_content_is_never_posted_copied_or_parked(acti
     assert len(activemq.drain(queue)) == len(held)
 
 
+@pytest.mark.slow
 def test_it_is_given_back_for_an_operator_to_remove_and_leaves_nothing_behind(activemq, door, daemon_for):
     queue = queue_of(activemq, "map", "text")
     daemon = daemon_for(activemq, queue, hold_limit="2s").start()
@@ -60,6 +62,7 @@ def test_it_is_given_back_for_an_operator_to_remove_and_leaves_nothing_behind(ac
     assert is_store_empty(daemon)
 
 
+@pytest.mark.slow
 def test_a_setting_lets_empty_texts_go(activemq, door, daemon_for):
     queue = queue_of(activemq, *LOOKALIKES)
     assert daemon_for(activemq, queue, doubtful_empty="deliver").once() == 0
@@ -75,6 +78,7 @@ def test_an_empty_body_published_over_stomp_needs_no_setting(broker, door, daemo
     assert door.bodies == [b"", b""]
 
 
+@pytest.mark.slow
 def test_a_transformation_brings_maps_and_objects_and_the_rest_stays_held(start_activemq, door, daemon_for):
     activemq = start_activemq(transforms=True)
     queue, untrusted, from_stomp = (activemq.new_queue() for _ in range(3))

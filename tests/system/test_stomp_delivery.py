@@ -46,6 +46,7 @@ def test_any_bytes_arrive_unchanged_with_default_settings_and_once_then_exits(br
     assert is_store_empty(daemon)
 
 
+@pytest.mark.slow
 def test_once_exits_75_and_leaves_what_the_door_refuses(broker, door, daemon_for):
     queue = broker.new_queue()
     broker.publish_many(queue, [b"good", b"bad", b"behind"])
@@ -56,6 +57,7 @@ def test_once_exits_75_and_leaves_what_the_door_refuses(broker, door, daemon_for
     assert broker.drain(queue) == [b"bad", b"behind"]
 
 
+@pytest.mark.slow
 def test_a_large_binary_message_arrives_over_a_link_slower_than_every_deadline(
     broker, door, daemon_for, start_proxy
 ):
@@ -98,6 +100,7 @@ def test_the_prefetch_follows_in_flight_and_only_an_accepted_message_is_acked(
     assert sorted(broker.drain(queue)) == [b"0", b"1", b"3", b"4", b"5", b"6", b"7"]
 
 
+@pytest.mark.slow
 def test_a_run_of_500s_is_retried_in_the_process_and_never_nacked(broker, door, daemon_for, start_proxy):
     queue, proxy = broker.new_queue(), start_proxy(broker.port, record=True)
     broker.publish_many(queue, [b"first", b"second"])
@@ -107,6 +110,7 @@ def test_a_run_of_500s_is_retried_in_the_process_and_never_nacked(broker, door, 
     assert (proxy.connections, commands(proxy).count("ACK"), commands(proxy).count("NACK")) == (1, 2, 0)
 
 
+@pytest.mark.slow
 def test_a_door_slower_than_many_heartbeats_costs_one_connection_and_one_post(
     broker, door, daemon_for, start_proxy
 ):
@@ -120,6 +124,7 @@ def test_a_door_slower_than_many_heartbeats_costs_one_connection_and_one_post(
     assert (proxy.connections, len(door.posts)) == (1, 1)
 
 
+@pytest.mark.slow
 def test_sporadic_traffic_on_activemq_causes_no_reconnect(activemq, door, daemon_for, start_proxy):
     queue, proxy = activemq.new_queue(), start_proxy(activemq.port, record=True)
     daemon_for(activemq, queue, brokers=[proxy.address], heartbeat="1s").start().wait_for("subscribed")
@@ -130,6 +135,7 @@ def test_sporadic_traffic_on_activemq_causes_no_reconnect(activemq, door, daemon
     assert proxy.connections == 1
 
 
+@pytest.mark.slow
 def test_heartbeats_that_pile_up_before_a_message_do_not_swallow_it(rabbitmq, door, daemon_for, start_proxy):
     queue, proxy = rabbitmq.new_queue(), start_proxy(rabbitmq.port, record=True)
     daemon = daemon_for(rabbitmq, queue, brokers=[proxy.address], heartbeat="1s").start()
@@ -252,6 +258,7 @@ def test_an_activemq_text_message_arrives_without_a_length(activemq, door, daemo
     assert door.bodies == ["größe\n".encode()]
 
 
+@pytest.mark.slow
 def test_copies_that_activemq_makes_share_an_identity_and_each_is_delivered(activemq, door, daemon_for):
     queues = [activemq.new_queue(), activemq.new_queue()]
     activemq.publish(Queue("both", ",".join(queue.destination for queue in queues)), b"order")
@@ -261,6 +268,7 @@ def test_copies_that_activemq_makes_share_an_identity_and_each_is_delivered(acti
     assert (first.body, first.identity) == (second.body, second.identity)
 
 
+@pytest.mark.slow
 def test_a_durable_subscription_keeps_what_is_published_while_the_connector_is_away(broker, door, daemon_for):
     name = broker.new_queue().name
     topic = Queue(name, f"/topic/{name}")

@@ -48,6 +48,7 @@ def test_on_rabbitmq_the_same_characters_name_one_queue(rabbitmq, door, daemon_f
     assert door.bodies == [b"order"]
 
 
+@pytest.mark.slow
 def test_every_ping_uses_the_same_transaction(artemis, daemon_for):
     daemon_for(artemis.source()).start()
     session = artemis.subscription()

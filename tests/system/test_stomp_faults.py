@@ -154,6 +154,7 @@ def test_sigterm_while_connecting_to_a_mute_broker_exits_0(start_scripted, consu
     assert daemon.stop() == 0
 
 
+@pytest.mark.slow
 def test_sigterm_does_not_wait_for_ever_for_a_goodbye(start_scripted, consume):
     broker = start_scripted(ignored=["DISCONNECT"])
     daemon = consume(broker, connect_timeout="1h")
@@ -162,6 +163,7 @@ def test_sigterm_does_not_wait_for_ever_for_a_goodbye(start_scripted, consume):
     assert broker.subscription().sent("DISCONNECT")
 
 
+@pytest.mark.slow
 def test_a_slow_message_counts_as_life_even_ahead_of_the_subscriptions_receipt(start_scripted, door, consume):
     broker = start_scripted(heartbeat="250,250", ignored=["SUBSCRIBE"])
     consume(broker, heartbeat="250ms", connect_timeout="1s")
@@ -175,6 +177,7 @@ def test_a_slow_message_counts_as_life_even_ahead_of_the_subscriptions_receipt(s
     assert (door.bodies, broker.connections) == ([b"x" * 40], 1)
 
 
+@pytest.mark.slow
 def test_once_does_not_take_a_stalled_connection_for_an_empty_queue(start_scripted, door, make_daemon):
     broker = start_scripted(ignored=["ABORT"])
     assert make_daemon(source=broker.source(), door=door.settings()).once("--timeout", "2") == 75
@@ -221,6 +224,7 @@ def test_the_copy_of_an_unreadable_frame_is_never_posted_even_if_it_came_during_
     assert stored_bodies(daemon, Kind.PARKED) == [b"hello"]
 
 
+@pytest.mark.slow
 def test_a_body_over_the_memory_guard_is_held_with_a_copy_and_never_loaded(scripted, door, consume):
     daemon = consume(scripted)
     session, piece = scripted.subscription(), bytes(range(256)) * 4096

@@ -28,6 +28,7 @@ def send(broker, queue, body, headers):
         client.request("SEND", {"destination": queue.destination, "persistent": "true", **headers}, body)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "ballast",
     [{"note": HUGE}, {f"note-{number}": "x" * 100 for number in range(12_000)}, {"ack": HUGE}],
@@ -84,6 +85,7 @@ def test_odd_headers_survive_a_refusal_a_safety_copy_and_a_restart(rabbitmq, doo
     assert (daemon.events("source_unavailable"), rabbitmq.drain(queue)) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_jms_publisher_that_blanks_the_message_id_does_not_end_the_connection(activemq, door, daemon_for):
     queue = activemq.new_queue()
     activemq.publish_jms([(queue, "text-with-blank-id")])

@@ -48,6 +48,7 @@ def wait_for_drop(rabbitmq, queue):
     wait_until(lambda: rabbitmq.ready(queue.dead_letters), "the broker to drop a message")
 
 
+@pytest.mark.slow
 def test_a_refused_message_holds_the_queue_until_an_operator_removes_it(broker, door, daemon_for):
     queue = broker.new_queue()
     broker.publish_many(queue, [b"bad", b"behind"])
@@ -93,6 +94,7 @@ def test_an_activemq_text_message_with_a_bad_length_property_is_held_unposted(ac
     assert activemq.drain(queue) == [b"hello", b"behind"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("identity", ["order-1", None], ids=["the publisher's id", "the broker's id"])
 def test_correlation_refusals_and_time_held_survive_give_backs_and_restarts(
     broker, door, daemon_for, identity
@@ -118,6 +120,7 @@ def test_correlation_refusals_and_time_held_survive_give_backs_and_restarts(
     assert is_store_empty(daemon)
 
 
+@pytest.mark.slow
 def test_two_identical_bodies_with_unstable_identities_stay_two_messages(rabbitmq, door, daemon_for):
     queue = rabbitmq.new_queue()
     rabbitmq.publish_many(queue, [b"twin", b"twin"])
@@ -148,6 +151,7 @@ def test_the_prefetch_is_1_while_a_message_is_refused_and_wide_again_after(
     assert (first, set(between), last) == (8, {1}, 8)
 
 
+@pytest.mark.slow
 def test_in_an_outage_it_leaves_a_quorum_queue_alone_and_tries_a_copy(rabbitmq, quorum, door, daemon_for):
     door.answer(503)
     daemon = daemon_for(rabbitmq, quorum, in_flight=4).start()
@@ -166,6 +170,7 @@ def test_in_an_outage_it_leaves_a_quorum_queue_alone_and_tries_a_copy(rabbitmq, 
     assert sorted(door.bodies) == ORDERS
 
 
+@pytest.mark.slow
 def test_in_an_outage_it_comes_back_to_a_queue_that_does_not_count(broker, door, daemon_for):
     queue = broker.new_queue()
     broker.publish_many(queue, [Message(body, id=body.decode()) for body in ORDERS])
@@ -213,6 +218,7 @@ def test_the_copy_of_a_message_that_the_broker_dropped_is_delivered_first(rabbit
     assert is_store_empty(daemon)
 
 
+@pytest.mark.slow
 @at_any_width
 def test_a_quorum_queue_loses_nothing_to_a_422(rabbitmq, quorum, door, daemon_for, in_flight):
     door.answer(refusing(ORDERS[2]))
@@ -224,6 +230,7 @@ def test_a_quorum_queue_loses_nothing_to_a_422(rabbitmq, quorum, door, daemon_fo
     assert rabbitmq.drain(quorum.dead_letters) == stored_bodies(daemon, Kind.PARKED) == [ORDERS[2]]
 
 
+@pytest.mark.slow
 def test_a_quorum_queue_loses_nothing_when_a_whole_window_is_refused(rabbitmq, quorum, door, daemon_for):
     door.answer(refusing(*ORDERS[:2]))
     daemon = daemon_for(rabbitmq, quorum, in_flight=2).start()
@@ -233,6 +240,7 @@ def test_a_quorum_queue_loses_nothing_when_a_whole_window_is_refused(rabbitmq, q
     assert sorted(stored_bodies(daemon, Kind.PARKED)) == ORDERS[:2]
 
 
+@pytest.mark.slow
 @at_any_width
 def test_a_quorum_queue_loses_nothing_to_a_500_for_one_message(rabbitmq, quorum, door, daemon_for, in_flight):
     door.answer(refusing(ORDERS[2], status=500))
@@ -247,6 +255,7 @@ def test_a_quorum_queue_loses_nothing_to_a_500_for_one_message(rabbitmq, quorum,
     assert sorted({*door.bodies, *stored_bodies(daemon, Kind.PARKED)}) == ORDERS
 
 
+@pytest.mark.slow
 @at_any_width
 def test_a_quorum_queue_loses_nothing_to_an_outage_of_many_hold_limits(
     rabbitmq, quorum, door, daemon_for, in_flight

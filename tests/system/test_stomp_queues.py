@@ -40,6 +40,7 @@ def test_each_queue_goes_in_order_to_its_own_flow(broker, door, daemon_for):
         assert broker.drain(queue) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_flight", [1, 4])
 def test_held_messages_hold_only_their_own_queue(broker, door, daemon_for, in_flight):
     stuck, free = broker.new_queue(), broker.new_queue()
@@ -81,6 +82,7 @@ def test_a_missing_queue_is_named_while_the_others_flow(rabbitmq, door, daemon_f
     assert state_becomes(daemon, "source unavailable")[0]["detail"].startswith("/amq/queue/gone: ")
 
 
+@pytest.mark.slow
 def test_an_outage_and_a_kill_lose_nothing_from_quorum_queues(rabbitmq, door, daemon_for):
     queues = [rabbitmq.new_queue(quorum=True, delivery_limit=1) for _ in range(2)]
     bodies = [body for place, queue in enumerate(queues) for body in fill(rabbitmq, queue, b"%d-" % place, 8)]

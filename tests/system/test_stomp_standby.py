@@ -52,6 +52,7 @@ def wait_for_looks(activemq, queue, count):
     wait_until(lambda: looks() >= count, f"{count} looks into the queue")
 
 
+@pytest.mark.slow
 def test_activemq_shows_a_standby_which_takes_over_with_every_message_untouched(activemq, door, join):
     queue, source = activemq.new_queue(), {"subscribe_headers": EXCLUSIVE, "forward_headers": ["redelivered"]}
     bodies = [b"x" * 3_000_000, *(b"%d" % number for number in range(50))]
@@ -73,6 +74,7 @@ def test_activemq_shows_a_standby_which_takes_over_with_every_message_untouched(
     assert (standby.stop(), activemq.drain(queue)) == (0, [])
 
 
+@pytest.mark.slow
 def test_a_look_leaves_no_mark_on_a_waiting_message(activemq, join):
     queue = activemq.new_queue()
     with activemq.connect() as other:
@@ -93,6 +95,7 @@ def test_a_look_leaves_no_mark_on_a_waiting_message(activemq, join):
     assert (standby.stop(), activemq.drain(queue)) == (0, [])
 
 
+@pytest.mark.slow
 def test_what_its_selector_leaves_does_not_make_it_a_standby(activemq, join):
     queue = activemq.new_queue()
     activemq.publish_many(queue, [Message(b"not ours", "1", {"region": "south"})])
@@ -105,6 +108,7 @@ def test_what_its_selector_leaves_does_not_make_it_a_standby(activemq, join):
     assert (daemon.stop(), activemq.drain(queue)) == (0, [b"not ours"])
 
 
+@pytest.mark.slow
 def test_rabbitmq_shows_a_standby_while_it_has_an_exclusive_consumer(rabbitmq, door, join, make_daemon):
     queue = rabbitmq.new_queue()
     with rabbitmq.channel() as channel:

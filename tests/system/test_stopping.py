@@ -29,6 +29,7 @@ def test_a_signal_lets_requests_finish_settles_the_accepted_and_flushes_the_jour
     assert door.journal()[-1].items() >= {"event": "stopped", "delivered": 1}.items()
 
 
+@pytest.mark.slow
 def test_a_request_that_never_finishes_is_given_up_after_10_seconds(feed, door, start_daemon):
     door.answer(Silence())
     feed.put(b"a")

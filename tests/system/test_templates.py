@@ -104,6 +104,7 @@ def test_a_message_that_lacks_a_value_is_parked_and_replays_once_the_template_is
     assert door.accepted[0].path == "/acme"
 
 
+@pytest.mark.slow
 def test_twins_that_differ_only_in_a_header_each_keep_their_own_copy(rabbitmq, door, make_daemon, endpoint):
     queue = rabbitmq.new_queue()
     rabbitmq.publish_many(queue, [Message(b"twin", None, {"to": to}) for to in "ab"])

@@ -67,6 +67,7 @@ def test_a_batch_may_have_one_mebibyte(door):
     assert statuses == [202, 413]
 
 
+@pytest.mark.slow
 def test_events_expire_and_messages_stay(own_door, until):
     own_door.start().post(own_door.flow("orders"))
     own_door.kill()

@@ -17,6 +17,7 @@ def refusal(result):
     return line
 
 
+@pytest.mark.slow
 def test_every_accepted_message_survives_sigkill_and_is_still_known_as_a_repeat(own_door, until):
     name, accepted = own_door.flow("orders", "dedup_key: identity"), []
     own_door.start()
@@ -51,6 +52,7 @@ def test_sigterm_exits_0_without_waiting_for_a_stalled_upload(own_door):
     assert len(own_door.read("messages")) == 1
 
 
+@pytest.mark.slow
 def test_stalled_headers_and_a_stalled_body_have_a_deadline(own_door):
     own_door.configure('request_timeout = "1s"')
     own_door.start()

@@ -3,9 +3,12 @@
 import os
 import time
 
+import pytest
+
 from connectors.folders import _item
 
 
+@pytest.mark.slow
 def test_a_ripe_file_does_not_wait_for_an_older_one_that_was_found_later(open_source, inbox):
     inbox.put("first", b"1", mtime=2000)
     inbox.put("second", b"2", mtime=3000)

@@ -123,6 +123,7 @@ def test_a_move_that_fails_at_its_last_step_makes_no_second_copy(open_source, in
     assert (os.listdir(done), inbox.names()) == (["a"], [])
 
 
+@pytest.mark.slow
 def test_a_move_overwrites_nothing_where_hard_links_are_refused(open_source, inbox, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "link", lambda *_, **__: fail(errno.EPERM))
     source = open_source(after="move", move_to="done")

@@ -65,6 +65,7 @@ def content(frame):
         return spool.read()
 
 
+@pytest.mark.slow
 @seeded
 @given(st.lists(framed(), max_size=5), st.sampled_from([b"\0", b"\0\n"]), st.integers(0, 100), st.data())
 def test_any_frames_in_any_chunks_with_heartbeats_between_are_read_exactly(frames, end, guard, data):
@@ -89,6 +90,7 @@ def test_text_with_a_nul_and_no_length_is_never_taken_for_exact_wherever_a_read_
     assert (second.body, second.flaw) == (b"next", None)
 
 
+@pytest.mark.slow
 @seeded
 @given(st.lists(lookalikes | st.binary(max_size=6) | framed().map(lambda pair: pair[1])), st.data())
 def test_any_bytes_give_frames_that_hold_only_those_bytes_or_a_broker_error(pieces, data):
