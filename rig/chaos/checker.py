@@ -66,9 +66,18 @@ def repeats(evidence: Evidence) -> tuple[dict[int, list[Post]], int]:
     by_fault: defaultdict[int, list[Post]] = defaultdict(list)
     forgotten = 0
     previous: dict[bytes, float] = {}
+    repeated: set[bytes] = set()
     for time, post in _acceptances(evidence):
         if post.body in previous:
-            if any(synced <= previous[post.body] <= crash < time for synced, crash in unsynced):
+            acked = previous[post.body]
+            if evidence.buffered and post.body not in repeated:  # Its ACK did not wait for this sink.
+                acked = min(acked, evidence.settled.get(post.body, math.inf))
+            repeated.add(post.body)
+            if any(
+                synced <= at <= crash < time
+                for synced, crash in unsynced
+                for at in (acked, previous[post.body])
+            ):
                 forgotten += 1
             else:
                 by_fault[_cause_of_repeat(evidence, previous[post.body], time)].append(post)

@@ -250,6 +250,16 @@ def test_a_brokers_crash_may_also_repeat_once_what_it_took_since_its_last_sync(e
     assert broken(evidence) == {"repeats"}
 
 
+@pytest.mark.parametrize(("buffered", "forgotten"), [(True, 1), (False, 0)])
+def test_a_buffered_message_may_repeat_if_its_ack_came_before_a_brokers_crash(evidence, buffered, forgotten):
+    evidence.faults[0].broker_synced = 15
+    evidence.buffered, evidence.settled[b"c"] = buffered, 20 if buffered else 31
+    repeat(evidence, b"c", forgotten + evidence.in_flight)
+    assert broken(evidence) == set()
+    repeat(evidence, b"c", 1)
+    assert broken(evidence) == {"repeats"}
+
+
 @pytest.fixture
 def journalled(evidence):
     evidence.journal = {JournalEvent("picked_up", name) for name in "abc"}
