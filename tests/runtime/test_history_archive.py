@@ -2,6 +2,7 @@
 
 import os
 import random
+import threading
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -12,6 +13,7 @@ from connectors.runtime.history import _history
 from connectors.runtime.history.archive import Archive, segments_in
 from connectors.runtime.history.lines import history_line, journal_line
 from connectors.runtime.history.names import Glob
+from rig.waiting import wait_until
 
 DAY = 86400
 
@@ -163,3 +165,14 @@ def test_a_damaged_file_is_named_and_a_lost_index_hides_nothing(events, archive,
     assert events.damage == []
     assert len(found(events)) > 150
     assert str(third.packed) in events.damage[0]
+
+
+def test_one_thread_does_all_the_packing(tmp_path, monkeypatch):
+    """A new thread each time would leave 12 MB in each of glibc's heaps."""
+    (tmp_path / "history").mkdir()
+    threads = []
+    monkeypatch.setattr(Archive, "tidy", lambda _: threads.append(threading.current_thread()))
+    for count in (1, 2, 3):
+        assert Archive(tmp_path, 3600, 1 << 30).tidy_soon()
+        wait_until(lambda count=count: len(threads) == count, "the packing")
+    assert len(set(threads)) == 1

@@ -7,9 +7,13 @@ import gzip
 import os
 import threading
 import time
+import traceback
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from queue import SimpleQueue
 from typing import NamedTuple
 
 from connectors.runtime.disk import size_of, space_at
@@ -64,7 +68,7 @@ class Archive:
         self.keep_for = keep_for
         self._state_dir = state_dir
         self._max_size = max_size - _LATEST_FILES
-        self._worker: threading.Thread | None = None
+        self._is_tidying = False
 
     def take(self, file: Path) -> None:
         """Moves a file into the archive, as its newest segment. Raises `OSError`."""
@@ -74,12 +78,18 @@ class Archive:
 
     def tidy_soon(self) -> bool:
         """Starts `tidy` in a thread. False if the previous one is still running."""
-        if self._worker and self._worker.is_alive():
+        if self._is_tidying:
             return False
         if os.path.exists(self._state_dir / "history"):
-            self._worker = threading.Thread(target=self.tidy, daemon=True)
-            self._worker.start()
+            jobs, self._is_tidying = _packer(), True
+            jobs.put(self._tidy_in_turn)
         return True
+
+    def _tidy_in_turn(self) -> None:
+        try:
+            self.tidy()
+        finally:
+            self._is_tidying = False
 
     def tidy(self) -> None:
         with suppress(OSError):
@@ -106,6 +116,25 @@ class Archive:
                 break
             _remove(segment)
             total -= size
+
+
+@cache
+def _packer() -> SimpleQueue[Callable[[], None]]:
+    """One thread packs for the life of the process.
+
+    glibc gives each new thread one of many heaps, and each heap would keep the 12 MB that packing takes.
+    """
+    jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+    def work() -> None:
+        while True:
+            try:
+                jobs.get()()
+            except Exception:  # Such as a MemoryError. The segment stays unpacked until the next try.
+                traceback.print_exc()
+
+    threading.Thread(target=work, daemon=True).start()
+    return jobs
 
 
 def _last_event(segment: Segment) -> float:
