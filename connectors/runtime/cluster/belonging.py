@@ -56,8 +56,8 @@ def require_same_connector(connection: Connection, settings: Settings) -> None:
         )
 
 
-def note_config(connection: Connection, settings: Settings) -> None:
-    fetch(connection, WRITE_DOCUMENT, _LAST_CONFIG, json.dumps(agreed_settings(settings)).encode())
+def note_config(connection: Connection, agreed: dict[str, str]) -> None:
+    fetch(connection, WRITE_DOCUMENT, _LAST_CONFIG, json.dumps(agreed).encode())
 
 
 def note_joined(state: StateDirectory, group: str) -> None:

@@ -231,7 +231,7 @@ class Membership:
                 schema.migrate(connection, name, found, parts)
             group = fetch(connection, "SELECT id FROM connector")[0][0]
             belonging.require_own_state(connection, settings, name, group)
-            belonging.note_config(connection, settings)
+            belonging.note_config(connection, config)
             if not self.wants_all:
                 fetch(connection, "DELETE FROM documents WHERE name = $1", LAST_ENDING)
             began, label = _clock(), printable(settings.cluster.label)
