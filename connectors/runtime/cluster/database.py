@@ -96,8 +96,8 @@ class Database:
                 return future.result()  # The answer came in time, while the event loop was blocked.
             raise self._break_off(deadline) from None
 
-    def rows(self, statement: str, *values: object, deadline: float | None = None) -> list[Any]:
-        return self.run(lambda connection: fetch(connection, statement, *values), deadline)
+    def rows(self, statement: str, *values: object) -> list[Any]:
+        return self.run(lambda connection: fetch(connection, statement, *values))
 
     async def rows_soon(self, statement: str, *values: object) -> list[Any]:
         return await self.soon(lambda connection: fetch(connection, statement, *values))
